@@ -1,0 +1,9 @@
+"""The array type and the rounding unit that every layer shares."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+EPS = float(np.finfo(np.float64).eps)

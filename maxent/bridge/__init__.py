@@ -1,0 +1,1 @@
+"""Reading and solving a user's own CVXPY model."""

@@ -1,0 +1,1 @@
+"""The arrays-only problem, its dual, its certificate and its diagnosis."""

@@ -1,0 +1,113 @@
+"""Cheap evidence that an answer lies inside the feasible set, and which constraints are idle.
+
+On a face, Newton's method also drives the residuals to nothing, by making some outcomes nearly
+impossible. The covariance is then nearly singular, so a sound covariance rules a face out.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from maxent.arrays import EPS, Array
+from maxent.core.certificate import Checked
+from maxent.core.program import Multipliers, Program
+from maxent.features.rows import Chunk
+
+DEPENDENT = 1e-11  # of a feature's variance, left after the earlier features explain what they can
+SAFETY = 30
+
+
+def tight(program: Program, checked: Checked, variances: Array) -> Array:
+    """The hard constraints that sit on a bound, equalities first."""
+    targets = program.targets
+    if targets.all_equal and not targets.any_soft:
+        return np.arange(len(variances))
+    room = np.minimum(checked.means - targets.lower, targets.upper - checked.means)
+    close = room <= 1e-6 * np.sqrt(variances) + 1e-9 * program.extent
+    chosen = np.flatnonzero((targets.softness == 0) & (close | (checked.multipliers.eta != 0)))
+    return np.asarray(chosen[np.argsort(~targets.equal[chosen], kind="stable")])
+
+
+def is_firm(program: Program, checked: Checked, covariance: Array, chosen: Array) -> bool:
+    """Whether these features vary too much, in every direction, for the answer to be on a face.
+
+    A score d·φ that can only fall short of its target has variance at most miss × range.
+    """
+    if not len(chosen):
+        return True
+    if len(chosen) < program.rows.width or not program.targets.all_equal:
+        covariance = covariance[chosen][:, chosen]
+    variances, extent = covariance.diagonal(), program.extent[chosen]
+    if not variances.min() > 1e-290:
+        return False
+    spreads = np.sqrt(variances)
+    rounding = program.targets.resolution(checked.means)[chosen]
+    miss = ((abs(checked.certificate.misses[chosen]) + rounding) / spreads).max() + 64 * EPS
+    reach = (np.where(extent > 0, extent, 1.0) / spreads).max() * np.sqrt(len(chosen))
+    least = np.linalg.eigvalsh(covariance / (spreads[:, None] * spreads))[0]
+    return bool(least > SAFETY * miss * max(reach, 1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Redundancy:
+    """Features that are, on every allowed outcome, a constant plus earlier features."""
+
+    implied: Array
+    combinations: Array  # a row for each: weights that make a constant, 1 on the implied feature
+    constants: Array
+
+    def settle(self, program: Program, multipliers: Multipliers) -> Multipliers:
+        """The same distribution, with η = 0 for each implied feature where signs permit."""
+        eta, log_partition = multipliers.eta, multipliers.log_partition
+        equal = program.targets.equal
+        for feature, weights, constant in zip(
+            self.implied, self.combinations, self.constants, strict=True
+        ):
+            moved = eta - eta[feature] * weights
+            if (equal | (moved * eta > 0) | (moved == 0) | (weights == 0)).all():
+                eta, log_partition = moved, log_partition - eta[feature] * constant
+        return Multipliers(eta, float(log_partition))
+
+
+def find_redundancy(
+    program: Program, checked: Checked, covariance: Array, chosen: Array
+) -> Redundancy:
+    """Eliminate features in order, then confirm on the outcomes what the covariance suggests."""
+    width, means = program.rows.width, checked.means
+    left = covariance[chosen][:, chosen]
+    resolution = program.targets.resolution(means)
+    noise = (resolution**2 + 1e-13 * means**2)[chosen]
+    floors = DEPENDENT * abs(left.diagonal()) + noise
+    weights, implied = np.eye(len(chosen)), []
+    for at in range(len(chosen)):
+        if left[at, at] <= floors[at] + weights[at] ** 2 @ noise:
+            implied.append(at)
+            continue
+        shares = left[at + 1 :, at] / left[at, at]
+        left[at + 1 :, at + 1 :] -= shares[:, None] * left[at, at + 1 :]
+        weights[at + 1 :] -= shares[:, None] * weights[at]
+    combinations = np.zeros((len(implied), width))
+    combinations[:, chosen] = weights[implied]
+    sizes = abs(combinations) * (program.extent + abs(means) + (program.extent == 0))
+    combinations[sizes < 1e-13 * sizes.max(axis=1, keepdims=True, initial=0.0)] = 0.0
+
+    def is_constant(combination: Array) -> bool:
+        level = float(combination @ means)
+        strays = program.rows.map(partial(_stray, combination, level))
+        return bool(max(strays) <= abs(combination) @ (1e-11 * program.extent + 2 * resolution))
+
+    confirmed = np.ones(len(implied), dtype=bool)
+    # One pass on an arbitrary blend usually confirms them all.
+    blend = np.sqrt(np.arange(len(implied)) + 2.0) / (sizes.max(axis=1, initial=0.0) + 1e-300)
+    if implied and not is_constant(blend @ combinations):
+        confirmed = np.array([is_constant(row) for row in combinations])
+    combinations = combinations[confirmed]
+    return Redundancy(chosen[implied][confirmed], combinations, combinations @ means)
+
+
+def _stray(combination: Array, level: float, chunk: Chunk) -> float:
+    distances = abs(chunk.features.times(combination) - level)
+    if chunk.log_prior is not None:
+        distances[chunk.log_prior == -np.inf] = 0.0
+    return float(distances.max(initial=0.0))

@@ -1,0 +1,104 @@
+"""Checking what a direction d proves, in plain arithmetic, whoever found it.
+
+The targets demand E[d·φ] ≥ d·b. If no distribution reaches that, they are infeasible. If the
+best only just reaches it, every outcome that the best leaves empty is forced to zero.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from maxent.arrays import EPS, Array
+from maxent.core.program import Program
+from maxent.features.rows import Chunk
+
+DIRECTION_ULPS = 64  # d comes from a linear solve, so it carries more than one rounding
+CLEARLY = 16  # an outcome is cut only when it falls short by this many rounding errors
+
+
+def fill_greedily(scores: Array, least: Array, most: Array) -> tuple[Array, float]:
+    """The p between the bounds with the greatest mean score, and the last score it fills."""
+    order = np.argsort(-scores)
+    room = (most - least)[order]
+    left = 1 - least.sum() - (np.cumsum(room) - room)
+    p = least.copy()
+    p[order] += left.clip(0, room)
+    filled = order[(left > len(scores) * EPS) & (room > 0)]
+    return p, float(scores[filled[-1] if filled.size else order[0]])
+
+
+def probability_bounds(log_h: Array, caps: tuple[float, float]) -> tuple[Array, Array]:
+    # Any bound above 1 is idle, so e stands in for the larger ones.
+    return np.exp(log_h + caps[0]), np.exp(np.minimum(log_h + caps[1], 1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    weights: Array
+    demanded: float  # d·b
+    rounding: float  # in d·b, from the way the targets were written
+    level: float = 0.0  # outcomes that score below this are left empty by the best distribution
+
+    @classmethod
+    def of(cls, program: Program, weights: Array) -> "Direction":
+        targets = program.targets
+        pressed = targets.pressed(weights)
+        usable = np.isfinite(pressed) & (targets.softness == 0)
+        weights, pressed = np.where(usable, weights, 0.0), np.where(usable, pressed, 0.0)
+        rounding = targets.resolution(pressed) / 2 + 2 * EPS * abs(pressed)
+        return cls(weights, float(weights @ pressed), float(abs(weights) @ rounding))
+
+    def scores(self, chunk: Chunk) -> tuple[Array, Array]:
+        """d·φ − d·b for each outcome, and a bound on its rounding error."""
+        scores = chunk.features.times(self.weights) - self.demanded
+        ulps = DIRECTION_ULPS if np.count_nonzero(self.weights) > 1 else 1
+        return scores, ulps * EPS * chunk.features.absolute_times(abs(self.weights)) + self.rounding
+
+    def _extent(self, chunk: Chunk) -> Array:
+        scores, error = self.scores(chunk.allowed())
+        ends = (scores - error, scores + error, -scores - CLEARLY * error)
+        return np.array([end.max(initial=-np.inf) for end in ends])
+
+    def cut(self, chunk: Chunk) -> Chunk:
+        scores, error = self.scores(chunk)
+        emptied = scores + CLEARLY * error < self.level
+        return Chunk(chunk.features, np.where(emptied, -np.inf, chunk.log_h), chunk.start)
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """What a direction proves: infeasibility, or else that the answer lies on a face."""
+
+    direction: Direction
+    infeasible: bool
+    cuts: bool = True  # False for a face that only holds some outcomes at their caps
+
+
+def examine(program: Program, weights: Array) -> Finding | None:
+    direction = Direction.of(program, weights)
+    if not direction.weights.any() or not np.isfinite(direction.weights).all():
+        return None
+    if program.caps is None:
+        low, high, shortfall = np.max(program.rows.map(direction._extent), axis=0)
+        cuts = shortfall > 0
+    else:
+        outcomes = program.local.allowed()
+        scores, error = direction.scores(outcomes)
+        best, level = fill_greedily(scores, *probability_bounds(outcomes.log_h, program.caps))
+        # The caps went through a logarithm and back.
+        ulps = DIRECTION_ULPS + 4 * abs(outcomes.log_h).max()
+        slop = best @ (error + ulps * EPS * abs(scores - level))
+        low, high = best @ scores - slop, best @ scores + slop
+        direction = replace(direction, level=level)
+        cuts = program.caps[0] == -np.inf and (scores + CLEARLY * error < level).any()
+    if high < 0:
+        return Finding(direction, infeasible=True)
+    if low <= 0 and (cuts or program.caps is not None):
+        return Finding(direction, infeasible=False, cuts=bool(cuts))
+    return None
+
+
+def on_face(program: Program, direction: Direction) -> Program:
+    """The program without the outcomes that `direction` forces to zero."""
+    return replace(program, rows=program.rows.changed(partial(Direction.cut, direction)))

@@ -1,0 +1,1 @@
+"""Named exponential families, their recognition, and maximum likelihood."""

@@ -1,0 +1,1 @@
+"""Feature matrices, behind the few products that the solvers need."""

@@ -1,0 +1,77 @@
+"""What every kind of feature matrix offers."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from maxent.arrays import Array
+
+Selection = slice | Array
+WIDEST_DENSE_GRAM = 96  # up to here, BLAS on zeros beats a sparse product
+
+
+class Block(ABC):
+    """A matrix F with one row an outcome and one column a feature."""
+
+    height: int
+    width: int
+    entries_per_row: float  # what a row costs in one pass
+    row_multiple = 1  # slices that start and end on a multiple of this keep their structure
+    indicators = False  # whether every entry is 0 or 1
+
+    @abstractmethod
+    def times(self, vector: Array) -> Array:
+        """F v, as a new array."""
+
+    @abstractmethod
+    def transposed_times(self, weights: Array) -> Array:
+        """Fᵀw."""
+
+    @abstractmethod
+    def rows(self, selection: Selection) -> "Block":
+        """Some of the rows. A slice copies no features."""
+
+    @abstractmethod
+    def sparse(self) -> Any:
+        """F as a CSR array."""
+
+    def dense(self) -> Array:
+        return np.asarray(self.sparse().toarray())
+
+    def loaded(self) -> "Block":
+        """The block made ready for several products, at the price of a copy if need be."""
+        return self
+
+    def moved(self, origin: Array) -> "tuple[Block, Array]":
+        """F minus as much of `origin` as its structure allows, and the part subtracted."""
+        return self, np.zeros(self.width)
+
+    def gram(self, weights: Array | None) -> Array:
+        """Fᵀ diag(w) F. No weights means ones."""
+        if self.width <= WIDEST_DENSE_GRAM:
+            matrix = self.dense()
+            return np.asarray(matrix.T @ (matrix if weights is None else matrix * weights[:, None]))
+        sparse = self.sparse()
+        weighted = sparse if weights is None else sparse.multiply(weights[:, None]).tocsr()
+        return np.asarray((sparse.T @ weighted).toarray())
+
+    def squares(self, weights: Array) -> Array:
+        """The diagonal of the Gram matrix."""
+        if self.indicators:
+            return self.transposed_times(weights)
+        return np.asarray(weights @ self.sparse().power(2))
+
+    def absolute_times(self, vector: Array) -> Array:
+        """|F| v, which bounds the rounding error of F v."""
+        if self.indicators:
+            return self.times(vector)
+        return np.asarray(abs(self.sparse()) @ vector)
+
+    def extremes(self) -> tuple[Array, Array]:
+        """The least and greatest entry of each column."""
+        if self.indicators:
+            counts = self.transposed_times(np.ones(self.height))
+            return (counts == self.height).astype(float), (counts > 0).astype(float)
+        columns = self.sparse().tocsc()
+        return columns.min(axis=0).toarray().ravel(), columns.max(axis=0).toarray().ravel()

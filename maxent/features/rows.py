@@ -1,0 +1,171 @@
+"""The outcomes as a series of chunks. Everything above sees them only through `map`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.features.block import Block, Selection
+from maxent.features.threads import threaded_map
+
+Result = TypeVar("Result")
+
+CHUNK_ENTRIES = 110_000  # stays in a core's cache between the two products of a pass
+SAMPLE_RUN = 8  # neighbours share a cache line, so they come at no extra cost
+
+
+class Chunk:
+    """Consecutive outcomes. A log prior of None means h = 1, and −inf excludes an outcome."""
+
+    def __init__(self, features: Block, log_prior: Array | None, start: int = 0) -> None:
+        self.features = features
+        self.log_prior = log_prior
+        self.start = start
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.features.height)
+
+    @property
+    def log_h(self) -> Array:
+        return np.zeros(self.features.height) if self.log_prior is None else self.log_prior
+
+    @cached_property
+    def scaled_prior(self) -> tuple[float, Array]:
+        """The greatest log h, and h over the greatest h."""
+        return exponentiate(self.log_h.copy())
+
+    def loaded(self) -> "Chunk":
+        features = self.features.loaded()
+        return self if features is self.features else Chunk(features, self.log_prior, self.start)
+
+    def log_weights(self, eta: Array) -> Array:
+        """log h + η·φ."""
+        scores = self.features.times(eta)
+        if self.log_prior is not None:
+            scores += self.log_prior
+        return scores
+
+    def rows(self, selection: Selection, start: int = 0) -> "Chunk":
+        log_prior = None if self.log_prior is None else self.log_prior[selection]
+        return Chunk(self.features.rows(selection), log_prior, start)
+
+    def allowed(self) -> "Chunk":
+        """Without the outcomes that the prior excludes."""
+        if self.log_prior is None or self.log_prior.min(initial=0) > -np.inf:
+            return self
+        return self.rows(np.flatnonzero(self.log_prior > -np.inf))
+
+    def sample(self, count: int) -> "Chunk":
+        """About `count` outcomes from all over, with the prior scaled to stand for the rest."""
+        height = self.features.height
+        runs = max(count // SAMPLE_RUN, 1)
+        if height <= 2 * runs * SAMPLE_RUN:
+            return self
+        gap = height / runs
+        jitter = np.arange(runs) * (np.sqrt(5) - 1) / 2 % 1  # never in step with periodic data
+        starts = (np.arange(runs) * gap + jitter * (gap - SAMPLE_RUN)).astype(np.intp)
+        taken = self.rows((starts[:, None] + np.arange(SAMPLE_RUN)).ravel())
+        return Chunk(taken.features, taken.log_h + np.log(gap / SAMPLE_RUN))
+
+
+def exponentiate(logs: Array) -> tuple[float, Array]:
+    """Overwrite `logs` with exp(logs − peak), and return the peak with them."""
+    peak = float(logs.max(initial=-np.inf))
+    if peak > -np.inf:
+        logs -= peak
+    return peak, np.exp(logs, out=logs)
+
+
+class Rows(ABC):
+    count: int
+    width: int
+    entries_per_row: float
+    indicators = False
+
+    @abstractmethod
+    def map(self, function: Callable[[Chunk], Result]) -> list[Result]:
+        """`function` of each chunk, in order."""
+
+    @abstractmethod
+    def changed(self, change: Callable[[Chunk], Chunk]) -> "Rows":
+        """The same outcomes, with other features or another prior."""
+
+    @abstractmethod
+    def sample(self, count: int) -> "LocalRows":
+        """About `count` outcomes, in memory."""
+
+    @cached_property
+    def extremes(self) -> tuple[Array, Array]:
+        """The least and greatest value of each feature where the prior is positive."""
+        found = [ends for ends in self.map(_extremes) if ends is not None]
+        if len(found) == 1:
+            return found[0]
+        if not found:
+            return np.zeros(self.width), np.zeros(self.width)
+        least, greatest = zip(*found, strict=True)
+        return np.min(least, axis=0), np.max(greatest, axis=0)
+
+    @cached_property
+    def least_log_prior(self) -> float:
+        return min(self.map(_least_log_prior))
+
+    @cached_property
+    def log_prior_total(self) -> float:
+        return float(np.logaddexp.reduce(self.map(_log_prior_total)))
+
+
+def _extremes(chunk: Chunk) -> tuple[Array, Array] | None:
+    features = chunk.allowed().features
+    return features.extremes() if features.height else None
+
+
+def _least_log_prior(chunk: Chunk) -> float:
+    if chunk.log_prior is None:
+        return 0.0
+    least = float(chunk.log_prior.min(initial=np.inf))
+    if least > -np.inf:
+        return least
+    return float(chunk.log_prior[chunk.log_prior > -np.inf].min(initial=np.inf))
+
+
+def _log_prior_total(chunk: Chunk) -> float:
+    peak, weights = exponentiate(chunk.log_h.copy())
+    return peak + float(np.log(weights.sum())) if peak > -np.inf else peak
+
+
+class LocalRows(Rows):
+    """Outcomes in memory, visited in cache-sized chunks on every core."""
+
+    def __init__(self, features: Block, log_prior: Array | None = None) -> None:
+        self.whole = Chunk(features, log_prior)
+        self.count, self.width = features.height, features.width
+        self.entries_per_row, self.indicators = features.entries_per_row, features.indicators
+
+    @cached_property
+    def chunks(self) -> list[Chunk]:
+        features = self.whole.features
+        # Only a dense chunk is read twice; for the rest, the vectors are what must stay in cache.
+        entries = self.entries_per_row
+        cost = entries if entries >= self.width else min(entries, 2)
+        size = max(int(CHUNK_ENTRIES / max(cost, 2)), 512)
+        size = -(-size // features.row_multiple) * features.row_multiple
+        if self.count <= 2 * size:
+            return [self.whole]
+        return [self.whole.rows(slice(at, at + size), at) for at in range(0, self.count, size)]
+
+    def map(self, function: Callable[[Chunk], Result]) -> list[Result]:
+        if len(self.chunks) == 1:
+            return [function(self.whole.loaded())]
+        return threaded_map(lambda chunk: function(chunk.loaded()), self.chunks)
+
+    def changed(self, change: Callable[[Chunk], Chunk]) -> "LocalRows":
+        changed = change(self.whole)
+        return LocalRows(changed.features, changed.log_prior)
+
+    def sample(self, count: int) -> "LocalRows":
+        taken = self.whole.sample(count)
+        return self if taken is self.whole else LocalRows(taken.features.loaded(), taken.log_prior)

@@ -1,0 +1,49 @@
+"""Features held as a SciPy sparse matrix."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.features.block import Block, Selection
+
+
+class Sparse(Block):
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix.tocsr()
+        self.height, self.width = matrix.shape
+        self.entries_per_row = max(self.matrix.nnz / max(self.height, 1), 1.0)
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return _view(self.matrix, "csc", (self.width, self.height), 0, self.height)
+
+    def times(self, vector: Array) -> Array:
+        return np.asarray(self.matrix @ vector)
+
+    def transposed_times(self, weights: Array) -> Array:
+        return np.asarray(self._transposed @ weights)
+
+    def rows(self, selection: Selection) -> Block:
+        if not isinstance(selection, slice):
+            return Sparse(self.matrix[selection])
+        start, stop, _ = selection.indices(self.height)
+        return Sparse(_view(self.matrix, "csr", (stop - start, self.width), start, stop))
+
+    def sparse(self) -> Any:
+        import scipy.sparse
+
+        # A copy, because SciPy sorts and merges entries in place and these are the user's.
+        return scipy.sparse.csr_array(self.matrix, dtype=np.float64, copy=True)
+
+
+def _view(matrix: Any, layout: str, shape: tuple[int, int], start: int, stop: int) -> Any:
+    """Rows of a CSR matrix that share its entries; SciPy's constructors would copy them."""
+    import scipy.sparse
+
+    view = getattr(scipy.sparse, f"{layout}_array")(shape, dtype=matrix.dtype)
+    first, last = matrix.indptr[start], matrix.indptr[stop]
+    view.data, view.indices = matrix.data[first:last], matrix.indices[first:last]
+    view.indptr = matrix.indptr[start : stop + 1] - first
+    return view

@@ -1,0 +1,73 @@
+"""Spreading a pass over the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_WORKERS = 8  # passes are bound by memory, and the interpreter lock, well before this
+FEWEST_ITEMS = 8  # below this, starting threads costs more than it saves
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while ours run, and restores it when the last solve ends."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limits: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.holders:
+                self.limits = _controller().limit(limits=1, user_api="blas")
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if not self.holders:
+                    self.limits.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+
+@cache
+def _controller() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController()
+
+
+def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order."""
+    if len(items) < FEWEST_ITEMS:
+        return [function(item) for item in items]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    helpers = min(cores or 1, MOST_WORKERS) - 1
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+    errors: Any = np.geterr()
+
+    def work() -> None:
+        with np.errstate(**errors):
+            for position in waiting:
+                results[position] = function(items[position])
+
+    with serial_blas(), ThreadPoolExecutor(max(helpers, 1)) as pool:
+        running = [pool.submit(work) for _ in range(helpers)]
+        work()
+        for future in running:
+            future.result()
+    return results

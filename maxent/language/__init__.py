@@ -1,0 +1,1 @@
+"""Constraint text and E/P/Var objects, as one small tree."""

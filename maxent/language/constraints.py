@@ -1,0 +1,219 @@
+"""Constraints as Python objects: E, P, Var and their comparisons, and margins."""
+
+import numbers
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.errors import ProblemError, shorten
+from maxent.language.parser import parse_constraint, parse_expression
+from maxent.language.tree import Given, Node, Number, call, show
+
+
+def as_node(value: Any) -> Node:
+    """An expression, a number, a callable or an array, as a tree."""
+    if isinstance(value, str):
+        return parse_expression(value)
+    if isinstance(value, Statistic):
+        return value.node
+    if isinstance(value, numbers.Real):
+        return Number(float(value))
+    if value is None or isinstance(value, Relation):
+        raise ProblemError(f"Expected an expression, a callable or an array, not {value!r}.")
+    return Given(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """Two or three sides joined by ==, <= or >=. A spread makes it soft."""
+
+    sides: tuple[Node, ...]
+    relations: tuple[str, ...]
+    spread: Node | None = None
+    source: str | None = None  # the user's own words
+
+    @classmethod
+    def parse(cls, text: str) -> "Relation":
+        return cls(*parse_constraint(text), " ".join(text.split()))
+
+    def soft(self, spread: Any) -> "Relation":
+        """Allow a miss, at the price miss² / (2·spread²)."""
+        return replace(self, spread=as_node(spread), source=None)
+
+    def __repr__(self) -> str:
+        if self.source is not None:
+            return self.source
+        shown = ["b" if isinstance(side, Given) else show(side) for side in self.sides]
+        text = shown[0] + "".join(map(" {} {}".format, self.relations, shown[1:]))
+        return text if self.spread is None else f"{text} +- {show(self.spread)}"
+
+    def __bool__(self) -> bool:
+        raise ProblemError(
+            "Python would drop half of a chain such as lo <= E(f) <= hi. "
+            "Write E(f).between(lo, hi), or the whole constraint as a string."
+        )
+
+
+class Statistic:
+    """A moment, or arithmetic on moments. Compare it with a target to get a constraint."""
+
+    __array_ufunc__ = None  # so that `array <= E(F)` comes here, and not to NumPy
+    __pandas_priority__ = 5000
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __repr__(self) -> str:
+        return show(self.node)
+
+    def between(self, lower: Any, upper: Any) -> Relation:
+        """lower <= self <= upper. An infinite end is open."""
+        return Relation((as_node(lower), self.node, as_node(upper)), ("<=", "<="))
+
+    def under_prior(self) -> "Statistic":
+        """Its value under the prior, for use in a target."""
+        return Statistic(call("prior", self.node))
+
+    def __eq__(self, other: object) -> Relation:  # type: ignore[override]
+        return Relation((self.node, as_node(other)), ("==",))
+
+    def __ne__(self, other: object) -> Relation:  # type: ignore[override]
+        return Relation((self.node, as_node(other)), ("!=",))
+
+    def __le__(self, other: Any) -> Relation:
+        return Relation((self.node, as_node(other)), ("<=",))
+
+    def __ge__(self, other: Any) -> Relation:
+        return Relation((self.node, as_node(other)), (">=",))
+
+    def __lt__(self, other: Any) -> Relation:
+        return Relation((self.node, as_node(other)), ("<",))
+
+    def __gt__(self, other: Any) -> Relation:
+        return Relation((self.node, as_node(other)), (">",))
+
+    def __neg__(self) -> "Statistic":
+        return Statistic(call("neg", self.node))
+
+    def __add__(self, other: Any) -> "Statistic":
+        return Statistic(call("+", self.node, as_node(other)))
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> "Statistic":
+        return self + Statistic(call("neg", as_node(other)))
+
+    def __rsub__(self, other: Any) -> "Statistic":
+        return -self + other  # type: ignore[no-any-return]
+
+    def __mul__(self, other: Any) -> "Statistic":
+        return Statistic(call("*", as_node(other), self.node))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> "Statistic":
+        return Statistic(call("/", self.node, as_node(other)))
+
+
+def _moment(kind: str, given: Any, *arguments: Any) -> Statistic:
+    node = call(kind, *map(as_node, arguments))
+    return Statistic(node if given is None else call("given", node, as_node(given)))
+
+
+def E(f: Any, *, given: Any = None) -> Statistic:
+    """The expectation of an expression, a callable, or an array with one row an outcome."""
+    return _moment("E", given, f)
+
+
+def P(condition: Any, *, given: Any = None) -> Statistic:
+    """The probability of a condition."""
+    return _moment("P", given, condition)
+
+
+def Var(f: Any, *, given: Any = None) -> Statistic:
+    """The variance of f. Another constraint must fix its mean."""
+    return _moment("Var", given, f)
+
+
+def Std(f: Any, *, given: Any = None) -> Statistic:
+    """The standard deviation of f. Another constraint must fix its mean."""
+    return _moment("Std", given, f)
+
+
+def Cov(f: Any, g: Any, *, given: Any = None) -> Statistic:
+    """The covariance of f and g. Other constraints must fix both means."""
+    return _moment("Cov", given, f, g)
+
+
+def Corr(f: Any, g: Any, *, given: Any = None) -> Statistic:
+    """The correlation of f and g. Other constraints must fix both means and variances."""
+    return _moment("Corr", given, f, g)
+
+
+def Quantile(f: Any, level: float, *, given: Any = None) -> Statistic:
+    """The value that f stays at or below with probability `level`."""
+    return _moment("Quantile", given, f, level)
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """Targets for every level of a variable, or every cell of several crossed."""
+
+    columns: tuple[Hashable, ...]
+    levels: list[Any] | pd.Index  # tuples, when there are several columns
+    amounts: np.typing.NDArray[np.float64]  # as stated: shares or counts
+
+    @property
+    def name(self) -> str:
+        return " × ".join(map(str, self.columns))
+
+    @property
+    def total(self) -> float:
+        return float(self.amounts.sum())
+
+    def __repr__(self) -> str:
+        return f"margin({self.name})"
+
+
+def margin(columns: Any, targets: Any) -> Margin:
+    """A constraint from shares or counts by level.
+
+    `columns` is a variable's name, or a tuple of names for a crossed margin. `targets` is a dict
+    or Series (keyed by tuples when crossed), or a two-way DataFrame.
+    """
+    names = tuple(columns) if isinstance(columns, tuple | list) else (columns,)
+    label = shorten(" × ".join(map(str, names)))
+    if isinstance(targets, pd.DataFrame):
+        targets = targets.stack(future_stack=True) if len(names) > 1 else targets.squeeze(axis=1)
+    levels: list[Any] | pd.Index
+    if isinstance(targets, pd.Series):
+        if len(names) > 1 and set(targets.index.names) == set(names):
+            targets = targets.reorder_levels(list(names))
+        levels, values = targets.index, targets.to_numpy()
+    elif isinstance(targets, Mapping):
+        levels, values = list(targets), list(targets.values())
+    else:
+        raise ProblemError(
+            f"The targets for {label} must be a dict or a Series of shares or counts by level, "
+            f"not {type(targets).__name__}."
+        )
+    try:
+        amounts = np.array(values, dtype=float).reshape(len(levels))
+    except (TypeError, ValueError) as error:
+        raise ProblemError(f"The targets for {label} must be numbers: {error}.") from None
+    if not (amounts.min(initial=0.0) >= 0 and amounts.sum() < np.inf):
+        at = int(np.argmin(np.isfinite(amounts) & (amounts >= 0)))
+        raise ProblemError(
+            f"The target for {label} = {levels[at]!r} is {amounts[at]}; it must be zero or more."
+        )
+    if not amounts.any():
+        raise ProblemError(f"The targets for {label} are empty or all zero.")
+    if len(names) > 1 and any(not isinstance(k, tuple) or len(k) != len(names) for k in levels):
+        raise ProblemError(f"Each target for {label} needs a tuple of {len(names)} levels as key.")
+    if len(names) == 1 and isinstance(levels[0], tuple):
+        levels = [level[0] if len(level) == 1 else level for level in levels]
+    return Margin(names, levels, amounts)

@@ -1,0 +1,236 @@
+"""The value of an expression at each outcome. A missing value stays NaN, in conditions too."""
+
+import difflib
+import operator
+import re
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+
+from maxent.errors import ProblemError, shorten, suggestion
+from maxent.language.tree import Call, Given, Name, Node, Number, Text, is_moment, show
+from maxent.language.values import Anchored, Labels, collapsed
+
+CONSTANTS = {"pi": np.pi, "True": 1.0, "False": 0.0, "true": 1.0, "false": 0.0}
+COMPARE: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+LARGEST_MULTIPLIED_POWER = 16
+
+
+class Scope(Protocol):
+    """The outcomes, as an expression sees them."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def lookup(self, name: str) -> Any:
+        """A variable's values, or None if there is no such variable."""
+
+    def given(self, value: Any) -> Any:
+        """The values of a user's callable or array."""
+
+
+class Evaluator:
+    """`moments` gives the value of a moment or of prior(...), where those are allowed."""
+
+    def __init__(self, scope: Scope | None, moments: Callable[[Call], Any] | None = None) -> None:
+        self.scope, self.moments = scope, moments
+
+    def __call__(self, node: Node) -> Any:
+        return collapsed(self.exact(node))
+
+    def exact(self, node: Node) -> Any:
+        """Numbers, perhaps still anchored."""
+        with np.errstate(all="ignore"):
+            return self._number(node)
+
+    def _number(self, node: Node) -> Any:
+        value = self._value(node)
+        if isinstance(value, Labels):
+            if value.levels.dtype.kind in "biuf":
+                return value.spread(np.asarray(value.levels, dtype=float))
+            example = f"{show(node)} == {str(value.levels[0])!r}" if len(value.levels) else "..."
+            raise ProblemError(
+                f"{show(node)} holds labels, not numbers. Compare it with one: {shorten(example)}."
+            )
+        if isinstance(value, str):
+            raise ProblemError(f"The text {show(node)} can only be compared with a variable.")
+        return value
+
+    def _value(self, node: Node) -> Any:
+        if isinstance(node, Number):
+            return np.float64(node.value)
+        if isinstance(node, Text):
+            return node.value
+        if isinstance(node, Name):
+            return self._variable(node.name)
+        if isinstance(node, Given):
+            return node.value if self.scope is None else self.scope.given(node.value)
+        if is_moment(node) or node.op == "prior":
+            if self.moments is None:
+                raise ProblemError(f"{shorten(show(node))} cannot stand here; write its value.")
+            return self.moments(node)
+        if node.op in COMPARE:
+            return self._compare(node.op, *node.args)
+        if node.op == "in":
+            return _any([self._compare("==", node.args[0], item) for item in node.args[1:]])
+        return _apply(node.op, [self._number(argument) for argument in node.args])
+
+    def _variable(self, name: str) -> Any:
+        value = None if self.scope is None else self.scope.lookup(name)
+        if value is not None:
+            return value
+        if name in CONSTANTS:
+            return np.float64(CONSTANTS[name])
+        if self.scope is None:
+            raise ProblemError(
+                f"'{shorten(name)}' stands outside any moment, where only numbers can. "
+                f"If it is a variable, write E[{show(Name(shorten(name)))}]."
+            )
+        raise ProblemError(
+            f"There is no variable '{shorten(name)}'. {suggestion(name, self.scope.names)}"
+        )
+
+    def _compare(self, op: str, left_node: Node, right_node: Node) -> Any:
+        left, right = self._value(left_node), self._value(right_node)
+        if isinstance(right, Labels) and not isinstance(left, Labels):
+            left, right, op = right, left, MIRRORED.get(op, op)
+        if isinstance(left, Labels) and (isinstance(right, str | Labels) or np.ndim(right) == 0):
+            return _compare_labels(op, left, right)
+        if isinstance(left, str) or isinstance(right, str):
+            raise ProblemError(
+                f"{shorten(show(left_node))} and {shorten(show(right_node))} cannot be compared: "
+                "text goes with a variable that holds labels. For a number, drop the quotes."
+            )
+        left = self._number(left_node) if isinstance(left, Labels) else left
+        if isinstance(left, Anchored) or isinstance(right, Anchored):
+            left, right = collapsed(_real(left) + -_real(right)), 0.0
+        return _missing_where(COMPARE[op](left, right), left, right)
+
+
+def _compare_labels(op: str, left: Labels, right: Any) -> Any:
+    try:
+        if isinstance(right, Labels):
+            a, b = (np.asarray(side.levels, dtype=object)[side.codes] for side in (left, right))
+            known = (left.codes >= 0) & (right.codes >= 0)
+            return np.where(known, COMPARE[op](a, b), np.nan)
+        by_level = np.asarray(COMPARE[op](left.levels, right), dtype=bool)
+    except (TypeError, ValueError):
+        raise ProblemError(
+            f"The labels of {left.name} cannot be compared with {op} to {shorten(right)}."
+        ) from None
+    if op in ("==", "!=") and not (by_level == (op == "==")).any():
+        _refuse_typo(left, right)
+    return left.spread(by_level)
+
+
+def _refuse_typo(variable: Labels, wanted: Any) -> None:
+    """A level that is absent is simply false, unless it looks like a slip for one that is there."""
+    text = wanted.strip().casefold() if isinstance(wanted, str) else f"{wanted:g}"
+    levels = {str(level).strip().casefold(): level for level in variable.levels[:10_000]}
+    for near in difflib.get_close_matches(text, levels, n=1, cutoff=0.8):
+        if re.findall(r"\d+", near) == re.findall(r"\d+", text):
+            shown = repr(wanted) if isinstance(wanted, str) else text
+            level = levels[near]
+            raise ProblemError(
+                f"{variable.name} has no level {shorten(shown)}. "
+                f"Did you mean {repr(str(level)) if isinstance(level, str) else level}?"
+            )
+
+
+def _is_boolean(value: Any) -> bool:
+    return getattr(value, "dtype", None) == np.bool_
+
+
+def _real(value: Any) -> Any:
+    dtype = getattr(value, "dtype", np.float64)
+    return value if dtype == np.float64 else value.astype(np.float64)
+
+
+def _missing_where(result: Any, *inputs: Any) -> Any:
+    for value in inputs:
+        if not _is_boolean(value) and np.isnan(np.min(value, initial=0)):
+            result = np.where(np.isnan(value), np.nan, result)
+    return result
+
+
+def _truth(value: Any) -> Any:
+    value = collapsed(value)
+    return value if _is_boolean(value) else _missing_where(np.not_equal(value, 0), value)
+
+
+def _negation(value: Any) -> Any:
+    truth = _truth(value)
+    return ~truth if _is_boolean(truth) else 1 - truth
+
+
+def _all(values: list[Any]) -> Any:
+    """False beats missing, so a condition can guard a variable that has gaps."""
+
+    def both(a: Any, b: Any) -> Any:
+        if _is_boolean(a) and _is_boolean(b):
+            return a & b
+        return np.where((a == 0) | (b == 0), 0.0, a * b)
+
+    return reduce(both, map(_truth, values))
+
+
+def _any(values: list[Any]) -> Any:
+    return _negation(_all([_negation(value) for value in values]))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    whole = np.ndim(exponent) == 0 and float(exponent).is_integer()
+    if whole and 1 <= exponent <= LARGEST_MULTIPLIED_POWER and isinstance(base, Anchored):
+        return reduce(operator.mul, [base] * int(exponent))
+    if whole and exponent in (3, 4):  # `pow` is many times slower on negative numbers
+        return base * base * (base if exponent == 3 else base * base)
+    return collapsed(base) ** exponent
+
+
+def _lgamma(value: Any) -> Any:
+    from scipy.special import gammaln
+
+    return gammaln(value)
+
+
+def _apply(op: str, values: list[Any]) -> Any:
+    if op in ("and", "or"):
+        return _all(values) if op == "and" else _any(values)
+    if op == "not":
+        return _negation(values[0])
+    if op == "when":
+        holds, value = _truth(values[0]), collapsed(values[1])
+        holds = holds[:, None] if np.ndim(value) == np.ndim(holds) + 1 == 2 else holds
+        return np.where(holds == 0, 0.0, holds * (value.toarray() if is_sparse(value) else value))
+    values = [_real(value) for value in values]
+    if op == "+":
+        return reduce(operator.add, values)
+    if op == "neg":
+        return -values[0]
+    if op == "*":
+        return values[0] * values[1]
+    if op == "/":
+        top, bottom = values[0], collapsed(values[1])
+        if isinstance(top, Anchored) and np.ndim(bottom) == 0:
+            return Anchored(top.anchor / bottom, top.offset / bottom)
+        return collapsed(top) / bottom
+    if op == "^":
+        return _power(values[0], collapsed(values[1]))
+    values = [collapsed(value) for value in values]
+    if op in ("min", "max"):
+        return reduce(np.minimum if op == "min" else np.maximum, values)
+    return _lgamma(values[0]) if op == "lgamma" else getattr(np, op)(values[0])
+
+
+def is_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")

@@ -1,0 +1,271 @@
+"""Each constraint as bounds on the expectation of one feature."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from maxent.errors import ProblemError, shorten
+from maxent.language.constraints import Relation
+from maxent.language.evaluate import MIRRORED, Evaluator
+from maxent.language.polynomial import implied_value
+from maxent.language.tree import (
+    Call,
+    Node,
+    Number,
+    call,
+    has_moment,
+    is_moment,
+    minus,
+    scaled,
+    show,
+    unconditioned,
+)
+
+Terms = list[tuple[float, Node]]  # coefficients and moments
+# A moment can lean on those of lower rank: a correlation needs variances, which need means.
+RANKS = {"E": 0, "P": 0, "Quantile": 0, "Var": 1, "Std": 1, "Cov": 2, "Corr": 2}
+
+
+class Part(NamedTuple):
+    feature: Node
+    lower: Any
+    upper: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Requirement:
+    """lower ≤ subject ≤ upper as the user put it, and the linear parts that say the same.
+
+    Only a two-sided quantile or conditional has two parts, and at most one of them binds.
+    """
+
+    relation: Relation
+    subject: Node
+    lower: Any
+    upper: Any
+    spread: Any
+    parts: tuple[Part, ...]
+    softness: Any = 0.0
+    condition: Node | None = None  # which must keep a positive probability
+    form: str = "mean"  # the subject is E[feature] ("mean"), its "root", or "other"
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Say where a ProblemError arose."""
+    try:
+        yield
+    except ProblemError as error:
+        raise ProblemError(f"In {shorten(place)}: {error}") from error.__cause__
+
+
+def linearise(
+    relations: Sequence[Relation], under_prior: Callable[[Node], Any]
+) -> list[Requirement]:
+    reader = Linearisation(under_prior)
+    stated = []
+    for relation in relations:
+        with naming(relation):
+            stated.append(reader.rearranged(relation))
+    done: dict[int, Requirement] = {}
+    for position in sorted(range(len(stated)), key=lambda at: _rank(stated[at][0])):
+        with naming(relations[position]):
+            done[position] = reader.requirement(relations[position], *stated[position])
+    return [done[position] for position in range(len(stated))]
+
+
+def _rank(terms: Terms) -> tuple[bool, int, bool]:
+    moments = [unconditioned(moment) for _, moment in terms]
+    conditional = any(condition is not None for _, condition in moments)
+    return conditional, max(RANKS[moment.op] for moment, _ in moments), len(terms) > 1
+
+
+def _total(terms: Terms) -> Node:
+    parts = [scaled(*term) for term in terms]
+    return parts[0] if len(parts) == 1 else call("+", *parts)
+
+
+def _conditioned(moment: Node, condition: Node | None) -> Node:
+    return moment if condition is None else call("given", moment, condition)
+
+
+class Linearisation:
+    def __init__(self, under_prior: Callable[[Node], Any]) -> None:
+        self.constants = Evaluator(None, lambda node: under_prior(node.args[0]))
+        # What hard equalities have fixed so far: E[feature | condition], by condition.
+        self.known: dict[Node | None, list[tuple[Node, float]]] = {}
+
+    def constant(self, node: Node) -> Any:
+        value = self.constants(node)
+        try:
+            if isinstance(value, dict | pd.Series):
+                return pd.Series(value, dtype=float)
+            value = np.array(value, dtype=float)
+        except (TypeError, ValueError):
+            raise ProblemError("a target must be a number, or an array of numbers.") from None
+        return value if value.ndim else float(value)
+
+    def split(self, node: Node) -> tuple[Terms, Any]:
+        """A node as Σ coefficient · moment + constant."""
+        if is_moment(node):
+            return [(1.0, node)], 0.0
+        if not has_moment(node):
+            return [], self.constant(node)
+        assert isinstance(node, Call)
+        if node.op == "+":
+            parts = [self.split(argument) for argument in node.args]
+            return [term for terms, _ in parts for term in terms], sum(c for _, c in parts)
+        moving = [has_moment(argument) for argument in node.args]
+        if node.op == "neg":
+            factor = -1.0
+        elif (node.op == "*" and not all(moving)) or (node.op == "/" and not moving[1]):
+            factor = self.constant(node.args[moving.index(False)])
+        else:
+            raise ProblemError(
+                f"{shorten(show(node))} is not linear in the probabilities. Moments can be "
+                "added, subtracted and multiplied by numbers."
+            )
+        if np.ndim(factor) or not math.isfinite(factor) or (node.op == "/" and factor == 0):
+            raise ProblemError("a moment's coefficient must be one finite number.")
+        factor = 1 / factor if node.op == "/" else factor
+        terms, constant = self.split(node.args[moving.index(True)])
+        return [(factor * coefficient, moment) for coefficient, moment in terms], factor * constant
+
+    def rearranged(self, relation: Relation) -> tuple[Terms, Any, Any]:
+        """The moments on one side, and their lower and upper bound."""
+        senses = relation.relations
+        if not senses:
+            raise ProblemError("there is no target. Add one, as in E[x] == 4.5.")
+        if not {"==", "<=", ">="}.issuperset(senses):
+            raise ProblemError("moments are compared with ==, <= or >=, never <, > or !=.")
+        sides = [self.split(side) for side in relation.sides]
+        if not any(terms for terms, _ in sides):
+            raise ProblemError("there is no moment here, such as E[x] or P[x > 2].")
+        if len(senses) == 1:
+            sense = senses[0] if sides[0][0] else MIRRORED.get(senses[0], "==")
+            (terms, shift), (others, target) = sides if sides[0][0] else sides[::-1]
+            target = target - shift
+            if not np.isfinite(target).all():
+                raise ProblemError(f"the target is not finite{_first_bad(target)}.")
+            terms = terms + [(-coefficient, moment) for coefficient, moment in others]
+            return terms, -np.inf if sense == "<=" else target, np.inf if sense == ">=" else target
+        if senses not in (("<=", "<="), (">=", ">=")) or sides[0][0] or sides[2][0]:
+            raise ProblemError("a two-sided constraint reads: number <= moment <= number.")
+        (_, lower), (terms, shift), (_, upper) = sides if senses[0] == "<=" else sides[::-1]
+        lower, upper = lower - shift, upper - shift
+        if not (np.all(lower < np.inf) and np.all(upper > -np.inf)):
+            raise ProblemError("a bound is NaN, or infinite on the wrong side.")
+        return terms, lower, upper
+
+    def requirement(self, relation: Relation, terms: Terms, lower: Any, upper: Any) -> Requirement:
+        spread = 0.0 if relation.spread is None else self.constant(relation.spread)
+        if relation.spread is not None and not np.all((spread >= 0) & (spread < 1e150)):
+            raise ProblemError("the spread after +- must be finite, and not negative.")
+        moments = [unconditioned(moment) for _, moment in terms]
+        special = next((m.op for m, _ in moments if m.op in ("Std", "Quantile")), None)
+        conditions = {condition for _, condition in moments}
+        if (special or conditions != {None}) and (np.ndim(lower) or np.ndim(upper)):
+            raise ProblemError("a Std, a Quantile or a conditional takes one number as target.")
+        if special:
+            if len(terms) > 1 or not terms[0][0] or relation.spread is not None:
+                instead = "Var" if special == "Std" else "P[x <= value]"
+                raise ProblemError(f"{special} must stand alone, and hard. Use {instead} here.")
+            lower, upper = sorted((lower / terms[0][0], upper / terms[0][0]))[
+                :: 1 if lower <= upper else -1
+            ]
+            terms = [(1.0, terms[0][1])]
+        subject = _total(terms)
+        condition = moments[0][1]
+        if len(conditions) > 1 or (condition is not None and relation.spread is not None):
+            terms = [(c, self._unconditional(moment)) for c, moment in terms]
+            condition = None
+        else:
+            terms = [(c, self.feature(moment)) for c, moment in terms]
+        if special == "Quantile":
+            parts = self._quantile_parts(moments[0][0], lower, upper)
+        elif special == "Std":
+            parts = (Part(_total(terms), lower * abs(lower), upper * abs(upper)),)
+        else:
+            parts = (Part(_total(terms), lower, upper),)
+        fixed = isinstance(lower, float) and isinstance(upper, float) and lower == upper
+        if fixed and not np.any(spread):
+            self.known.setdefault(condition, []).append((parts[0].feature, parts[0].lower))
+        form = {None: "mean", "Std": "root"}.get(special, "other")
+        if condition is not None:
+            parts, form = tuple(p for part in parts for p in _within(condition, part)), "other"
+        return Requirement(
+            relation, subject, lower, upper, spread, parts, spread**2, condition, form
+        )
+
+    def feature(self, node: Node) -> Node:
+        """What the moment is the expectation of, given its condition."""
+        moment, condition = unconditioned(node)
+        if moment.op in ("E", "P", "Quantile"):
+            return moment.args[0]
+        centred = [minus(f, self._fixed(f, call("E", f), moment, condition)) for f in moment.args]
+        squares = [call("^", deviation, Number(2.0)) for deviation in centred]
+        if moment.op in ("Var", "Std"):
+            return squares[0]
+        if moment.op == "Cov":
+            return call("*", *centred)
+        variances = [
+            self._fixed(square, call("Var", f), moment, condition)
+            for square, f in zip(squares, moment.args, strict=True)
+        ]
+        if min(variances) <= 0:
+            raise ProblemError("a correlation needs both variances to be positive.")
+        return call("/", call("*", *centred), Number(math.prod(map(math.sqrt, variances))))
+
+    def _fixed(self, feature: Node, needed: Node, by: Node, condition: Node | None) -> float:
+        value = implied_value(feature, self.known.get(condition, []))
+        if value is None:
+            shown = shorten(show(_conditioned(needed, condition)))
+            raise ProblemError(
+                f"{shorten(show(by))} is linear only once {shown} is fixed. Add the constraint "
+                f"{shown} == value, or {shown} == prior({shown}) to keep the prior's."
+            )
+        return value
+
+    def _unconditional(self, node: Node) -> Node:
+        """E[f | c] as E[f·1{c}] / P[c], which is linear once P[c] is fixed."""
+        feature, condition = self.feature(node), unconditioned(node)[1]
+        if condition is None:
+            return feature
+        share = self._fixed(condition, call("P", condition), node, None)
+        if share <= 0:
+            raise ProblemError(f"P[{shorten(show(condition))}] must be positive.")
+        return call("/", call("when", condition, feature), Number(share))
+
+    def _quantile_parts(self, moment: Call, lower: float, upper: float) -> tuple[Part, ...]:
+        variable, level = moment.args[0], self.constant(moment.args[1])
+        if np.ndim(level) or not 0 < level < 1:
+            raise ProblemError("a quantile's level lies between 0 and 1, as in Quantile[x, 0.05].")
+        at_most = call("<=", variable, Number(upper))
+        if lower == upper:
+            return (Part(at_most, level, level),)
+        parts = [Part(at_most, level, np.inf)] if upper < np.inf else []
+        if lower > -np.inf:
+            parts.append(Part(call("<", variable, Number(lower)), -np.inf, level))
+        return tuple(parts)
+
+
+def _within(condition: Node, part: Part) -> Iterator[Part]:
+    """E[f | c] ≥ b is E[(f − b)·1{c}] ≥ 0."""
+    if part.lower == part.upper:
+        yield Part(call("when", condition, minus(part.feature, part.lower)), 0.0, 0.0)
+        return
+    if part.lower > -np.inf:
+        yield Part(call("when", condition, minus(part.feature, part.lower)), 0.0, np.inf)
+    if part.upper < np.inf:
+        yield Part(call("when", condition, minus(part.feature, part.upper)), -np.inf, 0.0)
+
+
+def _first_bad(target: Any) -> str:
+    values = np.ravel(target)
+    at = int(np.argmin(np.isfinite(values)))
+    return f" ({values[at]}, at position {at})" if np.ndim(target) else f" ({values[at]})"

@@ -1,0 +1,75 @@
+"""Expressions multiplied out, to tell when one is a combination of others."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from maxent.language.evaluate import Evaluator
+from maxent.language.tree import Call, Given, Name, Node, Number, Text, walk
+
+MOST_TERMS = 10_000
+HIGHEST_POWER = 12
+
+# A product of factors that cannot be multiplied out, each with its power.
+Monomial = frozenset[tuple[Node, int]]
+Polynomial = dict[Monomial, float]
+ONE: Monomial = frozenset()
+
+
+def expand(node: Node) -> Polynomial:
+    if not any(isinstance(part, Name | Given | Text) for part in walk(node)):
+        return {ONE: float(Evaluator(None)(node))}
+    whole = {frozenset({(node, 1)}): 1.0}
+    if not isinstance(node, Call) or node.op not in ("+", "neg", "*", "/", "^"):
+        return whole
+    parts = [expand(argument) for argument in node.args]
+    constant = parts[-1].get(ONE) if len(parts[-1]) == 1 else None
+    if node.op == "+":
+        total: Polynomial = defaultdict(float)
+        for part in parts:
+            for monomial, coefficient in part.items():
+                total[monomial] += coefficient
+        return dict(total)
+    if node.op == "neg":
+        parts.append({ONE: -1.0})
+    elif node.op == "/" and constant:
+        parts[1] = {ONE: 1 / constant}
+    elif node.op == "^" and constant in range(1, HIGHEST_POWER + 1):
+        parts = [parts[0]] * int(constant or 0)
+    elif node.op != "*":
+        return whole
+    if np.prod([float(len(part)) for part in parts]) > MOST_TERMS:
+        return whole
+    return reduce(_multiplied, parts)
+
+
+def _multiplied(left: Polynomial, right: Polynomial) -> Polynomial:
+    product: Polynomial = defaultdict(float)
+    for a, first in left.items():
+        for b, second in right.items():
+            product[frozenset((Counter(dict(a)) + Counter(dict(b))).items())] += first * second
+    return dict(product)
+
+
+def implied_value(wanted: Node, known: Sequence[tuple[Node, float]]) -> float | None:
+    """E[wanted], if the known expectations fix it by linearity alone."""
+    for node, value in known:
+        if node == wanted:
+            return value
+    goal = expand(wanted)
+    rows = [(expand(node), value) for node, value in [*known, (Number(1.0), 1.0)]]
+    monomials = list({monomial for row, _ in [*rows, (goal, 0.0)] for monomial in row} - {ONE})
+    matrix = np.array([[row.get(monomial, 0.0) for row, _ in rows] for monomial in monomials])
+    target = np.array([goal.get(monomial, 0.0) for monomial in monomials])
+    if not monomials:
+        return goal.get(ONE, 0.0)
+    if not (np.isfinite(matrix).all() and np.isfinite(target).all()):
+        return None
+    sizes = np.maximum(abs(matrix).max(axis=0), 1e-300)
+    weights = np.linalg.lstsq(matrix / sizes, target)[0] / sizes
+    if (abs(matrix @ weights - target) > 1e-11 * abs(target).max()).any():
+        return None
+    values = np.array([value - row.get(ONE, 0.0) for row, value in rows])
+    return float(goal.get(ONE, 0.0) + weights @ values)

@@ -1,0 +1,160 @@
+"""The one small tree that text and Python objects both become, and how it is printed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from maxent.errors import ProblemError
+
+DEEPEST = 100
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+KEYWORDS = frozenset({"and", "or", "not", "in"})
+# Functions, with the least and the most arguments that each takes.
+FUNCTIONS = dict.fromkeys(("log", "exp", "sqrt", "abs", "sin", "cos", "tanh", "lgamma"), (1, 1))
+FUNCTIONS |= {"min": (2, 1000), "max": (2, 1000)}
+MOMENTS = {"E": 1, "P": 1, "Var": 1, "Std": 1, "Cov": 2, "Corr": 2, "Quantile": 2}
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True)
+class Text:
+    value: str
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """An array or a callable from the user's program. Two are equal if they are one object."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Given) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+@dataclass(frozen=True)
+class Call:
+    """An operator, a function or a moment such as E, on its arguments.
+
+    `+`, `and` and `or` take any number. `when(c, f)` is f where c holds and 0 elsewhere, and
+    `given(moment, c)` is a conditional moment.
+    """
+
+    op: str
+    args: "tuple[Node, ...]"
+    depth: int = field(default=0, compare=False, repr=False)
+
+
+Node: TypeAlias = Number | Text | Name | Given | Call
+
+
+def call(op: str, *args: Node) -> Node:
+    if op == "neg" and isinstance(args[0], Number):
+        return Number(-args[0].value)
+    first = args[0]
+    if op in ("+", "and", "or") and isinstance(first, Call) and first.op == op:
+        args = (*first.args, *args[1:])
+    depth = 1 + max((arg.depth for arg in args if isinstance(arg, Call)), default=0)
+    if depth > DEEPEST:
+        raise ProblemError(f"An expression is nested more than {DEEPEST} deep, which is the limit.")
+    return Call(op, args, depth)
+
+
+def minus(node: Node, value: float) -> Node:
+    return node if value == 0 else call("+", node, Number(-value))
+
+
+def scaled(coefficient: float, node: Node) -> Node:
+    if abs(coefficient) != 1:
+        node = call("*", Number(abs(coefficient)), node)
+    return node if coefficient >= 0 else call("neg", node)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    if isinstance(node, Call):
+        for argument in node.args:
+            yield from walk(argument)
+
+
+def is_moment(node: Node) -> bool:
+    return isinstance(node, Call) and (node.op in MOMENTS or node.op == "given")
+
+
+def has_moment(node: Node) -> bool:
+    """Whether the node depends on the answer. A prior(...) value does not."""
+    if not isinstance(node, Call) or node.op == "prior":
+        return False
+    return is_moment(node) or any(has_moment(argument) for argument in node.args)
+
+
+def unconditioned(moment: Node) -> tuple[Call, Node | None]:
+    """A moment's own node, and its condition."""
+    assert isinstance(moment, Call)
+    if moment.op == "given":
+        return unconditioned(moment.args[0])[0], moment.args[1]
+    return moment, None
+
+
+def show_number(value: float, digits: int = 15) -> str:
+    return f"{value + 0.0:.{digits}g}"
+
+
+def show_name(name: object) -> str:
+    text = str(name)
+    return text if re.fullmatch(r"[^\W\d]\w*", text) and text not in KEYWORDS else f"`{text}`"
+
+
+_BINDING = {"or": 1, "and": 2, "not": 3, "in": 4, "+": 5, "*": 6, "/": 6, "when": 6, "neg": 7}
+_BINDING |= {"^": 8} | dict.fromkeys(COMPARISONS, 4)
+
+
+def show(node: Node, within: int = 0) -> str:
+    """The node in the constraint language."""
+    if isinstance(node, Number):
+        text = show_number(node.value)
+        return f"({text})" if node.value < 0 and within > _BINDING["neg"] else text
+    if isinstance(node, Text):
+        return f'"{node.value}"' if "'" in node.value else f"'{node.value}'"
+    if isinstance(node, Name):
+        return show_name(node.name)
+    if isinstance(node, Given):
+        name = getattr(node.value, "__name__" if callable(node.value) else "name", None)
+        return name if isinstance(name, str) and name != "<lambda>" else "f"
+    if node.op in _BINDING:
+        text = _show_operator(node)
+        return f"({text})" if _BINDING[node.op] < within else text
+    if node.op == "given":
+        return f"{show(node.args[0])[:-1]} | {show(node.args[1])}]"
+    arguments = ", ".join(show(argument) for argument in node.args)
+    return f"{node.op}[{arguments}]" if node.op in MOMENTS else f"{node.op}({arguments})"
+
+
+def _show_operator(node: Call) -> str:
+    op, (first, *rest), binding = node.op, node.args, _BINDING[node.op]
+    if op in ("neg", "not"):
+        return ("-" if op == "neg" else "not ") + show(first, binding - (op == "neg"))
+    if op == "in":
+        return f"{show(first, 5)} in ({', '.join(map(show, rest))})"
+    if op == "when":
+        return f"{show(rest[0], 6)} * {show(first, 7)}"
+    if op == "^":
+        return f"{show(first, 9)}^{show(rest[0], 8)}"
+    text = show(first, binding + (op in COMPARISONS))
+    for argument in rest:
+        shown = show(argument, binding + 1)
+        subtracts = op == "+" and shown.startswith("-")
+        text += f" - {shown[1:]}" if subtracts else f" {op} {shown}"
+    return text

@@ -1,0 +1,1 @@
+"""Problem and Solution: where labels meet arrays."""

@@ -1,0 +1,229 @@
+"""From listed outcomes and stated constraints to arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError, shorten
+from maxent.features.block import Block
+from maxent.features.categorical import Categorical, TwoWay
+from maxent.features.dense import Dense
+from maxent.features.sparse import Sparse
+from maxent.features.stacked import side_by_side
+from maxent.features.threads import threaded_map
+from maxent.language.constraints import Margin, as_node
+from maxent.language.evaluate import Evaluator, Scope, is_sparse
+from maxent.language.linear import Requirement, naming
+from maxent.language.tree import COMPARISONS, Call, Given, Name, Node, show, walk
+from maxent.model.layout import Group, Layout
+from maxent.model.levels import are_shares, cell_codes
+from maxent.solvers.pipeline import LARGEST_FEATURE
+from maxent.supports.finite import Outcomes, Product
+
+MOST_FEATURE_BYTES = 8 * 2**30
+COMPACT_ABOVE = 40_000_000  # entries; small whole numbers then take a byte each
+THREADED_ABOVE = 100_000  # outcomes
+LOGICAL = frozenset({*COMPARISONS, "and", "or", "not", "in"})
+
+Stated = Requirement | Margin
+
+
+def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | None:
+    """log h for each outcome, or None for h = 1."""
+    if prior is None and log_prior is None:
+        return None
+    what, given = ("prior", prior) if log_prior is None else ("log_prior", log_prior)
+    with naming(f"the {what}"):
+        is_column = isinstance(given, str) and given in outcomes.names
+        values = Evaluator(outcomes)(Name(given) if is_column else as_node(given))
+        if feature_width(outcomes, values) is not None:
+            raise ProblemError(f"one number an outcome is needed, not shape {values.shape}.")
+    values = outcomes.flat(np.asarray(values, dtype=np.float64))
+    least = 0.0 if what == "prior" else -np.inf
+    if not (values.min() >= least and values.max() < np.inf):
+        at = int(np.argmin((values >= least) & (values < np.inf)))
+        rule = "finite, and not negative" if what == "prior" else "finite, or -inf"
+        raise ProblemError(
+            f"The {what} is {values[at]:g} at {outcomes.describe(at)}. It must be {rule}."
+        )
+    with np.errstate(divide="ignore"):
+        logs = np.log(values) if what == "prior" else values.copy()
+    if logs.max() == -np.inf:
+        raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
+    return np.asarray(logs)
+
+
+def feature_width(outcomes: Outcomes, values: Any) -> int | None:
+    """The number of columns of a matrix of features; None for one feature."""
+    shape = np.shape(values)
+    single = len(shape) in (0, len(outcomes.shape)) and all(
+        length in (1, full) for length, full in zip(shape, outcomes.shape, strict=False)
+    )
+    return None if single and not is_sparse(values) else int(shape[-1])
+
+
+def evaluate_feature(scope: Scope, node: Node) -> Any:
+    given = [part.value for part in walk(node) if isinstance(part, Given)]
+    if len({np.ndim(value) for value in given if not callable(value)}) > 1:
+        raise ProblemError("a matrix of features cannot be combined with a single feature.")
+    try:
+        return Evaluator(scope)(node)
+    except ProblemError:
+        raise
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise ProblemError(f"the arrays cannot be combined like this: {error}.") from None
+
+
+def require_conditions(scope: Scope, subject: Node) -> None:
+    """What stands in P[...], or after a bar, must be true or false."""
+    for node in walk(subject):
+        if isinstance(node, Call) and node.op in ("P", "given"):
+            condition = node.args[-1]
+            if isinstance(condition, Call) and condition.op in LOGICAL:
+                continue
+            values = Evaluator(scope)(condition)
+            values = values.data if is_sparse(values) else values
+            if np.any((values != 0) & (values != 1) & (values == values)):
+                raise ProblemError(
+                    f"{shorten(show(condition))} is not a condition: it takes values other than "
+                    "0 and 1. Compare it with something, or use E[...] for its mean."
+                )
+
+
+def compile_features(
+    outcomes: Outcomes, stated: Sequence[Stated], log_prior: Array | None
+) -> tuple[Block, Layout]:
+    """Single features share one dense block, and margins one categorical block."""
+    excluded = None
+    if log_prior is not None and log_prior.min() == -np.inf:
+        excluded = np.flatnonzero(log_prior == -np.inf)
+    groups: list[Group] = []
+    singles: list[Any] = []
+    matrices: list[Block] = []
+    kinds: list[int] = []
+    for item in stated:
+        if isinstance(item, Margin):
+            groups.append(Group(item))
+            kinds.append(2)
+            continue
+        with naming(item.relation):
+            require_conditions(outcomes, item.subject)
+            if item.condition is not None and not np.any(Evaluator(outcomes)(item.condition)):
+                raise ProblemError(f"no outcome has {shorten(show(item.condition))}.")
+            if any(isinstance(node, Given) for node in walk(item.subject)):
+                values = [evaluate_feature(outcomes, part.feature) for part in item.parts]
+                width = feature_width(outcomes, values[0])
+            else:
+                values, width = [(item, part.feature) for part in item.parts], None
+            groups.append(Group(item, width))
+            if width is not None and item.form != "mean":
+                raise ProblemError("only a plain expectation can take a matrix of features.")
+            groups[-1].bounds()
+        kinds.append(int(width is not None))
+        if width is None:
+            singles += values
+        elif width:
+            matrices.append(_matrix_block(values[0], excluded))
+    margins = [item for item in stated if isinstance(item, Margin)]
+    blocks = matrices + ([_margin_block(outcomes, margins)] if margins else [])
+    if singles or not blocks:
+        blocks.insert(0, _dense_block(outcomes, singles, excluded))
+    return side_by_side(blocks), Layout(groups, sorted(range(len(groups)), key=kinds.__getitem__))
+
+
+def _matrix_block(values: Any, excluded: Array | None) -> Block:
+    if is_sparse(values):
+        return Sparse(values)
+    if excluded is not None and not np.isfinite(values[excluded]).all():
+        values = values.copy()
+        values[excluded] = 0
+    return Dense(values)
+
+
+def _dense_block(outcomes: Outcomes, singles: list[Any], excluded: Array | None) -> Block:
+    """Each single is its values, or a requirement and the tree that gives them."""
+
+    def values_of(single: Any) -> Any:
+        if not isinstance(single, tuple):
+            return single
+        with naming(single[0].relation):
+            return Evaluator(outcomes)(single[1])
+
+    dtype = np.dtype(np.float64)
+    if outcomes.size * len(singles) > COMPACT_ABOVE and all(
+        _fits_a_byte(values_of(single)) for single in singles
+    ):
+        dtype = np.dtype(np.int8)
+    if outcomes.size * len(singles) * dtype.itemsize > MOST_FEATURE_BYTES:
+        raise ProblemError(
+            f"{len(singles):,} features on {outcomes.size:,} outcomes need more than the limit "
+            f"of {MOST_FEATURE_BYTES >> 30} GiB. Use margins, a sparse array or a Dask table."
+        )
+    matrix = np.empty((len(singles), *outcomes.shape), dtype=dtype)
+
+    def fill(column: int) -> None:
+        matrix[column] = values_of(singles[column])
+
+    spread = threaded_map if outcomes.size > THREADED_ABOVE else map
+    list(spread(fill, range(len(singles))))
+    features = matrix.reshape(len(singles), outcomes.size).T
+    if excluded is not None:
+        features[excluded] = 0
+    return Dense(features)
+
+
+def _fits_a_byte(values: Any) -> bool:
+    with np.errstate(invalid="ignore"):
+        samples = (np.ravel(values)[:64], values)
+        return all(np.array_equal(np.asarray(v).astype(np.int8), v) for v in samples)
+
+
+def _margin_block(outcomes: Outcomes, margins: list[Margin]) -> Block:
+    def codes_of(margin: Margin) -> Array:
+        are_shares(margin)
+        return cell_codes(margin, [outcomes.labels(name) for name in margin.columns])
+
+    codes = [codes_of(margin) for margin in margins]
+    sizes = [len(margin.amounts) for margin in margins]
+    if isinstance(outcomes, Product) and len(codes) == len(outcomes.shape) == 2:
+        in_order = np.ogrid[: sizes[0], : sizes[1]]
+        if tuple(sizes) == outcomes.shape and all(map(np.array_equal, codes, in_order)):
+            return TwoWay((sizes[0], sizes[1]))
+    narrow = (c if c.size == outcomes.size else c.astype(np.int32) for c in codes)
+    return Categorical([outcomes.flat(column) for column in narrow], sizes)
+
+
+def unusable_feature(outcomes: Outcomes, layout: Layout, log_prior: Array | None) -> ProblemError:
+    """Find the value that the solver could not use."""
+    allowed = np.ones(outcomes.size, dtype=bool) if log_prior is None else log_prior > -np.inf
+    for group in layout.groups:
+        for part in group.stated.parts if isinstance(group.stated, Requirement) else ():
+            values = Evaluator(outcomes)(part.feature)
+            if is_sparse(values):
+                entries = values.tocoo()
+                bad = ~(abs(entries.data) < LARGEST_FEATURE)
+                rows, columns, found = entries.row[bad], entries.col[bad], entries.data[bad]
+            else:
+                values = outcomes.flat(values)[:, None] if group.width is None else values
+                rows, columns = np.nonzero(~(abs(values) < LARGEST_FEATURE) & allowed[:, None])
+                found = values[rows, columns]
+            if not len(rows):
+                continue
+            entry = group.entries()[columns[0]]
+            others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+            advice = (
+                f"Features are limited to {LARGEST_FEATURE:g} in size; change its units."
+                if np.isfinite(found[0])
+                else "A feature must be a finite number wherever the prior is positive: look for "
+                "missing values, a division by zero, or the log or root of a negative number."
+            )
+            return ProblemError(
+                f"In {shorten(entry.text)}: {shorten(entry.feature)} is {found[0]:g} at "
+                f"{shorten(outcomes.describe(int(rows[0])))}{others}. {advice}"
+            )
+    return ProblemError(
+        f"A feature is everywhere below {1 / LARGEST_FEATURE:g} in size, or is not a number where "
+        "the prior is zero. Change its units, or its values there."
+    )

@@ -1,0 +1,179 @@
+"""Which features of a Program stand for which of the user's constraints.
+
+An entry is one row of `Solution.eta`: a constraint, a column of an array, or a level of a margin.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.core.program import Targets
+from maxent.errors import ProblemError, listing
+from maxent.language.constraints import Margin
+from maxent.language.linear import Requirement
+from maxent.language.tree import Call, Given, Name, Number, Text, call, is_moment, show, show_number, walk
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str  # the constraint, as the user would say it
+    feature: str  # φ
+    quantity: str  # what the constraint is about, such as Std[x]
+    lower: float
+    upper: float
+    requirement: Requirement | None  # None for a column of an array or a level of a margin
+
+    @property
+    def form(self) -> str:
+        return "mean" if self.requirement is None else self.requirement.form
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its quantity is E[φ] under any distribution; a variance is so only at its mean."""
+        parts = walk(self.requirement.subject) if self.requirement else ()
+        return not any(is_moment(part) and part.op not in ("E", "P") for part in parts if isinstance(part, Call))
+
+    def stated(self, moment: float) -> float:
+        """E[φ] in the terms of `linear_quantity`."""
+        return float(np.sqrt(max(moment, 0.0))) if self.form == "root" else float(moment)
+
+    @property
+    def linear_quantity(self) -> str:
+        return f"E[{self.feature}]" if self.form == "other" else self.quantity
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The entries of one stated constraint. `width` is None unless it is on an array."""
+
+    stated: Requirement | Margin
+    width: int | None = None
+
+    @property
+    def count(self) -> int:
+        if isinstance(self.stated, Margin):
+            return len(self.stated.amounts)
+        return 1 if self.width is None else self.width
+
+    @property
+    def column_count(self) -> int:
+        return self.count if isinstance(self.stated, Margin) else self.count * len(self.stated.parts)
+
+    @cached_property
+    def column_names(self) -> pd.Index | None:
+        assert isinstance(self.stated, Requirement)
+        given = (n.value for n in walk(self.stated.subject) if isinstance(n, Given))
+        return next((value.columns for value in given if isinstance(value, pd.DataFrame)), None)
+
+    def _spread_out(self, value: Any) -> Array:
+        if isinstance(value, float):
+            return np.full(self.count, value)
+        names = self.column_names if isinstance(value, pd.Series) else None
+        if names is not None and not value.index.equals(names):
+            if value.index.is_unique and set(value.index) == set(names):
+                value = value.reindex(names)
+            elif not value.index.equals(pd.RangeIndex(len(value))):
+                odd = listing(map(repr, set(names) ^ set(value.index))) or "repeated labels"
+                raise ProblemError(f"The targets and the columns are matched by label, but for {odd}.")
+        value = np.asarray(value, dtype=float)
+        if value.shape != (self.count,):
+            raise ProblemError(
+                f"There are {self.count:,} features (columns), but the targets have shape "
+                f"{value.shape}."
+            )
+        return np.asarray(value)
+
+    def bounds(self) -> tuple[Array, Array, Array]:
+        """Lower, upper and softness for each of its features."""
+        if isinstance(self.stated, Margin):
+            shares = self.stated.amounts / self.stated.total
+            return shares, shares, np.zeros(len(shares))
+        parts, softness = self.stated.parts, self.stated.softness
+        if len(parts) > 1:
+            lower, upper = np.array([part[1:] for part in parts]).T
+            return lower, upper, np.zeros(len(parts))
+        lower, upper = self._spread_out(parts[0].lower), self._spread_out(parts[0].upper)
+        return lower, upper, self._spread_out(softness)
+
+    def entries(self) -> list[Entry]:
+        stated = self.stated
+        if isinstance(stated, Requirement) and self.width is None:
+            feature = "; ".join(show(part.feature) for part in stated.parts)
+            lower, upper = (float(np.ravel(end)[0]) for end in (stated.lower, stated.upper))
+            return [Entry(str(stated.relation), feature, show(stated.subject), lower, upper, stated)]
+        if isinstance(stated, Margin):
+            kind, features = "P", [_cell(stated, level) for level in stated.levels]
+        elif self.column_names is not None:
+            kind, features = "E", [str(name) for name in self.column_names]
+        else:
+            base = show(stated.parts[0].feature, 9)
+            kind, features = "E", [f"{base}{column}" for column in range(self.count)]
+        return [
+            Entry(_sentence(f"{kind}[{f}]", low, high, soft), f, f"{kind}[{f}]", low, high, None)
+            for f, low, high, soft in zip(features, *(end.tolist() for end in self.bounds()), strict=True)
+        ]
+
+
+def _cell(margin: Margin, level: Any) -> str:
+    values = level if len(margin.columns) > 1 else (level,)
+    tests = (
+        call("==", Name(str(name)), Number(v) if isinstance(v, int | float) else Text(str(v)))
+        for name, v in zip(margin.columns, values, strict=True)
+    )
+    return " and ".join(map(show, tests))
+
+
+def _sentence(quantity: str, lower: float, upper: float, softness: float) -> str:
+    low, high = show_number(lower, 10), show_number(upper, 10)
+    if lower == upper or upper == np.inf:
+        text = f"{quantity} {'==' if lower == upper else '>='} {low}"
+    else:
+        text = f"{quantity} <= {high}" if lower == -np.inf else f"{low} <= {quantity} <= {high}"
+    return f"{text} +- {show_number(softness**0.5, 10)}" if softness else text
+
+
+class Layout:
+    """`order` lists the groups as their features stand in the Program."""
+
+    def __init__(self, groups: Sequence[Group], order: Sequence[int] | None = None) -> None:
+        self.groups = groups
+        self.order = range(len(groups)) if order is None else order
+
+    def targets(self) -> Targets:
+        bounds = [self.groups[at].bounds() for at in self.order]
+        if len(bounds) == 1:
+            return Targets.of(*bounds[0])
+        return Targets.of(*(np.concatenate([[], *(b[k] for b in bounds)]) for k in range(3)))
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [entry for group in self.groups for entry in group.entries()]
+
+    @cached_property
+    def owners(self) -> Array:
+        """The entry of each feature."""
+        starts = [0, *accumulate(group.count for group in self.groups)]
+        parts = (
+            starts[at] + np.arange(self.groups[at].column_count) % max(self.groups[at].count, 1)
+            for at in self.order
+        )
+        return np.concatenate([np.zeros(0, dtype=np.intp), *parts])
+
+    @cached_property
+    def in_margin(self) -> Array:
+        flags = [isinstance(group.stated, Margin) for group in self.groups]
+        return np.repeat(np.array(flags, dtype=bool), [group.count for group in self.groups])
+
+    def by_entry(self, by_feature: Array) -> Array:
+        count = sum(group.count for group in self.groups)
+        return np.bincount(self.owners, by_feature, count).astype(float)
+
+    def series(self, by_feature: Array, name: str) -> pd.Series:
+        labels = [entry.feature for entry in self.entries]
+        return pd.Series(self.by_entry(by_feature) + 0.0, index=labels, name=name)

@@ -1,0 +1,138 @@
+"""Matching a margin's levels to the levels that the data have."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError, listing, suggestion
+from maxent.features.categorical import joint_codes
+from maxent.language.constraints import Margin
+from maxent.language.values import Labels
+
+SHARE_ROUNDING = 0.005  # a share printed as a whole percentage is off by at most this
+
+
+def _trimmed(level: Any) -> Hashable:
+    return " ".join(str(level).split())
+
+
+def _numeric(level: Any) -> Hashable:
+    try:
+        number = float(level)
+    except (TypeError, ValueError):
+        return _trimmed(level)
+    return number if abs(number) < 2**53 else _trimmed(level)
+
+
+# From the strictest reading of a label to the loosest.
+READINGS: tuple[Callable[[Any], Hashable], ...] = (
+    lambda level: level,
+    _trimmed,
+    _numeric,
+    lambda level: str(_trimmed(level)).casefold(),
+)
+
+
+def match_levels(name: str, found: Sequence[Any], wanted: Sequence[Any]) -> Array:
+    """For each found level, its position among the wanted ones, or −1."""
+    matches = [-1] * len(found)
+    for reading in READINGS:
+        open_levels = [at for at, match in enumerate(matches) if match < 0]
+        if not open_levels:
+            break
+        candidates: dict[Hashable, list[int]] = {}
+        for position, level in enumerate(wanted):
+            candidates.setdefault(reading(level), []).append(position)
+        for at in open_levels:
+            hits = candidates.get(reading(found[at]), [-1])
+            if len(hits) > 1:
+                options = listing(repr(wanted[hit]) for hit in hits)
+                raise ProblemError(f"The level {found[at]!r} of {name} could be any of {options}.")
+            matches[at] = hits[0]
+    return np.array(matches, dtype=np.intp)
+
+
+def _recoded(variable: Labels, wanted: list[Any]) -> Array:
+    """The variable's codes as positions among the wanted levels."""
+    codes, name = variable.codes, variable.name
+    if codes.min() < 0:
+        raise ProblemError(
+            f"{name} is missing in {np.count_nonzero(codes < 0):,} of {codes.size:,} rows. Fill "
+            "them in, give them a level and a target of their own, or drop those rows first."
+        )
+    levels = variable.levels.tolist()
+    if levels == wanted:
+        return codes
+    positions = match_levels(name, levels, wanted)
+    if positions.min() < 0:
+        counts = np.bincount(codes.ravel(), minlength=len(levels)) * (positions < 0)
+        if strays := np.flatnonzero(counts).tolist():
+            shown = listing(f"{levels[at]!r} ({counts[at]:,} rows)" for at in strays)
+            raise ProblemError(
+                f"{name} has levels with no target: {shown}. "
+                f"{suggestion(levels[strays[0]], wanted)} Give each a target (0 for no weight), "
+                "merge it into another level, or drop those rows first."
+            )
+    return np.asarray(positions.astype(np.min_scalar_type(-len(wanted) - 1)).take(codes))
+
+
+def cell_codes(margin: Margin, variables: Sequence[Labels]) -> Array:
+    """For each outcome, the position of its level among the margin's targets."""
+    levels = margin.levels.tolist() if isinstance(margin.levels, pd.Index) else margin.levels
+    if len(set(levels)) < len(levels):
+        twice = pd.Index(levels, tupleize_cols=False)
+        repeated = listing(map(repr, twice[twice.duplicated()].unique()))
+        raise ProblemError(f"{margin.name} has more than one target for {repeated}.")
+    if len(variables) == 1:
+        return _recoded(variables[0], levels)
+    steps, axes = zip(
+        *(pd.factorize(pd.Series(axis, dtype=object)) for axis in zip(*levels, strict=True)),
+        strict=True,
+    )
+    sizes = [len(axis) for axis in axes]
+    if math.prod(sizes) > 100_000_000:
+        raise ProblemError(f"{margin.name} crosses to more than 100,000,000 cells, the limit.")
+    recoded = [_recoded(v, axis.tolist()) for v, axis in zip(variables, axes, strict=True)]
+    cells = joint_codes(np.broadcast_arrays(*recoded), sizes)
+    positions = np.full(math.prod(sizes), -1, dtype=np.int32)
+    positions[joint_codes(steps, sizes)] = np.arange(len(levels))
+    codes = positions.take(cells)
+    if codes.min() < 0:
+        strays, counts = np.unique(cells[codes < 0], return_counts=True)
+        where = np.unravel_index(strays, sizes)
+        named = zip(*(axis[step] for axis, step in zip(axes, where, strict=True)), strict=True)
+        shown = listing(f"{cell} ({count:,} rows)" for cell, count in zip(named, counts, strict=True))
+        raise ProblemError(
+            f"{margin.name} has cells with no target: {shown}. Give each a target (0 for no "
+            "weight), merge levels, or drop those rows first."
+        )
+    return np.asarray(codes)
+
+
+def rounding_of(amounts: Array) -> float:
+    """How far the sum can be off if each amount was rounded to the digits that it shows."""
+    for unit in (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6):
+        steps = amounts / unit
+        if abs(steps - steps.round()).max() < 1e-7:
+            return unit / 2 * len(amounts)
+    return 0.0
+
+
+def are_shares(margin: Margin) -> bool:
+    """Whether the targets are shares of 1, and not counts. Shares far from 1 are refused."""
+    total = margin.total
+    if abs(total - 1) < 1e-6:
+        return True
+    if margin.amounts.max() >= 1 or total > 1.5:
+        return False
+    room = min(rounding_of(margin.amounts), SHARE_ROUNDING * len(margin.amounts), 0.05)
+    if abs(total - 1) > room + 1e-9:
+        raise ProblemError(
+            f"The shares for {margin.name} add up to {total:.6g}, which is further from 1 than "
+            "rounding explains. Is a level missing, or a figure mistyped?"
+        )
+    return True

@@ -1,0 +1,54 @@
+"""A support with its prior: the part of a problem that knows how to become a Program."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from maxent.arrays import Array
+from maxent.core.certificate import Checked
+from maxent.core.program import Program, Targets
+from maxent.model.compile import Stated
+from maxent.model.distribution import Distribution
+from maxent.model.layout import Layout
+from maxent.solvers.pipeline import Answer
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """A certified distribution. `answer` is None when it came in closed form, with no Program."""
+
+    layout: Layout
+    targets: Targets
+    checked: Checked
+    distribution: Distribution
+    answer: Answer | None
+
+
+class Space(ABC):
+    support: Any
+    layout: Layout
+
+    @property
+    @abstractmethod
+    def prior(self) -> Distribution | None:
+        """The normalised prior, if it has a finite sum."""
+
+    @property
+    @abstractmethod
+    def log_prior_total(self) -> float: ...
+
+    @abstractmethod
+    def state(self, stated: Sequence[Stated]) -> None:
+        """Take the constraints, once their targets are numbers."""
+
+    @abstractmethod
+    def solve(self, method: str, tol: float, start: Solved | None) -> Solved: ...
+
+    @abstractmethod
+    def posed(self) -> Program:
+        """The Program that CVXPY is given."""
+
+    def prior_means(self) -> Array | None:
+        """E[φ] under the prior, by feature, where one pass gives them all."""
+        return None

@@ -1,0 +1,1 @@
+"""The two routes to the multipliers, and the pipeline that joins them."""

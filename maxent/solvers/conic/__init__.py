@@ -1,0 +1,1 @@
+"""Everything in the solver that needs CVXPY, which is imported at first use."""

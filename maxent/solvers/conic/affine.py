@@ -1,0 +1,73 @@
+"""Reading a CVXPY expression as a matrix and a constant."""
+
+from typing import Any
+
+import numpy as np
+
+from maxent.arrays import Array
+
+
+def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
+    """(G, c) with expression = Gᵀ vec(variable) + c. vec is by columns, as in CVXPY.
+
+    G is dense or sparse. Common spellings are read off the tree, and the rest are differentiated.
+    """
+    import cvxpy as cp
+    import scipy.sparse
+
+    size = expression.size
+    if expression.is_constant():
+        constant = np.asarray(_dense(expression.value), dtype=float).ravel(order="F")
+        return scipy.sparse.csr_array((variable.size, size)), constant
+    arguments = expression.args
+    if isinstance(expression, cp.MulExpression) and not isinstance(expression, cp.multiply):
+        left, right = arguments
+        if right is variable and variable.ndim == 1 and left.ndim and left.is_constant():
+            return left.value.reshape(-1, variable.size).T, np.zeros(size)
+        if left is variable and variable.ndim == 1 and right.ndim and right.is_constant():
+            return right.value.reshape(variable.size, -1), np.zeros(size)
+    if isinstance(expression, cp.Sum) and arguments[0] is variable and size == 1:
+        return np.ones((variable.size, 1)), np.zeros(1)
+    zero = cp.Variable(variable.shape, value=np.zeros(variable.shape))
+    at_zero = _with_variable(expression, variable, zero)
+    slope = at_zero.grad[zero]
+    slope = slope if scipy.sparse.issparse(slope) else np.reshape(slope, (variable.size, size))
+    return slope, np.asarray(_dense(at_zero.value), dtype=float).ravel(order="F")
+
+
+def _with_variable(expression: Any, old: Any, new: Any) -> Any:
+    """A copy on another variable, so that the user's keeps its value."""
+    if expression is old:
+        return new
+    if expression.is_constant():
+        return expression
+    return expression.copy([_with_variable(part, old, new) for part in expression.args])
+
+
+def _dense(value: Any) -> Any:
+    return value.toarray() if hasattr(value, "toarray") else value
+
+
+def linear_constraint(constraint: Any, variable: Any) -> tuple[Any, str, Array, float] | None:
+    """(G, sense, b, sign) for Gᵀ vec(variable) `sense` b, or None if it is not of that form.
+
+    Moving the variable to the left multiplied CVXPY's own expression by `sign`.
+    """
+    from cvxpy import constraints as kinds
+
+    senses = {kinds.Equality: "==", kinds.Zero: "==", kinds.Inequality: "<=", kinds.NonNeg: ">="}
+    sense = senses.get(type(constraint))
+    variables = constraint.variables()
+    if sense is None or len(variables) != 1 or variables[0] is not variable:
+        return None
+    if not all(side.is_affine() and side.is_real() for side in constraint.args):
+        return None
+    moving = [side for side in constraint.args if not side.is_constant()]
+    if len(constraint.args) == 1 or len(moving) != 1 or moving[0].shape != constraint.shape:
+        matrix, constant = affine_parts(constraint.expr, variable)
+        return matrix, sense, -constant, 1.0
+    flipped = moving[0] is constraint.args[1]
+    bound = np.broadcast_to(_dense(constraint.args[0 if flipped else 1].value), constraint.shape)
+    matrix, constant = affine_parts(moving[0], variable)
+    sense = ">=" if flipped and sense == "<=" else sense
+    return matrix, sense, bound.ravel(order="F") - constant, -1.0 if flipped else 1.0

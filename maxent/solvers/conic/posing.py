@@ -1,0 +1,147 @@
+"""The CVXPY route: pose the primal, and read η from its dual variables.
+
+CVXPY maximises the entropy and reports duals that are non-negative for inequalities, so
+
+    η = −dual for `==` and `<=`,    η = +dual for `>=`,    A = ν + 1,
+
+where ν is the dual of Σ p = 1. With the multiplier written as λ = −ν, p = h·exp(λ − 1 + η·φ).
+"""
+
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.core.program import Multipliers, Program
+from maxent.core.proofs import probability_bounds
+
+Further = Callable[[Any], Sequence[Any]]  # from the variable p to more CVXPY constraints
+ETA_SIGNS = {"==": -1.0, "<=": -1.0, ">=": 1.0}
+PLAIN_SCALES = (1e-2, 1e3)  # features of this size go to the solver in the user's own units
+
+cvxpy_lock = threading.RLock()  # CVXPY numbers its objects, and we mute its warnings, globally
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """What CVXPY returned, before any polish, in the units of the user's features."""
+
+    p: Array
+    duals: dict[str, Array]  # by sense, one entry a feature; NaN where it has no such constraint
+    normalisation: float
+    multipliers: Multipliers
+    status: str
+
+
+class Posed:
+    """The primal as a cvxpy.Problem. Features appear as (φ − shift) / scale."""
+
+    def __init__(self, program: Program, *, standardise: bool, further: Further | None = None):
+        import cvxpy as cp
+
+        self.program, targets = program, program.targets
+        self.allowed = program.local.log_h > -np.inf
+        outcomes = program.local.allowed()
+        self.scale, self.shift = np.ones(program.rows.width), -targets.origin
+        if standardise:
+            least, greatest = program.rows.extremes
+            extent = np.where(greatest > least, greatest - least, 1.0)
+            size = np.maximum(abs(least + targets.origin), abs(greatest + targets.origin))
+            plain = (extent > PLAIN_SCALES[0]) & (size < np.minimum(PLAIN_SCALES[1], 100 * extent))
+            self.scale, self.shift = np.where(plain, 1.0, extent), np.where(plain, self.shift, 0.0)
+        block = outcomes.features
+        if block.entries_per_row >= block.width:
+            features = ((block.dense() - self.shift) / self.scale).T
+        else:
+            self.shift = np.zeros(block.width)
+            features = block.sparse().multiply(1 / self.scale).T.tocsr()
+        lower, upper = ((end - self.shift) / self.scale for end in (targets.lower, targets.upper))
+
+        self.p = p = cp.Variable(block.height, name="p")
+        self.level = float(outcomes.log_h.max()) if standardise else 0.0
+        objective = cp.sum(cp.entr(p))
+        if outcomes.log_prior is not None:
+            objective += (outcomes.log_prior - self.level) @ p
+        constraints = [cp.sum(p) == 1]
+        soft = targets.softness > 0
+        groups = [
+            (sense, np.flatnonzero(chosen & (soft == is_soft)), bound, is_soft)
+            for is_soft in (False, True)
+            for sense, chosen, bound in (
+                ("==", targets.equal, lower),
+                (">=", ~targets.equal & np.isfinite(lower), lower),
+                ("<=", ~targets.equal & np.isfinite(upper), upper),
+            )
+        ]
+        self.moments = []
+        for sense, chosen, bound, is_soft in groups:
+            if not len(chosen):
+                continue
+            moments = features[chosen] @ p
+            if is_soft:
+                miss = cp.Variable(len(chosen), name="miss")
+                objective -= cp.sum_squares(miss) / 2
+                moments -= cp.multiply(np.sqrt(targets.softness[chosen]) / self.scale[chosen], miss)
+            relation = {"==": moments.__eq__, "<=": moments.__le__, ">=": moments.__ge__}[sense]
+            constraints.append(relation(bound[chosen]))
+            self.moments.append((sense, chosen, constraints[-1]))
+        if program.caps is not None:
+            floors, ceilings = probability_bounds(outcomes.log_h, program.caps)
+            constraints += [p >= floors] if program.caps[0] > -np.inf else []
+            constraints += [p <= ceilings] if program.caps[1] < np.inf else []
+        if further is not None:
+            constraints += further(self.everywhere())
+        self.problem = cp.Problem(cp.Maximize(objective), constraints)
+
+    def everywhere(self) -> Any:
+        """The variable, with zeros put back where the prior has them."""
+        if self.allowed.all():
+            return self.p
+        import scipy.sparse
+
+        return scipy.sparse.eye_array(len(self.allowed), format="csc")[:, self.allowed] @ self.p
+
+    def read(self) -> Readout:
+        width, targets = self.program.rows.width, self.program.targets
+        duals = {sense: np.full(width, np.nan) for sense in ETA_SIGNS}
+        eta = np.zeros(width)
+        for sense, chosen, constraint in self.moments:
+            duals[sense][chosen] = constraint.dual_value / self.scale[chosen]
+            eta[chosen] += ETA_SIGNS[sense] * duals[sense][chosen]
+        stored = float(self.problem.constraints[0].dual_value) + 1 + self.level + eta @ self.shift
+        p = np.zeros(len(self.allowed))
+        p[self.allowed] = self.p.value
+        normalisation = float(stored + eta @ targets.origin - 1)
+        return Readout(p, duals, normalisation, Multipliers(eta, stored), self.problem.status)
+
+
+def run(problem: Any, accuracy: float | None = None) -> bool:
+    """Solve a cvxpy.Problem, and say whether it has values to read. Its status proves nothing."""
+    import cvxpy as cp
+
+    tight = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy) if accuracy else {}
+    cautious = {"max_step_fraction": 0.8, "min_switch_step_length": 1e-3, "accept_unknown": True}
+    with cvxpy_lock, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for settings in (tight, tight | cautious):
+            try:
+                problem.solve(solver=cp.CLARABEL, warm_start=False, **settings)
+            except cp.SolverError:
+                continue
+            if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE, cp.USER_LIMIT):
+                return True
+    return False
+
+
+def read_duals(program: Program) -> Readout | None:
+    """None when CVXPY returns no duals."""
+    with cvxpy_lock:
+        posed = Posed(program, standardise=True)
+        if not run(posed.problem):
+            return None
+    readout = posed.read()
+    return readout if np.isfinite(readout.multipliers.eta).all() else None

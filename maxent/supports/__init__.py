@@ -1,0 +1,1 @@
+"""The sets that a distribution can live on."""

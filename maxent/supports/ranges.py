@@ -1,0 +1,52 @@
+"""Supports that are given by their two ends."""
+
+import math
+import numbers
+from dataclasses import dataclass
+
+from maxent.errors import ProblemError
+
+LARGEST_INTEGER = 2**53  # beyond it, float64 skips integers
+LARGEST_END = 1e100
+
+
+def _check_ends(name: str, lo: object, hi: object, limit: float) -> None:
+    for end in (lo, hi):
+        if not isinstance(end, numbers.Real) or end != end:
+            raise ProblemError(f"The ends of {name} must be numbers, not {end!r}.")
+        if limit < abs(end) < math.inf:  # type: ignore[operator]
+            raise ProblemError(f"A finite end of {name} can be at most {limit:.4g} in size.")
+
+
+@dataclass(frozen=True)
+class Integers:
+    """The integers from `lo` to `hi`, both included. Either end may be infinite."""
+
+    lo: float = -math.inf
+    hi: float = math.inf
+
+    def __post_init__(self) -> None:
+        _check_ends("Integers", self.lo, self.hi, LARGEST_INTEGER)
+        if any(math.isfinite(end) and end != int(end) for end in (self.lo, self.hi)):
+            raise ProblemError(f"The ends of Integers({self.lo}, {self.hi}) must be whole numbers.")
+        if not (self.lo <= self.hi and self.lo < math.inf and self.hi > -math.inf):
+            raise ProblemError(f"The support {self} is empty: the lower end comes first.")
+
+    def __repr__(self) -> str:
+        return f"Integers({self.lo:.16g}, {self.hi:.16g})"
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The real numbers from `lo` to `hi`. Either end may be infinite."""
+
+    lo: float = -math.inf
+    hi: float = math.inf
+
+    def __post_init__(self) -> None:
+        _check_ends("Interval", self.lo, self.hi, LARGEST_END)
+        if not self.lo < self.hi:
+            raise ProblemError(f"The support {self} is empty: the lower end must be the smaller.")
+
+    def __repr__(self) -> str:
+        return f"Interval({self.lo:.16g}, {self.hi:.16g})"

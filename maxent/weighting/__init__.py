@@ -1,0 +1,1 @@
+"""Raking, balancing and table fitting: thin fronts over the solver."""
