@@ -33,6 +33,7 @@ class Certificate:
     normalisation: float
     tol: float
     misses: Array = field(repr=False, compare=False)  # by feature, in the user's units
+    stationarity: float = 0.0  # the rounding error of log p; held to a hundred times tol
     quadrature: float = 0.0  # disagreement with an independent, finer rule
 
     @property
@@ -43,6 +44,7 @@ class Certificate:
     @property
     def passed(self) -> Any:
         passed = (np.maximum(self.residual, np.abs(self.gap)) <= self.tol) & (self.signs == 0)
+        passed &= self.stationarity <= 100 * self.tol
         return passed if np.ndim(passed) else bool(passed)
 
     def __str__(self) -> str:
@@ -63,6 +65,7 @@ def judge(
     terms: int = 1,
 ) -> Certificate:
     """Check multipliers against the moments that they produce; the last axis is the features'."""
+    stationarity = EPS * (abs(eta) * (abs(means) + spreads)).sum(axis=-1)
     if targets.any_soft:
         give = targets.softness * eta  # at the optimum, a soft target is missed by exactly this
         divergence = divergence + (give * eta).sum(axis=-1) / 2
@@ -80,7 +83,9 @@ def judge(
         complementarity = (abs(slack) / unit).max(axis=-1, initial=0.0)
     gap_rounding = (abs(eta) * (rounding + 64 * EPS * spreads)).sum(axis=-1)
     gap = (eta * slack).sum(axis=-1) / (np.maximum(abs(divergence), 1.0) + gap_rounding / tol)
-    return Certificate(feasibility, complementarity, signs, gap, normalisation, tol, misses)
+    return Certificate(
+        feasibility, complementarity, signs, gap, normalisation, tol, misses, stationarity
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -175,7 +175,7 @@ class Diagnosis:
 
     def smallest_cap(self) -> float | None:
         """The least log cap under which the targets can be met; None if no cap is enough."""
-        if self.program.caps is None:
+        if self.program.caps is None or self.program.caps[1] == np.inf:
             return None
         floor, cap = self.program.caps
         outcomes = self.program.local.allowed()

@@ -21,6 +21,7 @@ class Detail:
 
     share: float = 1.0  # of the outcomes, drawn in proportion to their probability
     diagonal: bool = False
+    rough: bool = False  # single precision will do
 
 
 class Point(NamedTuple):
@@ -35,6 +36,7 @@ class Dual(Protocol):
     targets: Targets
     count: int  # outcomes
     entries_per_row: float
+    gram_cost: float
 
     def at(self, point: Array, detail: Detail | None) -> Point: ...
 
@@ -74,9 +76,11 @@ def _sums(chunk: Chunk, peak: float, weights: Array, curved: Array, detail: Deta
         drawn = features.rows(_draw(curved, detail.share))
         each = (total if curved is weights else curved.sum()) / drawn.height
         drawn_first = drawn.transposed_times(np.full(drawn.height, each))
-        return _Sums(peak, total, first, drawn.gram(None) * each, drawn_first)
+        gram = drawn.rough_gram(None) if detail.rough else drawn.gram(None)
+        return _Sums(peak, total, first, gram * each, drawn_first)
     drawn_first = first if curved is weights else features.transposed_times(curved)
-    return _Sums(peak, total, first, features.gram(curved), drawn_first)
+    gram = features.rough_gram(curved) if detail.rough else features.gram(curved)
+    return _Sums(peak, total, first, gram, drawn_first)
 
 
 def _tilted_sums(eta: Array, detail: Detail | None, chunk: Chunk) -> _Sums:
@@ -119,7 +123,7 @@ class LogPartition:
         self.program = program
         self.targets = program.targets
         self.count = program.rows.count
-        self.entries_per_row = program.rows.entries_per_row
+        self.entries_per_row, self.gram_cost = program.rows.entries_per_row, program.rows.gram_cost
 
     def pack(self, start: Multipliers | None) -> Array:
         return np.zeros(self.program.rows.width) if start is None else start.eta

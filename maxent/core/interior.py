@@ -92,14 +92,15 @@ def find_redundancy(
     sizes = abs(combinations) * (program.extent + abs(means) + (program.extent == 0))
     combinations[sizes < 1e-13 * sizes.max(axis=1, keepdims=True, initial=0.0)] = 0.0
 
+    room = 1e-11 * program.extent + 2 * resolution + 1e-12 * abs(means)
+
     def is_constant(combination: Array) -> bool:
-        level = float(combination @ means)
-        strays = program.rows.map(partial(_stray, combination, level))
-        return bool(max(strays) <= abs(combination) @ (1e-11 * program.extent + 2 * resolution))
+        strays = program.rows.map(partial(_stray, combination, float(combination @ means)))
+        return bool(max(strays) <= abs(combination) @ room)
 
     confirmed = np.ones(len(implied), dtype=bool)
     # One pass on an arbitrary blend usually confirms them all.
-    blend = np.sqrt(np.arange(len(implied)) + 2.0) / (sizes.max(axis=1, initial=0.0) + 1e-300)
+    blend = np.sqrt(np.arange(len(implied)) + 2.0) / (abs(combinations) @ room + 1e-150)
     if implied and not is_constant(blend @ combinations):
         confirmed = np.array([is_constant(row) for row in combinations])
     combinations = combinations[confirmed]

@@ -140,7 +140,11 @@ class Program:
 
 
 def _origin(targets: Targets, least: Array, greatest: Array) -> Array:
-    return np.asarray(np.minimum(np.maximum(targets.nearest(least * 0), least), greatest))
+    bound = targets.lower
+    if not targets.all_equal:
+        bound = np.where(abs(targets.lower) < abs(targets.upper), targets.lower, targets.upper)
+        bound = np.where(np.isfinite(bound), bound, 0.0)
+    return np.asarray(np.minimum(np.maximum(bound, least), greatest))
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,6 +56,15 @@ class Block(ABC):
         weighted = sparse if weights is None else sparse.multiply(weights[:, None]).tocsr()
         return np.asarray((sparse.T @ weighted).toarray())
 
+    def rough_gram(self, weights: Array | None) -> Array:
+        """The Gram matrix to single precision, where that is faster."""
+        return self.gram(weights)
+
+    @property
+    def gram_cost(self) -> float:
+        """About how many passes a rough Gram matrix costs."""
+        return 4 + 2 * self.entries_per_row
+
     def squares(self, weights: Array) -> Array:
         """The diagonal of the Gram matrix."""
         if self.indicators:

@@ -81,6 +81,10 @@ class Categorical(Block):
         totals = self.transposed_times(np.ones(self.height) if weights is None else weights)
         return np.asarray(gram + gram.T + np.diag(totals))
 
+    @property
+    def gram_cost(self) -> float:
+        return 1 + len(self.sizes) ** 2 / 6
+
     def rows(self, selection: Selection) -> Block:
         return Categorical([column[selection] for column in self.codes], self.sizes)
 

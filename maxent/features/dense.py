@@ -36,12 +36,10 @@ class Dense(Block):
         return Dense(self.values, origin if self.shift is None else self.shift + origin), origin
 
     def times(self, vector: Array) -> Array:
-        return np.asarray(self.dense() @ vector)
+        return _product(self.dense(), vector)
 
     def transposed_times(self, weights: Array) -> Array:
-        matrix = self.dense()
-        # `dot` lets other threads run but copies a strided array; `@` does neither.
-        return np.asarray(np.dot(weights, matrix) if matrix.flags.forc else weights @ matrix)
+        return _product(self.dense().T, weights)
 
     def rows(self, selection: Selection) -> Block:
         if isinstance(selection, slice):
@@ -61,6 +59,16 @@ class Dense(Block):
             matrix = matrix * np.sqrt(weights)[:, None]
         return np.asarray(np.dot(matrix.T, matrix))
 
+    def rough_gram(self, weights: Array | None) -> Array:
+        matrix = self.dense().astype(np.float32)
+        if weights is not None:
+            matrix *= np.sqrt(weights).astype(np.float32)[:, None]
+        return np.asarray(np.dot(matrix.T, matrix), dtype=np.float64)
+
+    @property
+    def gram_cost(self) -> float:
+        return 0.7 + self.width / 60
+
     def squares(self, weights: Array) -> Array:
         return np.asarray(np.dot(weights, np.square(self.dense())))
 
@@ -70,3 +78,9 @@ class Dense(Block):
     def extremes(self) -> tuple[Array, Array]:
         matrix = np.asfortranarray(self.dense())
         return matrix.min(axis=0), matrix.max(axis=0)
+
+
+def _product(matrix: Array, vector: Array) -> Array:
+    # `dot` lets other threads run but copies a strided array; `@` may do neither.
+    product: Array = np.dot(matrix, vector) if matrix.flags.forc else matrix @ vector
+    return product

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TypeVar
 
@@ -9,11 +10,11 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.features.block import Block, Selection
-from maxent.features.threads import threaded_map
+from maxent.features.threads import FEWEST_ITEMS, serial_blas, threaded_map
 
 Result = TypeVar("Result")
 
-CHUNK_ENTRIES = 110_000  # stays in a core's cache between the two products of a pass
+CHUNK_ENTRIES = 400_000  # stays in a core's cache between the two products of a pass
 SAMPLE_RUN = 8  # neighbours share a cache line, so they come at no extra cost
 
 
@@ -84,6 +85,7 @@ class Rows(ABC):
     count: int
     width: int
     entries_per_row: float
+    gram_cost: float
     indicators = False
 
     @abstractmethod
@@ -97,6 +99,10 @@ class Rows(ABC):
     @abstractmethod
     def sample(self, count: int) -> "LocalRows":
         """About `count` outcomes, in memory."""
+
+    def working(self) -> AbstractContextManager[None]:
+        """To be held through a series of passes."""
+        return nullcontext()
 
     @cached_property
     def extremes(self) -> tuple[Array, Array]:
@@ -143,6 +149,7 @@ class LocalRows(Rows):
     def __init__(self, features: Block, log_prior: Array | None = None) -> None:
         self.whole = Chunk(features, log_prior)
         self.count, self.width = features.height, features.width
+        self.gram_cost = features.gram_cost
         self.entries_per_row, self.indicators = features.entries_per_row, features.indicators
 
     @cached_property
@@ -150,8 +157,8 @@ class LocalRows(Rows):
         features = self.whole.features
         # Only a dense chunk is read twice; for the rest, the vectors are what must stay in cache.
         entries = self.entries_per_row
-        cost = entries if entries >= self.width else min(entries, 2)
-        size = max(int(CHUNK_ENTRIES / max(cost, 2)), 512)
+        cost = entries if entries >= self.width else min(entries, 6)
+        size = max(int(CHUNK_ENTRIES / max(cost, 6)), 512)
         size = -(-size // features.row_multiple) * features.row_multiple
         if self.count <= 2 * size:
             return [self.whole]
@@ -161,6 +168,10 @@ class LocalRows(Rows):
         if len(self.chunks) == 1:
             return [function(self.whole.loaded())]
         return threaded_map(lambda chunk: function(chunk.loaded()), self.chunks)
+
+    def working(self) -> AbstractContextManager[None]:
+        # Once woken, BLAS threads spin for a while, and would take a core from ours.
+        return serial_blas() if len(self.chunks) >= FEWEST_ITEMS else nullcontext()
 
     def changed(self, change: Callable[[Chunk], Chunk]) -> "LocalRows":
         changed = change(self.whole)

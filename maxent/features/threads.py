@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 8  # passes are bound by memory, and the interpreter lock, well before this
-FEWEST_ITEMS = 8  # below this, starting threads costs more than it saves
+FEWEST_ITEMS = 4  # below this, starting threads costs more than it saves
 
 
 class _SerialBlas:

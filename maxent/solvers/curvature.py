@@ -72,7 +72,7 @@ class DenseCurvature:
             free = ~resting | entering
             move = np.zeros(len(point))
             while free.any():
-                move[free] = self._solve(np.flatnonzero(free), gradient, precision)
+                move = self._solve(free, gradient, precision)
                 backwards = entering & free & (move * wanted < 0)
                 if not backwards.any():
                     break
@@ -101,11 +101,24 @@ class DenseCurvature:
         return np.asarray(self.root.T @ (self.root @ vector))
 
     def _solve(self, free: Array | None, gradient: Array, precision: Precision) -> Array:
-        """−H⁻¹g on the free multipliers, scaled so that units do not matter."""
-        chosen = slice(None) if free is None else free
-        gradient = gradient[chosen]
-        scale = np.sqrt(self.variances[chosen] + gradient**2) + TINY
-        hessian = self.hessian if free is None else self.hessian[free][:, free]
+        """−H⁻¹g on the free multipliers, leaving out features that are constant and met."""
+        live = (self.variances > self.noise + precision.rounding**2 / 16 + TINY**2) | (
+            abs(gradient) > precision.rounding + TINY
+        )
+        live = live if free is None else live & free
+        if live.all():
+            return self._solve_scaled(slice(None), self.hessian, gradient, precision)
+        step = np.zeros(len(gradient))
+        if live.any():
+            hessian = self.hessian[live][:, live]
+            step[live] = self._solve_scaled(live, hessian, gradient[live], precision)
+        return step
+
+    def _solve_scaled(
+        self, chosen: slice | Array, hessian: Array, gradient: Array, precision: Precision
+    ) -> Array:
+        """In units of each feature's distance from its target, so that its own do not matter."""
+        scale = np.sqrt(self.variances[chosen] + gradient**2)
         hessian = hessian / (scale[:, None] * scale)
         gradient = gradient / scale
         rounding = precision.rounding[chosen] / scale

@@ -95,4 +95,4 @@ def _between(low: Trial, high: Trial, noise: float) -> float:
         share = (high.slope - (high.gain - low.gain) / width) / rise
     else:
         share = -low.slope / rise
-    return low.length + width * min(max(share, 1e-6 if low.length == 0 else 0.01), 0.95)
+    return low.length + width * min(max(share, 1e-6 if low.length == 0 else 0.02), 0.6)

@@ -65,7 +65,7 @@ def require_finite(program: Program) -> None:
 def solve_program(
     program: Program, method: str, tol: float, start: Answer | None = None
 ) -> Answer:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), program.rows.working():
         return _solve(program, method, tol, start)
 
 

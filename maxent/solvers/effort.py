@@ -1,0 +1,52 @@
+"""How much of the Hessian each pass gathers: as little as gets the search done soonest."""
+
+import math
+from dataclasses import replace
+
+from maxent.core.dual import Detail, Dual
+
+CHEAP_PASS = 150_000  # entries; below this, every step gets an exact Hessian
+CHEAP_ROOT = 3e8  # rows × features²
+WIDEST_HESSIAN = 600  # for sparse features; dense ones and second attempts go further
+WIDEST_HESSIAN_AT_ALL = 3000
+FAR = 0.3  # spreads from the answer, beyond which a Hessian is soon out of date
+
+
+class Effort:
+    def __init__(self, dual: Dual, *, patient: bool) -> None:
+        width = len(dual.targets.lower)
+        wide = patient or dual.entries_per_row > width / 4
+        self.diagonal = width > (WIDEST_HESSIAN_AT_ALL if wide else WIDEST_HESSIAN)
+        self.cheap = patient or dual.count * dual.entries_per_row <= CHEAP_PASS
+        self.always_fresh = self.cheap or self.diagonal
+        self.may_factor = patient or dual.count * width**2 <= CHEAP_ROOT
+        self.whole = Detail(1.0, self.diagonal, rough=not self.always_fresh)
+        self.cost = dual.gram_cost
+        drawn = max(dual.count / 16, 60 * width, 4000)
+        worth_drawing = not self.always_fresh and self.cost > 2 and drawn < dual.count / 2
+        self.quick = replace(self.whole, share=drawn / dual.count) if worth_drawing else self.whole
+        self.drawing_error = 1.5 * math.sqrt(width / drawn) if worth_drawing else 0.0
+
+    def raise_precision(self) -> None:
+        self.whole, self.quick = replace(self.whole, rough=False), replace(self.quick, rough=False)
+
+    def stop_drawing(self) -> None:
+        self.quick, self.drawing_error = self.whole, 0.0
+
+    def next_detail(self, size: float, shrinkage: float, goal: float) -> Detail | None:
+        """What to gather after a step of this size, which should shrink the next by `shrinkage`."""
+        if self.always_fresh:
+            return None if size < 1e-5 and shrinkage < 0.01 and not self.diagonal else self.whole
+        if size > FAR:
+            return self.quick
+        left = size * min(shrinkage, 1.0)
+
+        def passes(rate: float) -> float:
+            return math.log(goal / max(left, goal)) / math.log(min(max(rate, 1e-5), 0.99))
+
+        options = {
+            self.quick: self.cost * self.quick.share + 0.7 + passes(left + self.drawing_error),
+            self.whole: self.cost + passes(left),
+            None: passes(shrinkage),
+        }
+        return min(options, key=options.__getitem__)
