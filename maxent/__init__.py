@@ -23,6 +23,7 @@ __version__ = "0.1.0"
 # Loaded at first use, so that `maxent --help` does not wait for pandas.
 _HOMES = {
     "language.constraints": ("Corr", "Cov", "E", "P", "Quantile", "Std", "Var", "margin"),
+    "families.likelihood": ("fit",),
     "model.problem": ("Problem", "solve"),
     "model.solution": ("Solution",),
     "supports.ranges": ("Integers", "Interval"),

@@ -43,6 +43,14 @@ class Targets:
         return bool(self.equal.all())
 
     @property
+    def centres(self) -> Array:
+        """A natural origin for each feature: its bound, or the smaller of two."""
+        if self.all_equal:
+            return self.lower
+        bound = np.where(abs(self.lower) < abs(self.upper), self.lower, self.upper)
+        return np.where(np.isfinite(bound), bound, 0.0)
+
+    @property
     def hard(self) -> Array:
         """The positions of the targets that must be met."""
         bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
@@ -140,11 +148,7 @@ class Program:
 
 
 def _origin(targets: Targets, least: Array, greatest: Array) -> Array:
-    bound = targets.lower
-    if not targets.all_equal:
-        bound = np.where(abs(targets.lower) < abs(targets.upper), targets.lower, targets.upper)
-        bound = np.where(np.isfinite(bound), bound, 0.0)
-    return np.asarray(np.minimum(np.maximum(bound, least), greatest))
+    return np.asarray(np.minimum(np.maximum(targets.centres, least), greatest))
 
 
 @dataclass(frozen=True, eq=False)

@@ -242,8 +242,11 @@ def _space(
     support: Any, prior: Any, log_prior: Any, ratio_bounds: tuple[float, float] | None
 ) -> Space:
     support = read_support(support)
-    assert isinstance(support, Outcomes)
-    return FiniteSpace(support, prior, log_prior, ratio_bounds)
+    if isinstance(support, Outcomes):
+        return FiniteSpace(support, prior, log_prior, ratio_bounds)
+    from maxent.model.infinite.space import RegionSpace
+
+    return RegionSpace(support, prior, log_prior, ratio_bounds)
 
 
 def _read_constraints(constraints: Any) -> list[Any]:

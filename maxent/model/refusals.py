@@ -33,6 +33,8 @@ def _distinct(value: float, target: float) -> str:
 class Conflict:
     """The evidence behind an InfeasibleError."""
 
+    hedge = ""
+
     def __init__(self, failure: OutOfReachError, layout: Layout, outcomes: Outcomes | None) -> None:
         self.program, self.layout, self.outcomes = failure.program, layout, outcomes
         self.diagnosis = Diagnosis(self.program)
@@ -55,6 +57,9 @@ class Conflict:
     def _features(self, positions: list[int]) -> Array:
         return np.flatnonzero(np.isin(self.layout.owners, positions))
 
+    def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
+        return self.diagnosis.hull.range_of(feature, given)
+
     def range_of(self, position: int) -> tuple[str, float, float, float, float]:
         """A quantity, its least and greatest value given the rest of the conflict, its bounds."""
         entry, own = self.layout.entries[position], self._features([position])
@@ -67,9 +72,9 @@ class Conflict:
                 ends = conditional_range(self.program, given, values * 1.0, holds * 1.0)
                 if np.isfinite(ends).all() and not (ends[0] <= entry.upper and entry.lower <= ends[1]):
                     return entry.quantity, *ends, entry.lower, entry.upper
-            ends = self.diagnosis.hull.range_of(feature, given)
+            ends = self.feature_range(feature, given)
         origin = targets.origin[feature]
-        least, greatest = (entry.stated(_tidied(end + origin, ends)) for end in ends)
+        least, greatest = (entry.stated(_tidied(end, origin)) for end in ends)
         if entry.form != "other":
             return entry.quantity, least, greatest, entry.lower, entry.upper
         lower, upper = targets.lower[feature] + origin, targets.upper[feature] + origin
@@ -115,8 +120,8 @@ class Conflict:
         too_high = lower - greatest > least - upper
         value = _distinct(greatest, lower) if too_high else _distinct(least, upper)
         word = "at most" if too_high else "at least"
-        fixed = abs(greatest - least) <= 1e-10 * abs(greatest)
-        return f"{shorten(quantity)} is {'fixed at' if fixed else word} {value}"
+        fixed = abs(greatest - least) < 1e-10 * min(abs(least), abs(greatest))
+        return f"{shorten(quantity)} is {'fixed at' if fixed else word} {self.hedge}{value}"
 
     def message(self) -> str:
         texts = [self.layout.entries[at].text for at in self.positions]
@@ -151,8 +156,9 @@ class Conflict:
         return InfeasibleError(self.message(), self.positions, self)
 
 
-def _tidied(value: float, ends: tuple[float, float]) -> float:
-    return 0.0 if abs(value) < 1e-14 * min(abs(ends[0]), abs(ends[1])) else value
+def _tidied(stored: float, origin: float) -> float:
+    """In the user's units, without the rounding that the move leaves beside zero."""
+    return 0.0 if abs(stored + origin) < 1e-12 * abs(origin) else stored + origin
 
 
 def _conditional_mean(entry: Entry) -> tuple[Node, Node] | None:

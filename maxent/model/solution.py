@@ -14,7 +14,7 @@ from maxent.errors import MaxEntError, ProblemError
 from maxent.model.duals import ConicDuals, read_back
 from maxent.model.layout import Entry
 from maxent.model.space import Solved
-from maxent.model.summary import Summary, summarise
+from maxent.model.summary import Printable, Summary, summarise
 
 if TYPE_CHECKING:
     from maxent.model.problem import Problem
@@ -32,7 +32,7 @@ class Boundary:
     finite_eta: pd.Series
 
 
-class Solution:
+class Solution(Printable):
     """The answer to a Problem. It stands where a frozen scipy.stats distribution would."""
 
     def __init__(self, problem: "Problem", solved: Solved) -> None:
@@ -150,6 +150,14 @@ class Solution:
         return pd.DataFrame(columns, index=self.eta.index)
 
     @cached_property
+    def covariance(self) -> pd.DataFrame:
+        """Cov[φ] under the answer, which is ∇²A."""
+        owners = self.solved.layout.owners
+        first = np.unique(owners, return_index=True)[1]
+        matrix = self.solved.covariance()[np.ix_(first, first)]
+        return pd.DataFrame(matrix, self.eta.index, self.eta.index)
+
+    @cached_property
     def family(self) -> Any:
         """The named distribution that this answer is, or None."""
         from maxent.families.recognition import recognise
@@ -236,12 +244,6 @@ class Solution:
 
     def summary(self) -> Summary:
         return summarise(self)
-
-    def __repr__(self) -> str:
-        return self.summary().text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().html()
 
 
 def _value(entry: Entry, moment: float | None, distribution: Any) -> float:

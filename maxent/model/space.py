@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from maxent.arrays import Array
-from maxent.core.certificate import Checked
+from maxent.core.certificate import Checked, log_probabilities
 from maxent.core.program import Program, Targets
+from maxent.features.rows import Chunk
 from maxent.model.compile import Stated
 from maxent.model.distribution import Distribution
 from maxent.model.layout import Layout
@@ -23,6 +26,20 @@ class Solved:
     checked: Checked
     distribution: Distribution
     answer: Answer | None
+    known_covariance: Array | None = None
+
+    def covariance(self) -> Array:
+        """Cov[φ] under the answer, by feature."""
+        if self.known_covariance is not None or self.answer is None:
+            return np.asarray(self.known_covariance)
+        program, found = self.answer.program, self.checked
+        means = found.means
+
+        def gram(chunk: Chunk) -> Array:
+            p = np.exp(log_probabilities(found.multipliers, program.caps, chunk))
+            return chunk.features.gram(p if found.p is None else found.p[chunk.span])
+
+        return np.asarray(sum(program.rows.map(gram)) - np.outer(means, means))
 
 
 class Space(ABC):

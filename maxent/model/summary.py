@@ -1,5 +1,6 @@
 """The short account that a result prints, as text or as HTML."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from html import escape
 from typing import TYPE_CHECKING
@@ -76,10 +77,29 @@ class Summary:
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{head}</p>{tables}</div>'
 
 
-def without_noise(table: pd.DataFrame) -> pd.DataFrame:
-    """The constraint table, with a rounding error beside a zero target shown as zero."""
-    met = (table["target"] == 0) & table["binds"] & (abs(table["achieved"]) < 1e-11)
-    return table.assign(achieved=table["achieved"].mask(met, 0.0))
+class Printable(ABC):
+    """Prints as its summary, in a terminal and in a notebook."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return self.summary().text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+def without_noise(solution: "Solution") -> pd.DataFrame:
+    """The constraint table, with what is only rounding beside zero shown as zero."""
+    table, solved = solution.constraints, solution.solved
+    extent = solved.layout.by_entry(solved.answer.program.extent) if solved.answer else 1.0
+    known = np.where(extent > 0, extent, np.nan)
+    return table.assign(
+        prior=table["prior"].mask(abs(table["prior"]) < 1e-15 * known, 0.0),
+        achieved=table["achieved"].mask((table["target"] == 0) & (abs(table["achieved"]) < 1e-10 * known) & table["binds"], 0.0),
+        eta=table["eta"].mask(abs(table["eta"]) * known < 1e-12, 0.0),
+    )
 
 
 def verdict_lines(solution: "Solution") -> list[str]:
@@ -106,10 +126,10 @@ def summarise(solution: "Solution") -> Summary:
     }
     shown = (f"{name} {cell(value)}" for name, value in figures.items() if not np.isnan(value))
     summary = Summary(f"{title}{solution.status} on {support}, by {solution.method}")
-    if solution.family is not None and solution.family.worth_naming:
+    if solution.family is not None:
         summary.lines.append(str(solution.family))
     summary.lines += [", ".join(shown), *verdict_lines(solution)]
-    summary.tables.append(without_noise(solution.constraints))
+    summary.tables.append(without_noise(solution))
     if getattr(support, "size", np.inf) <= MOST_OUTCOMES_SHOWN and len(support.names) <= 4:
         summary.tables.append(solution.to_frame())
     return summary

@@ -214,6 +214,13 @@ class Table(Outcomes):
         self.table = frame.copy(deep=False)
         self.shape = (len(frame),)
 
+    @classmethod
+    def of_values(cls, values: pd.Series) -> "Table":
+        """The lone variable x, keeping the Series' index."""
+        table = cls(values.to_frame("x"))
+        table.lone = True
+        return table
+
     def column(self, position: int) -> pd.Series:
         return self.table[self.columns[position]]
 

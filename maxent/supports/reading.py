@@ -30,6 +30,19 @@ class Region:
     def continuous(self) -> bool:
         return any(isinstance(axis, Interval) for axis in self.axes.values())
 
+    @property
+    def ranges(self) -> dict[str, Integers | Interval]:
+        """The variables that cannot be listed."""
+        return {n: axis for n, axis in self.axes.items() if isinstance(axis, Integers | Interval)}
+
+    def count(self, name: str) -> int:
+        axis = self.axes[name]
+        return 1 if isinstance(axis, Integers | Interval) else len(axis)
+
+    @property
+    def listed_size(self) -> int:
+        return math.prod(map(self.count, self.axes))
+
     def __repr__(self) -> str:
         shown = [
             repr(axis) if isinstance(axis, Integers | Interval) else f"{len(axis)} values"
@@ -43,9 +56,7 @@ def read_support(support: Any) -> Outcomes | Region:
         return support
     if isinstance(support, pd.Series):
         _axis("x", support)
-        table = Table(support.to_frame("x"))
-        table.lone = True
-        return table
+        return Table.of_values(support)
     if isinstance(support, pd.DataFrame):
         if not len(support):
             raise ProblemError("The support is empty: the table has no rows.")

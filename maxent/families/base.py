@@ -1,0 +1,235 @@
+"""What every exponential family offers. An instance is one member of its family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError
+from maxent.language.constraints import E, Statistic, as_node
+from maxent.language.evaluate import Evaluator
+from maxent.language.tree import Node, Number, call, scaled, show_number
+from maxent.model.problem import solve
+from maxent.model.solution import Solution
+from maxent.supports.finite import Table
+
+
+class Form(NamedTuple):
+    """The support, φ and log h, as `maxent.solve` takes them."""
+
+    support: Any
+    features: Sequence[Any]
+    log_prior: Any = None
+
+    def table(self, points: Any) -> Table:
+        if isinstance(points, pd.DataFrame):
+            return Table(points)
+        if isinstance(self.support, dict):
+            return Table(pd.DataFrame(np.atleast_2d(points), columns=list(self.support)))
+        return Table.of_values(pd.Series(np.ravel(points)))
+
+    def evaluated(self, nodes: Sequence[Node], points: Any) -> Array:
+        table = self.table(points)
+        columns = [table.flat(Evaluator(table)(node)) for node in nodes]
+        return np.array(columns, dtype=float).reshape(len(nodes), table.size).T
+
+    def phi(self, points: Any) -> Array:
+        return self.evaluated([as_node(feature) for feature in self.features], points)
+
+    def log_h(self, points: Any) -> Array:
+        return self.evaluated([as_node(0 if self.log_prior is None else self.log_prior)], points)[:, 0]
+
+    def matching(self, means: Any) -> Solution:
+        """The member whose E[φ] is `means`."""
+        means = self.vector(means, "mean parameters")
+        constraints = [E(f) == mean for f, mean in zip(self.features, means, strict=True)]
+        return solve(self.support, constraints, log_prior=self.log_prior, method="newton")
+
+    def vector(self, values: Any, what: str) -> Array:
+        vector = np.asarray(values, dtype=float).ravel()
+        if len(vector) != len(self.features) or not np.isfinite(vector).all():
+            raise ProblemError(f"This family needs {len(self.features)} finite {what}, not {values}.")
+        return vector
+
+
+class ExponentialFamily(ABC):
+    """p(x) = h(x) exp(η·φ(x) − A(η)).
+
+    What a family has no closed form for is worked out by the solver.
+    """
+
+    @property
+    @abstractmethod
+    def form(self) -> Form: ...
+
+    @property
+    @abstractmethod
+    def eta(self) -> Array:
+        """The natural parameters."""
+
+    @abstractmethod
+    def with_natural(self, eta: Any) -> Self:
+        """Another member of the same family."""
+
+    def with_mean(self, means: Any) -> Self:
+        """The member of the same family whose E[φ] is `means`."""
+        return self.with_natural(self.form.matching(means).eta)
+
+    @cached_property
+    def numerical(self) -> Solution:
+        """This member as a Solution, with pdf, cdf, rvs and expect."""
+        form = self.form
+        terms = [scaled(float(e), as_node(f)) for e, f in zip(self.eta, form.features, strict=True)]
+        base = Number(0.0) if form.log_prior is None else as_node(form.log_prior)
+        return solve(form.support, log_prior=Statistic(call("+", base, *terms)), method="newton")
+
+    def phi(self, x: Any) -> Array:
+        """The sufficient statistics, a row for each point."""
+        return self.form.phi(x)
+
+    def h(self, x: Any) -> Array:
+        """The base measure."""
+        return np.asarray(np.exp(self.form.log_h(x)))
+
+    @property
+    def log_partition(self) -> float:
+        """A(η)."""
+        return self.numerical.log_partition
+
+    @property
+    def mean_parameters(self) -> Array:
+        """∇A = E[φ]."""
+        return np.array([self.numerical.expect(feature) for feature in self.form.features])
+
+    @property
+    def covariance(self) -> Array:
+        """∇²A = Cov[φ], the Fisher information."""
+        nodes = [as_node(feature) for feature in self.form.features]
+        matrix = np.zeros((len(nodes), len(nodes)))
+        for a, b in zip(*np.triu_indices(len(nodes)), strict=True):
+            matrix[a, b] = matrix[b, a] = self.numerical.expect(Statistic(call("Cov", nodes[a], nodes[b])))
+        return matrix
+
+    @property
+    def entropy(self) -> float:
+        log_prior = self.form.log_prior
+        base = 0.0 if log_prior is None else self.numerical.expect(log_prior)
+        return float(self.log_partition - self.eta @ self.mean_parameters - base)
+
+    def kl(self, other: Self) -> float:
+        """KL(self ‖ other), for another member of the same family."""
+        if type(other) is not type(self) or repr(other.form) != repr(self.form):
+            raise ProblemError(f"{other} is not in the same family as {self}.")
+        shift = (self.eta - other.eta) @ self.mean_parameters
+        return max(float(shift - self.log_partition + other.log_partition), 0.0)
+
+
+class Named(ExponentialFamily):
+    """A family with a name, usual parameters, and a counterpart in scipy.stats.
+
+    Subclasses are dataclasses. `fixed` lists the fields that are part of the family, such as a
+    binomial's n; `positive` and `shares` list fields that must be above 0, or inside (0, 1).
+    """
+
+    fixed: ClassVar[tuple[str, ...]] = ()
+    positive: ClassVar[tuple[str, ...]] = ()
+    shares: ClassVar[tuple[str, ...]] = ()
+    formulas: ClassVar[dict[str, str]] = {}  # the usual parameters from η, in LaTeX
+
+    def __post_init__(self) -> None:
+        for name, value in self.parameters.items():
+            top = 1 if name in self.shares else np.inf
+            if name in self.positive + self.shares and not np.all((np.asarray(value) > 0) & (np.asarray(value) < top)):
+                raise ProblemError(
+                    f"{type(self).__name__} needs {name} between 0 and {top}, not {value}."
+                )
+
+    @classmethod
+    @abstractmethod
+    def form_of(cls, **fixed: Any) -> Form: ...
+
+    @classmethod
+    @abstractmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        """The free usual parameters, in the order of the fields."""
+
+    @property
+    @abstractmethod
+    def scipy(self) -> Any:
+        """The frozen scipy.stats distribution, for densities and sampling."""
+
+    @classmethod
+    def from_natural(cls, eta: Any, **fixed: Any) -> Self:
+        with np.errstate(all="ignore"):
+            values = cls.usual(cls.form_of(**fixed).vector(eta, "natural parameters"), **fixed)
+        free = [field.name for field in fields(cls) if field.name not in cls.fixed]  # type: ignore[arg-type]
+        plain = (value if np.ndim(value) else float(value) for value in values)
+        return cls(**dict(zip(free, plain, strict=True)), **fixed)
+
+    @classmethod
+    def from_mean(cls, means: Any, **fixed: Any) -> Self:
+        return cls.from_natural(cls.form_of(**fixed).matching(means).eta, **fixed)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The usual parameters, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+    @property
+    def _fixed(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.fixed}
+
+    @property
+    def form(self) -> Form:
+        return self.form_of(**self._fixed)
+
+    def with_natural(self, eta: Any) -> Self:
+        return self.from_natural(eta, **self._fixed)
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{field.name}={_shown(getattr(self, field.name))}"
+            for field in fields(self)  # type: ignore[arg-type]
+            if not np.array_equal(getattr(self, field.name), field.default)  # type: ignore[arg-type]
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _shown(value: Any) -> str:
+    if np.ndim(value):
+        parts = [_shown(part) for part in value[:8]]
+        return f"[{', '.join(parts + ['...'] * (len(value) > 8))}]"
+    return show_number(value, 9) if isinstance(value, float) else repr(value)
+
+
+class Family(ExponentialFamily):
+    """Your own family, from a support and features, worked out numerically.
+
+    Pick a member with `with_natural` or `with_mean`; until then η is zero.
+    """
+
+    def __init__(self, support: Any, features: Any, *, log_prior: Any = None, eta: Any = None) -> None:
+        several = isinstance(features, list | tuple)
+        self._form = Form(support, list(features) if several else [features], log_prior)
+        count = len(self._form.features)
+        self._eta = self._form.vector(np.zeros(count) if eta is None else eta, "natural parameters")
+
+    @property
+    def form(self) -> Form:
+        return self._form
+
+    @property
+    def eta(self) -> Array:
+        return self._eta
+
+    def with_natural(self, eta: Any) -> Self:
+        support, features, log_prior = self._form
+        return type(self)(support, features, log_prior=log_prior, eta=eta)
+
+    def __repr__(self) -> str:
+        return f"Family({self.form.support}, {self.form.features}, eta={_shown(self.eta)})"

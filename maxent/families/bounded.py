@@ -1,0 +1,151 @@
+"""Named families between two ends."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy
+
+from maxent.arrays import Array
+from maxent.families.base import Form, Named
+from maxent.families.real_line import Normal
+from maxent.supports.ranges import Integers, Interval
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Uniform(Named):
+    """On the interval from lo to hi, or on the integers there."""
+
+    lo: float
+    hi: float
+    discrete: bool = False
+
+    fixed = ("lo", "hi", "discrete")
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        return Form((Integers if fixed.get("discrete") else Interval)(fixed["lo"], fixed["hi"]), [])
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        return ()
+
+    @property
+    def eta(self) -> Array:
+        return np.zeros(0)
+
+    @property
+    def log_partition(self) -> float:
+        return float(np.log(self.hi - self.lo + self.discrete))
+
+    @property
+    def scipy(self) -> Any:
+        if self.discrete:
+            return scipy.stats.randint(self.lo, self.hi + 1)
+        return scipy.stats.uniform(self.lo, self.hi - self.lo)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Beta(Named):
+    a: float
+    b: float
+
+    positive = ("a", "b")
+    formulas: ClassVar = {"a": r"\eta_1 + 1", "b": r"\eta_2 + 1"}
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        return Form(Interval(0, 1), ["log(x)", "log(1 - x)"])
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        return eta[0] + 1, eta[1] + 1
+
+    @property
+    def eta(self) -> Array:
+        return np.array([self.a, self.b]) - 1.0
+
+    @property
+    def log_partition(self) -> float:
+        return float(scipy.special.betaln(self.a, self.b))
+
+    @property
+    def mean_parameters(self) -> Array:
+        return np.asarray(scipy.special.digamma([self.a, self.b]) - scipy.special.digamma(self.a + self.b))
+
+    @property
+    def covariance(self) -> Array:
+        own = np.diag(scipy.special.polygamma(1, [self.a, self.b]))
+        return np.asarray(own - scipy.special.polygamma(1, self.a + self.b))
+
+    @property
+    def scipy(self) -> Any:
+        return scipy.stats.beta(self.a, self.b)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TruncatedNormal(Named):
+    """mu and sigma are those of the normal before it is cut."""
+
+    mu: float
+    sigma: float
+    lo: float
+    hi: float
+
+    fixed, positive = ("lo", "hi"), ("sigma",)
+    formulas: ClassVar = Normal.formulas
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        return Form(Interval(fixed["lo"], fixed["hi"]), ["x", "x^2"])
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        return Normal.usual(eta)
+
+    @property
+    def eta(self) -> Array:
+        return Normal(self.mu, self.sigma).eta
+
+    @property
+    def scipy(self) -> Any:
+        low, high = ((end - self.mu) / self.sigma for end in (self.lo, self.hi))
+        return scipy.stats.truncnorm(low, high, self.mu, self.sigma)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class VonMises(Named):
+    """On one turn, starting at lo. SciPy's cdf and rvs use the turn centred on mu."""
+
+    mu: float
+    kappa: float
+    lo: float = -np.pi
+
+    fixed, positive = ("lo",), ("kappa",)
+    formulas: ClassVar = {"mu": r"\operatorname{atan2}(\eta_2, \eta_1)", "kappa": r"\sqrt{\eta_1^2 + \eta_2^2}"}
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        lo = fixed.get("lo", -np.pi)
+        return Form(Interval(lo, lo + 2 * np.pi), ["cos(x)", "sin(x)"])
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        lo, angle = fixed.get("lo", -np.pi), np.arctan2(eta[1], eta[0])
+        return angle + 2 * np.pi * np.ceil((lo - angle) / (2 * np.pi) - 1e-12), np.hypot(*eta)
+
+    @property
+    def eta(self) -> Array:
+        return np.array([np.cos(self.mu), np.sin(self.mu)]) * self.kappa
+
+    @property
+    def log_partition(self) -> float:
+        return float(np.log(2 * np.pi * scipy.special.i0e(self.kappa)) + self.kappa)
+
+    @property
+    def mean_parameters(self) -> Array:
+        return np.asarray(self.eta / self.kappa * scipy.special.i1e(self.kappa) / scipy.special.i0e(self.kappa))
+
+    @property
+    def scipy(self) -> Any:
+        return scipy.stats.vonmises(self.kappa, self.mu)

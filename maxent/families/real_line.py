@@ -1,0 +1,171 @@
+"""Named families on the whole real line, in one variable or several."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError
+from maxent.families.base import Form, Named
+from maxent.language.constraints import as_node
+from maxent.model.infinite.gaussian import NormalDistribution, quadratic_form, quadratic_moments
+from maxent.supports.ranges import Interval
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Normal(Named):
+    mu: float
+    sigma: float
+
+    positive = ("sigma",)
+    formulas: ClassVar = {"mu": r"-\eta_1 / (2\eta_2)", "sigma": r"\sqrt{-1 / (2\eta_2)}"}
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        return Form(Interval(), ["x", "x^2"])
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        return -eta[0] / (2 * eta[1]), np.sqrt(-0.5 / eta[1])
+
+    @property
+    def eta(self) -> Array:
+        return np.array([self.mu, -0.5]) / self.sigma**2
+
+    @property
+    def log_partition(self) -> float:
+        return float(self.mu**2 / (2 * self.sigma**2) + np.log(self.sigma * np.sqrt(2 * np.pi)))
+
+    @property
+    def mean_parameters(self) -> Array:
+        return np.array([self.mu, self.mu**2 + self.sigma**2], dtype=float)
+
+    @property
+    def covariance(self) -> Array:
+        mu, variance = self.mu, self.sigma**2
+        return np.array([[1.0, 2 * mu], [2 * mu, 4 * mu**2 + 2 * variance]]) * variance
+
+    @property
+    def scipy(self) -> Any:
+        return scipy.stats.norm(self.mu, self.sigma)
+
+    @property
+    def entropy(self) -> float:
+        """In closed form, because A − η·E[φ] cancels when mu is many sigmas from zero."""
+        return float(np.log(self.sigma * np.sqrt(2 * np.pi * np.e)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Laplace(Named):
+    scale: float
+    centre: float = 0.0
+
+    fixed, positive = ("centre",), ("scale",)
+    formulas: ClassVar = {"scale": r"-1 / \eta_1"}
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        return Form(Interval(), [f"abs(x - {float(fixed.get('centre', 0))!r})"])
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        return (-1 / eta[0],)
+
+    @property
+    def eta(self) -> Array:
+        return np.array([-1 / self.scale])
+
+    @property
+    def log_partition(self) -> float:
+        return float(np.log(2 * self.scale))
+
+    @property
+    def mean_parameters(self) -> Array:
+        return np.array([self.scale], dtype=float)
+
+    @property
+    def covariance(self) -> Array:
+        return np.array([[self.scale**2]], dtype=float)
+
+    @property
+    def scipy(self) -> Any:
+        return scipy.stats.laplace(self.centre, self.scale)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MultivariateNormal(Named):
+    """φ holds each variable, then each product xᵢxⱼ with i ≤ j. The variables are x1, x2, ..."""
+
+    mu: Any
+    cov: Any
+
+    formulas: ClassVar = {"cov": r"(-2\eta_{xx})^{-1}", "mu": r"(-2\eta_{xx})^{-1} \eta_x"}
+
+    def __post_init__(self) -> None:
+        cov = np.asarray(self.cov, dtype=float)
+        square = cov.shape == (len(self.mu),) * 2 and np.allclose(cov, cov.T)
+        if not (square and np.isfinite(cov).all() and np.linalg.eigvalsh(cov)[0] > 0):
+            raise ProblemError("MultivariateNormal needs a positive definite cov that fits mu.")
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        names = [f"x{at + 1}" for at in range(fixed["dimension"])]
+        products = [f"{a} * {b}" for at, a in enumerate(names) for b in names[at:]]
+        return Form(dict.fromkeys(names, Interval()), names + products)
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        count = fixed["dimension"]
+        upper = np.zeros((count, count))
+        upper[np.triu_indices(count)] = eta[count:]
+        cov = np.linalg.inv(-(upper + upper.T))
+        return cov @ eta[:count], cov
+
+    @classmethod
+    def from_natural(cls, eta: Any, **fixed: Any) -> Self:
+        count = _dimension(eta)
+        return cls(*cls.usual(cls.form_of(dimension=count).vector(eta, "parameters"), dimension=count))
+
+    @classmethod
+    def from_mean(cls, means: Any, **fixed: Any) -> Self:
+        return cls.from_natural(cls.form_of(dimension=_dimension(means)).matching(means).eta)
+
+    @property
+    def _fixed(self) -> dict[str, Any]:
+        return {"dimension": len(self.mu)}
+
+    @property
+    def eta(self) -> Array:
+        precision = np.linalg.inv(self.cov)
+        halved = np.diag(precision.diagonal()) / 2 - precision
+        return np.append(precision @ self.mu, halved[np.triu_indices(len(self.mu))])
+
+    @property
+    def log_partition(self) -> float:
+        log_volume = np.linalg.slogdet(2 * np.pi * np.asarray(self.cov))[1]
+        return float(np.linalg.solve(self.cov, self.mu) @ self.mu + log_volume) / 2
+
+    def _moments(self) -> tuple[Array, Array]:
+        form = self.form
+        origin = dict.fromkeys(form.support, 0.0)
+        forms = np.array([quadratic_form(as_node(feature), origin) for feature in form.features])
+        return quadratic_moments(forms, np.asarray(self.mu, float), np.asarray(self.cov, float))
+
+    @property
+    def mean_parameters(self) -> Array:
+        return self._moments()[0]
+
+    @property
+    def covariance(self) -> Array:
+        return self._moments()[1]
+
+    @property
+    def scipy(self) -> Any:
+        return NormalDistribution([], np.asarray(self.mu), np.asarray(self.cov)).frozen
+
+
+def _dimension(parameters: Any) -> int:
+    """d, from the count d + d(d + 1)/2."""
+    return round(((9 + 8 * len(parameters)) ** 0.5 - 3) / 2)

@@ -1,0 +1,171 @@
+"""Putting a name to a numerical answer. A name is given only if its density matches."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import EPS, Array
+from maxent.errors import ProblemError
+from maxent.families.base import Named
+from maxent.families.bounded import Beta, TruncatedNormal, Uniform, VonMises
+from maxent.families.discrete import Bernoulli, Binomial, Categorical, Geometric, Poisson
+from maxent.families.half_line import (
+    Exponential,
+    Gamma,
+    InverseGaussian,
+    LogNormal,
+    Pareto,
+    Rayleigh,
+)
+from maxent.families.real_line import Laplace, MultivariateNormal, Normal
+from maxent.model.infinite.distribution import QuadratureDistribution
+from maxent.model.infinite.gaussian import NormalDistribution
+from maxent.model.solution import Solution
+from maxent.supports.finite import Product
+from maxent.supports.ranges import Integers, Interval
+from maxent.supports.reading import Region
+
+MOST_CATEGORIES = 200
+MOST_LISTED = 1_000_000
+NEGLIGIBLE = 1e-13
+Candidate = tuple[type[Named], dict[str, Any]]
+
+
+def _candidates(ends: Integers | Interval, anchors: Array) -> Iterator[Candidate]:
+    """The families on this support, those with fewer parameters first."""
+    lo, hi = ends.lo, ends.hi
+    if np.isfinite(hi - lo):
+        yield Uniform, {"lo": lo, "hi": hi, "discrete": isinstance(ends, Integers)}
+    if isinstance(ends, Integers):
+        if lo == 0 and hi < np.inf:
+            yield (Bernoulli, {}) if hi == 1 else (Binomial, {"n": int(hi)})
+        if hi == np.inf and lo > -np.inf:
+            yield Geometric, {"lo": int(lo)}
+            yield from [(Poisson, {})] if lo == 0 else []
+    elif ends == Interval():
+        yield Normal, {}
+        yield from ((Laplace, {"centre": float(anchor)}) for anchor in anchors[:4])
+    else:
+        if hi == np.inf:
+            yield Exponential, {"lo": float(lo)}
+            yield from [(Pareto, {"lo": float(lo)})] if lo > 0 else []
+        if ends == Interval(0):
+            yield from ((kind, {}) for kind in (Rayleigh, Gamma, LogNormal, InverseGaussian))
+        if ends == Interval(0, 1):
+            yield Beta, {}
+        if abs(hi - lo - 2 * np.pi) < 1e-12:
+            yield VonMises, {"lo": float(lo)}
+        yield TruncatedNormal, {"lo": float(lo), "hi": float(hi)}
+
+
+def _regressed(basis: Array, values: Array) -> tuple[Array, float]:
+    """Coefficients beside a constant, and the largest misfit as a share of the values' range."""
+    basis, values = basis - basis.mean(axis=0), values - values.mean(axis=0)
+    sizes = abs(basis).max(axis=0) + 1e-300
+    coefficients = np.linalg.lstsq(basis / sizes, values)[0]
+    misfits = abs(basis / sizes @ coefficients - values) / (np.ptp(values, axis=0) + 1e-300)
+    return coefficients.T / sizes, float(misfits.max(initial=0.0))
+
+
+def _member(candidate: Candidate, x: Array, logs: Array, features: Array) -> tuple[Named, bool]:
+    """The member nearest to the answer, and whether its φ spans the features that bind."""
+    kind, fixed = candidate
+    form = kind.form_of(**fixed)
+    centre = float(x[np.argmax(logs)]) if kind in (Normal, TruncatedNormal) else 0.0
+    basis = form.phi(x - centre)
+    if not np.isfinite(basis).all():
+        raise ProblemError("φ is not finite at the nodes.")
+    member = kind.from_natural(_regressed(basis, logs - form.log_h(x))[0], **fixed)
+    if isinstance(member, Normal | TruncatedNormal):
+        if member.sigma > 1e4 * np.ptp(x):
+            raise ProblemError("The curvature is only rounding.")
+        mu = member.mu + centre
+        member = replace(member, mu=0.0 if abs(mu) < 1e-13 * member.sigma else mu)
+    return member, _regressed(basis, features)[1] < 1e-5
+
+
+def _agrees(member: Named, x: Array, logs: Array, blur: Array | float = 0.0) -> bool:
+    theirs = member.form.log_h(x) + member.phi(x) @ member.eta - member.log_partition
+    rounding = 64 * EPS * (abs(member.phi(x)) @ abs(member.eta) + abs(member.log_partition))
+    if rounding.max() > 1e-8:  # far from zero, the natural form has too few digits left
+        frozen = member.scipy
+        theirs = frozen.logpdf(x) if hasattr(frozen.dist, "pdf") else frozen.logpmf(x)
+    return bool((abs(theirs - logs) <= 1e-7 + blur).all())
+
+
+def recognise(solution: Solution) -> Named | None:
+    with np.errstate(all="ignore"):
+        return _recognise(solution)
+
+
+def _recognise(solution: Solution) -> Named | None:
+    distribution, support = solution.solved.distribution, solution.problem.space.support
+    if isinstance(distribution, NormalDistribution):
+        return MultivariateNormal(distribution.mean, distribution.covariance)
+    answer = solution.solved.answer
+    if answer is None or answer.faces or answer.program.caps is not None or not answer.exponential:
+        return None
+    binding = answer.program.targets.equal | (answer.checked.multipliers.eta != 0)
+    if isinstance(support, Region):
+        assert isinstance(distribution, QuadratureDistribution)
+        if len(support.axes) > 1:
+            return _several_normal(distribution)
+        ((name, ends),) = support.ranges.items()
+        points, log_weights = distribution.grid.points()
+        x, anchors = points.column(name), np.unique(distribution.grid.panels[name].anchor)
+        logs = distribution.log_density(x)
+        kept = (logs + log_weights > np.log(NEGLIGIBLE)) & (isinstance(ends, Integers) | ((x > ends.lo) & (x < ends.hi)))
+        placed = distribution.placed([x[kept]])[0]
+        features = distribution.integrand.at(placed).features[binding].T
+        return _best(_candidates(ends, anchors), x[kept], logs[kept], features)
+    if not isinstance(support, Product) or len(support.axes) > 1 or support.size > MOST_LISTED:
+        return None
+    values, p = pd.Index(support.column(0)), solution.p
+    kept = np.flatnonzero(p > NEGLIGIBLE)
+    rows = answer.program.local.features.rows(kept[:: max(len(kept) // 2000, 1)])
+    if not values.is_unique or rows.width > MOST_CATEGORIES:
+        return None
+    features, found = rows.dense()[:, binding], None
+    whole = values.dtype.kind in "iuf" and (values == np.round(values)).all()
+    if whole and np.ptp(values.to_numpy()) == len(values) - 1 and rows.height == len(kept):
+        ends = Integers(int(values.min()), int(values.max()))
+        x = values.to_numpy(dtype=float)[kept]
+        found = _best(_candidates(ends, x[:0]), x, np.log(p[kept]), features)
+    if found is None and len(kept) == len(p) <= MOST_CATEGORIES:
+        centred = features - features.mean(axis=0)
+        spans_all = features.size and np.linalg.matrix_rank(centred / (abs(centred).max(axis=0) + 1e-300)) == len(p) - 1
+        return Categorical(p, values.tolist()) if spans_all else None
+    return found
+
+
+def _best(candidates: Iterator[Candidate], x: Array, logs: Array, features: Array) -> Named | None:
+    """A family that spans the features wins over one that only happens to fit."""
+    fitting = None
+    for candidate in candidates if len(x) else ():
+        with suppress(ProblemError, np.linalg.LinAlgError):
+            member, spans = _member(candidate, x, logs, features)
+            # mu itself is rounded, which shows when sigma is tiny beside it.
+            blur = 16 * EPS * abs(x) / member.sigma if isinstance(member, Normal) else 0.0
+            if _agrees(member, x, logs, blur):
+                if spans:
+                    return member
+                fitting = fitting or member
+    return fitting
+
+
+def _several_normal(distribution: QuadratureDistribution) -> Named | None:
+    if any(axis != Interval() for axis in distribution.region.ranges.values()):
+        return None
+    if len(distribution.region.ranges) < len(distribution.names):
+        return None
+    nodes, log_weights = distribution.grid.points()
+    x = nodes.frame().to_numpy()
+    logs = distribution.log_density(x)
+    p = np.exp(logs + log_weights)
+    member = MultivariateNormal(p @ x, np.cov(x.T, aweights=p, ddof=0))
+    kept = p > NEGLIGIBLE
+    return member if abs(member.scipy.logpdf(x[kept]) - logs[kept]).max() < 1e-6 else None

@@ -1,0 +1,1 @@
+"""Supports that cannot be listed, compiled to Programs by quadrature that adapts."""

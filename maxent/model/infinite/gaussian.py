@@ -1,0 +1,254 @@
+"""Quadratic features on the whole of ℝᵈ, where A(η) is known and no nodes are needed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.core.certificate import Checked, judge
+from maxent.core.dual import Detail, Point
+from maxent.core.program import Multipliers, Targets
+from maxent.errors import InfeasibleError, ProblemError, UnboundedError, listing, shorten
+from maxent.language.polynomial import expand, implied_value
+from maxent.language.tree import Call, Name, Node, Number, call, minus, show, show_name, walk
+from maxent.model.distribution import Distribution
+from maxent.model.infinite.integrand import Integrand
+from maxent.model.layout import Layout
+from maxent.model.space import Solved
+from maxent.solvers.newton import Search
+from maxent.solvers.pipeline import GaveUpError
+from maxent.supports.ranges import Interval
+from maxent.supports.reading import Region
+
+MOST_ENTRIES = 50_000_000  # features × variables²
+LARGEST_MINIMISED = 60
+
+
+def _substituted(node: Node, values: dict[str, Node]) -> Node:
+    if isinstance(node, Call):
+        return call(node.op, *(_substituted(argument, values) for argument in node.args))
+    return values.get(node.name, node) if isinstance(node, Name) else node
+
+
+def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
+    """M with node = zᵀMz for z = (x − centres, 1); None if it is not quadratic."""
+    names = list(centres)
+    moved = _substituted(node, {name: minus(Name(name), -at) for name, at in centres.items()})
+    form = np.zeros((len(names) + 1, len(names) + 1))
+    for monomial, coefficient in expand(moved).items():
+        factors = [getattr(factor, "name", None) for factor, power in monomial for _ in range(power)]
+        if len(factors) > 2 or not set(factors) <= set(names):
+            return None
+        row, column = [*(names.index(str(name)) for name in factors), -1, -1][:2]
+        form[row, column] += coefficient / 2
+        form[column, row] += coefficient / 2
+    return form if np.isfinite(form).all() else None
+
+
+def _normal(form: Array) -> tuple[float, Array, Array]:
+    """log ∫ exp(zᵀMz), and the mean and covariance. Raises LinAlgError if it is infinite."""
+    factor = np.linalg.cholesky(-2 * form[:-1, :-1])
+    inverse = np.linalg.inv(factor)
+    covariance = inverse.T @ inverse
+    mean = 2 * covariance @ form[:-1, -1]
+    log_volume = len(mean) / 2 * np.log(2 * np.pi) - np.log(factor.diagonal()).sum()
+    return float(form[-1, -1] + mean @ form[:-1, -1] + log_volume), mean, covariance
+
+
+def quadratic_moments(forms: Array, mean: Array, covariance: Array) -> tuple[Array, Array]:
+    """E and Cov of quadratic forms under a normal."""
+    z = np.append(mean, 1.0)
+    slopes, curved = forms[:, :-1] @ z, forms[:, :-1, :-1] @ covariance
+    flat, turned = (a.reshape(len(forms), len(mean) ** 2) for a in (curved, curved.swapaxes(1, 2)))
+    means = forms @ z @ z + np.trace(curved, axis1=1, axis2=2)
+    return means, 2 * flat @ turned.T + 4 * slopes @ covariance @ slopes.T
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianDual:
+    forms: Array
+    prior: Array
+    targets: Targets
+    count: int = 1
+    gram_cost: float = 1.0
+
+    @property
+    def entries_per_row(self) -> float:
+        return len(self.forms)
+
+    def exponent(self, eta: Array) -> Array:
+        return np.asarray(self.prior + np.tensordot(eta, self.forms, 1))
+
+    def at(self, point: Array, detail: Detail | None) -> Point:
+        try:
+            value, mean, covariance = _normal(self.exponent(point))
+        except np.linalg.LinAlgError:
+            return Point(np.inf, np.zeros(len(point)))
+        return Point(value, *quadratic_moments(self.forms, mean, covariance))
+
+    def root(self, point: Array, gradient: Array) -> None:
+        return None
+
+    def lowest(self) -> float:
+        return -400.0 * len(self.prior)  # the entropy when every variance underflows
+
+    def start(self) -> Array:
+        """Press down on every feature that is a sum of squares, if its target allows."""
+        eta = np.zeros(len(self.forms))
+        for at, form in enumerate(self.forms):
+            values = np.linalg.eigvalsh(form[:-1, :-1])
+            for sign, bound in ((1, self.targets.upper[at]), (-1, self.targets.lower[at])):
+                convex = (sign * values).min() >= -1e-12 * abs(values).max()
+                if values.any() and convex and np.isfinite(bound):
+                    eta[at] = -sign / (2 * abs(bound - form[-1, -1]) or 1.0)
+        return eta
+
+    def refutes(self, eta: Array) -> bool:
+        """Whether η·φ stays below what the targets demand, everywhere."""
+        eta = eta * (self.targets.softness == 0)
+        form = np.tensordot(eta, self.forms, 1)
+        form[-1, -1] -= eta @ self.targets.pressed(eta)
+        scale = np.sqrt(abs(form.diagonal())) + 1e-300
+        values = np.linalg.eigvalsh(form / scale / scale[:, None]) if np.isfinite(form).all() else [1]
+        return bool(eta.any() and max(values) <= 1e-14)
+
+
+def solve_gaussian(region: Region, integrand: Integrand, layout: Layout, tol: float) -> Solved | None:
+    """None if the problem is not of this form, or quadrature is better placed to refuse it."""
+    targets = integrand.targets
+    if len(region.axes) < 2 or integrand.caps is not None:
+        return None
+    if not all(isinstance(axis, Interval) and axis == Interval() for axis in region.axes.values()):
+        return None
+    if len(integrand.features) * len(region.axes) ** 2 > MOST_ENTRIES:
+        raise ProblemError(f"Features × variables² is above the limit of {MOST_ENTRIES:,}.")
+    pairs = list(zip(integrand.features, targets.origin.tolist(), strict=True))
+    linear = [pair for pair in pairs if not any(getattr(n, "op", "") == "^" for n in walk(pair[0]))]
+    centres = {name: implied_value(Name(name), linear) or 0.0 for name in region.axes}
+    trees = [*(minus(*pair) for pair in pairs), integrand.log_prior or Number(0.0)]
+    forms = [quadratic_form(tree, centres) for tree in trees]
+    if any(form is None for form in forms):
+        return None
+    stack = np.array(forms)
+    dual = GaussianDual(stack[:-1], stack[-1], targets)
+    start = dual.start()
+    if dual.at(start, None).value == np.inf:
+        free = np.flatnonzero(dual.exponent(start).diagonal()[:-1] >= 0)
+        if len(free) and not stack[:-1, free[0], free[0]].clip(max=0).any() and len(centres) > 3:
+            name = show_name(list(centres)[free[0]])
+            raise UnboundedError(
+                f"The entropy has no upper bound: nothing stops {name} from spreading. Cap "
+                f"Var[{name}] or E[{name}^2]."
+            )
+        return None
+    eta = Search(dual, tol, patient=True).run(start).point
+    log_partition, mean, covariance = _normal(dual.exponent(eta))
+    means, spreads = quadratic_moments(dual.forms, mean, covariance)
+    divergence = float(eta @ means - log_partition)
+    certificate = judge(targets, eta, means, np.sqrt(spreads.diagonal()), divergence, tol)
+    checked = Checked(Multipliers(eta, log_partition), None, means, divergence, certificate)
+    if certificate.passed:
+        found = NormalDistribution(list(centres), mean + list(centres.values()), covariance)
+        return Solved(layout, targets, checked, found, None, spreads)
+    if dual.refutes(eta):
+        raise _infeasible(dual, start, layout)
+    if len(centres) <= 3:
+        return None
+    from maxent.model.refusals import gave_up
+
+    raise gave_up(GaveUpError(checked, "no normal distribution met the targets"), layout)
+
+
+def _infeasible(dual: GaussianDual, start: Array, layout: Layout) -> InfeasibleError:
+    """Drop each constraint in turn. A normal prior keeps the entropy bounded meanwhile."""
+    kept = dual.targets.softness == 0
+    anchored = replace(dual, prior=dual.exponent(start))
+
+    def conflicts(chosen: Array) -> bool:
+        fewer = replace(anchored, targets=dual.targets.only(chosen))
+        return fewer.refutes(Search(fewer, 1e-9, patient=True).run(start * 0).point)
+
+    for feature in np.flatnonzero(kept)[::-1] if kept.sum() <= LARGEST_MINIMISED else ():
+        if conflicts(kept & (np.arange(len(kept)) != feature)):
+            kept[feature] = False
+    positions = np.unique(layout.owners[kept]).tolist()
+    return InfeasibleError(
+        f"These cannot hold together: {listing(layout.entries[at].text for at in positions)}. "
+        "No covariance matrix with those moments is positive definite. Change or drop one.",
+        positions,
+    )
+
+
+class NormalDistribution(Distribution):
+    continuous, lone = True, False
+
+    def __init__(self, names: list[str], mean: Array, covariance: Array) -> None:
+        self.names, self.mean, self.covariance = names, mean, covariance
+
+    @cached_property
+    def frozen(self) -> Any:
+        from scipy import stats
+
+        factor = stats.Covariance.from_cholesky(np.linalg.cholesky(self.covariance))
+        return stats.multivariate_normal(self.mean, factor)
+
+    @property
+    def entropy(self) -> float:
+        return float(np.linalg.slogdet(2 * np.pi * np.e * self.covariance)[1] / 2)
+
+    def average(self, node: Node) -> Any:
+        form = quadratic_form(node, dict(zip(self.names, self.mean.tolist(), strict=True)))
+        if form is not None:
+            return float(quadratic_moments(form[None], self.mean * 0, self.covariance)[0][0])
+        return self._marginal(node).average(node)
+
+    def _marginal(self, node: Node) -> Distribution:
+        """The variables that the node mentions, by quadrature."""
+        from maxent.model.infinite.space import RegionSpace
+
+        mentioned = {getattr(part, "name", None) for part in walk(node)}
+        used = [at for at, name in enumerate(self.names) if name in mentioned] or range(len(self.names))
+        if len(used) > 3:
+            raise ProblemError(
+                f"E[{shorten(show(node))}] is not quadratic and involves more than three "
+                "variables, which is the limit. Average it over rvs()."
+            )
+        names, precision = [self.names[at] for at in used], np.linalg.inv(self.covariance[np.ix_(used, used)])
+        moved = [minus(Name(name), self.mean[at]) for name, at in zip(names, used, strict=True)]
+        terms = (
+            call("*", Number(-precision[a, b] / 2), call("*", moved[a], moved[b]))
+            for a, b in np.ndindex(precision.shape)
+        )
+        space = RegionSpace(Region(dict.fromkeys(names, Interval()), lone=False), None, None, None)
+        space.log_prior = call("+", *terms)
+        spreads = np.sqrt(self.covariance.diagonal())
+        space.hints = {self.names[at]: [self.mean[at] + k * spreads[at] for k in (0, -1, 1)] for at in used}
+        space.state([])
+        with np.errstate(all="ignore"):
+            return space.by_quadrature("newton", 1e-9).distribution
+
+    def log_density(self, points: Any) -> Any:
+        columns, shape = self.point_columns(points)
+        return np.reshape(self.frozen.logpdf(np.column_stack(columns).astype(float)), shape)[()]
+
+    def tail(self, points: Any, *, upper: bool) -> Any:
+        if len(self.names) <= 3:
+            return super().tail(points, upper=upper)
+        columns, shape = self.point_columns(points)
+        below = np.reshape(self.frozen.cdf(np.column_stack(columns).astype(float)), shape)[()]
+        return 1 - below if upper else below
+
+    def quantiles(self, levels: Any, *, upper: bool) -> Any:
+        raise ProblemError("ppf needs one variable. Use expect('Quantile[name, level]').")
+
+    def draw(self, count: int, generator: np.random.Generator) -> pd.DataFrame:
+        drawn = generator.multivariate_normal(self.mean, self.covariance, count, method="cholesky")
+        return pd.DataFrame(drawn, columns=self.names)
+
+    def frame(self) -> pd.DataFrame:
+        if len(self.names) <= 3:
+            return self._marginal(Number(0.0)).frame()
+        raise ProblemError("A grid in more than three variables is too large. Use rvs() or family.")

@@ -1,0 +1,181 @@
+"""Problems on intervals, endless runs of integers, and their products."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from maxent.core.program import Program
+from maxent.errors import InfeasibleError, MaxEntError, ProblemError, UnboundedError, shorten
+from maxent.language.constraints import Margin, as_node
+from maxent.language.evaluate import Evaluator
+from maxent.language.linear import Requirement, naming
+from maxent.language.tree import Call, Node, Number, call, minus, show
+from maxent.model.compile import Stated, require_conditions
+from maxent.model.distribution import Distribution
+from maxent.model.infinite.distribution import QuadratureDistribution
+from maxent.model.infinite.gaussian import solve_gaussian
+from maxent.model.infinite.integrand import Integrand
+from maxent.model.infinite.search import (
+    Deriver,
+    EscapeError,
+    NoDensityError,
+    NoFiniteSumError,
+    certified,
+)
+from maxent.model.infinite.tails import Rays
+from maxent.model.layout import Group, Layout
+from maxent.model.space import Solved, Space
+from maxent.solvers.pipeline import GaveUpError, NotFiniteError, OutOfReachError
+from maxent.supports.landmarks import Scanner, first_panels
+from maxent.supports.points import Grid
+from maxent.supports.reading import Region
+
+ORDERS = {1: 16, 2: 14, 3: 12}  # nodes a panel, by the number of unlisted variables
+MOST_LISTED = 20_000  # combinations of listed values beside an unlisted variable
+
+
+def _logarithm(node: Node) -> Node:
+    """log(node), with exponentials undone so that they cannot underflow first."""
+    if isinstance(node, Call) and node.op == "exp":
+        return node.args[0]
+    if isinstance(node, Call) and node.op in ("*", "/"):
+        parts = [_logarithm(part) for part in node.args]
+        if any(not (isinstance(part, Call) and part.op == "log") for part in parts):
+            return call("+", parts[0], parts[1] if node.op == "*" else call("neg", parts[1]))
+    return call("log", node)
+
+
+class RegionSpace(Space):
+    support: Region
+
+    def __init__(
+        self, region: Region, prior: Any, log_prior: Any, ratio_bounds: tuple[float, float] | None
+    ) -> None:
+        self.support, self.ratio_bounds = region, ratio_bounds
+        self.log_prior: Node | None = None
+        self.hints: dict[str, list[float]] = {}  # where the mass is, when that is known
+        with naming("the prior"):
+            if prior is not None or log_prior is not None:
+                self.log_prior = as_node(log_prior) if prior is None else _logarithm(as_node(prior))
+        if region.listed_size > MOST_LISTED:
+            raise ProblemError(
+                f"Beside an infinite support, the listed variables have {region.listed_size:,} "
+                f"combinations; the limit is {MOST_LISTED:,}."
+            )
+
+    @cached_property
+    def _under_prior(self) -> Solved | None:
+        bare = RegionSpace(self.support, None, None, None)
+        bare.log_prior = self.log_prior
+        if self.log_prior is None and any(
+            np.isinf(ends.hi - ends.lo) for ends in self.support.ranges.values()
+        ):
+            return None
+        bare.state([])
+        try:
+            return bare.solve("newton", 1e-9, None)
+        except UnboundedError:
+            return None
+
+    @property
+    def prior(self) -> Distribution | None:
+        return self._under_prior and self._under_prior.distribution
+
+    @property
+    def log_prior_total(self) -> float:
+        found = self._under_prior
+        return np.inf if found is None else found.checked.multipliers.log_partition
+
+    def state(self, stated: Sequence[Stated]) -> None:
+        self.requirements: list[Requirement] = []
+        for item in stated:
+            if isinstance(item, Margin):
+                raise ProblemError(f"{item} needs a finite support; write P[...] == share here.")
+            self.requirements.append(item)
+        self.layout = Layout([Group(item) for item in self.requirements])
+        targets, caps = self.layout.targets(), None
+        if self.ratio_bounds is not None:
+            if self.prior is None:
+                raise ProblemError("ratio_bounds need a prior with a finite sum on this support.")
+            with np.errstate(divide="ignore"):
+                low, high = np.log(self.ratio_bounds) - self.log_prior_total
+            caps = (float(low), float(high))
+        features = tuple(part.feature for item in self.requirements for part in item.parts)
+        self.integrand = Integrand(features, targets.moved(targets.centres), self.log_prior, caps)
+
+    def _first_grid(self) -> Grid:
+        region, integrand = self.support, self.integrand
+        if len(region.ranges) > max(ORDERS):
+            raise ProblemError(
+                f"There are {len(region.ranges)} variables that cannot be listed. The limit is "
+                f"{max(ORDERS)}, unless all are on the whole real line and every feature is at "
+                "most quadratic, with a variance or a square for each variable."
+            )
+        trees = [*integrand.features, *([] if self.log_prior is None else [self.log_prior])]
+        misses = [minus(*pair) for pair in zip(integrand.features, integrand.targets.origin, strict=True)]
+        panels = {}
+        for name, ends in region.ranges.items():
+            scanner = Scanner(region, name)
+            kinks, hints = scanner.kinks(trees), self.hints.get(name) or scanner.hints(misses)
+            panels[name] = first_panels(ends, kinks, hints, ORDERS[len(region.ranges)])
+        grid = Grid(region, panels)
+        points = grid.points()[0]
+        for item in self.requirements:
+            with naming(item.relation):
+                require_conditions(points, item.subject)
+                for part in item.parts:
+                    Evaluator(points)(part.feature)
+                if item.condition is not None and not np.any(Evaluator(points)(item.condition)):
+                    raise ProblemError(f"{shorten(show(item.condition))} has no probability.")
+        integrand.require_defined(points, exactly=not region.continuous)
+        return grid
+
+    def posed(self) -> Program:
+        answer = self.solve("cvxpy", 1e-9, None).answer
+        assert answer is not None
+        return answer.program
+
+    def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
+        with np.errstate(all="ignore"):
+            closed_form = method != "cvxpy" and solve_gaussian(self.support, self.integrand, self.layout, tol)
+            return closed_form or self.by_quadrature(method, tol)
+
+    def by_quadrature(self, method: str, tol: float) -> Solved:
+        grid = self._first_grid()
+        rays = Rays.of(grid)
+        try:
+            derived = Deriver(self.integrand, grid, rays, tol).derive()
+            answer = certified(derived, method, tol)
+        except (NoFiniteSumError, EscapeError, NoDensityError, GaveUpError) as failure:
+            raise self._refusal(failure, rays) from None
+        except NotFiniteError:
+            raise ProblemError("A feature is below 1e-140 in size; change its units.") from None
+        integrand, checked = derived.integrand, answer.checked
+        integrand.require_defined(derived.grid.points()[0], exactly=False)
+        distribution = QuadratureDistribution(
+            integrand, derived.grid, rays, checked.multipliers, checked.divergence
+        )
+        for position, item in enumerate(self.requirements if integrand.faces else ()):
+            if item.condition is not None and not distribution.average(item.condition):
+                raise InfeasibleError(
+                    f"{item.relation} cannot hold: it would leave {shorten(show(item.condition))} "
+                    "no probability.",
+                    [position],
+                )
+        return Solved(self.layout, integrand.targets, checked, distribution, answer)
+
+    def _refusal(self, failure: Exception, rays: Rays) -> MaxEntError:
+        from maxent.model.infinite import verdicts
+        from maxent.model.refusals import gave_up
+
+        if isinstance(failure, NoFiniteSumError):
+            return verdicts.unbounded(self.support, rays, failure.ray)
+        if isinstance(failure, EscapeError):
+            return verdicts.not_attained(failure, self.integrand, self.layout, rays)
+        if isinstance(failure, NoDensityError):
+            return verdicts.infeasible(failure, self.layout)
+        assert isinstance(failure, GaveUpError)
+        return gave_up(failure, self.layout)

@@ -1,0 +1,157 @@
+"""Where a variable's first panels go: at kinks, and around where features meet their targets."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.language.evaluate import COMPARE, Evaluator
+from maxent.language.tree import Call, Given, Name, Node, Number, call, walk
+from maxent.language.values import Anchored
+from maxent.supports.panels import Panels
+from maxent.supports.points import Points
+from maxent.supports.ranges import Integers, Interval
+from maxent.supports.reading import Region
+
+MOST_ROOTS = 64  # of one expression; an oscillation has no end of them
+MOST_HINTS = 12
+MARGIN = 3.0  # of the first window, in spans of the landmarks
+_OCTAVES = np.concatenate([np.arange(-330, -40, 2.0), np.arange(-40, 40, 0.25), np.arange(40, 333)])
+_OFFSETS = np.concatenate([-(2 ** _OCTAVES[::-1]), [0.0], 2**_OCTAVES])
+_STEPS = np.linspace(0, 1, 129)
+
+
+def _switches(node: Node) -> Iterator[Node]:
+    """Expressions at whose zeros the node has a kink, a jump or a singularity."""
+    for part in walk(node):
+        if not isinstance(part, Call):
+            continue
+        first, *rest = part.args
+        if part.op in COMPARE or part.op == "in":
+            yield from (call("+", first, call("neg", other)) for other in rest)
+        elif part.op in ("min", "max"):
+            pairs = ((a, b) for at, a in enumerate(part.args[:8]) for b in part.args[:at])
+            yield from (call("+", a, call("neg", b)) for a, b in pairs)
+        elif part.op in ("abs", "log", "sqrt", "/"):
+            yield from _factors(part.args[-1])
+        elif part.op == "^" and not (isinstance(rest[0], Number) and rest[0].value in range(99)):
+            yield from _factors(first)
+
+
+def _factors(node: Node) -> Iterator[Node]:
+    """x² touches zero without changing sign, but its factors do change sign."""
+    if isinstance(node, Call) and node.op in ("*", "^", "abs", "neg", "sqrt"):
+        for part in node.args[: 2 if node.op == "*" else 1]:
+            yield from _factors(part)
+    else:
+        yield node
+
+
+class Scanner:
+    """Finds the zeros of expressions in one variable."""
+
+    def __init__(self, region: Region, name: str) -> None:
+        self.name, self.lone, self.ends = name, region.lone, region.ranges[name]
+        self.others = set(region.axes) - {name}
+
+    def concerns(self, node: Node) -> bool:
+        names = {part.name for part in walk(node) if isinstance(part, Name)}
+        if any(isinstance(part, Given) for part in walk(node)):
+            return self.lone
+        return self.name in names and not names & self.others
+
+    def _function(self, node: Node, centre: float) -> Callable[[Array], Array]:
+        whole = isinstance(self.ends, Integers) and any(isinstance(n, Given) for n in walk(node))
+
+        def values(offsets: Array) -> Array:
+            x = Anchored(centre, np.round(offsets) if whole else offsets)
+            points = Points({self.name: x}, offsets.shape, self.lone)
+            return np.broadcast_to(Evaluator(points)(node), offsets.shape).astype(float)
+
+        return values
+
+    def zeros(self, node: Node, centre: float) -> list[float]:
+        """Those nearest the centre, each to full precision."""
+        lo, hi = self.ends.lo - centre, self.ends.hi - centre
+        offsets = _OFFSETS
+        if hi - lo < np.inf:
+            offsets = np.sort(np.concatenate([offsets, np.linspace(lo, hi, 257)]))
+        offsets = offsets[(offsets >= lo) & (offsets <= hi)]
+        function = self._function(node, centre)
+        signs = np.sign(function(offsets))
+        changes = np.flatnonzero(abs(np.diff(signs)) > 0)
+        changes = changes[np.argsort(abs(offsets[changes]))[:MOST_ROOTS]]
+        left, right, before = offsets[changes], offsets[changes + 1], signs[changes, None]
+        rows = np.arange(len(changes))
+        for _ in range(9 if len(changes) else 0):
+            trials = left[:, None] + (right - left)[:, None] * _STEPS
+            trials[:, -1] = right
+            first = np.argmax(np.sign(function(trials)) != before, axis=1).clip(1)
+            left, right = trials[rows, first - 1], trials[rows, first]
+        found = np.where(before[:, 0] == 0, left, right)
+        found[abs(found) < 1e-98] = 0.0
+        return [float(zero) for zero in centre + found]
+
+    def kinks(self, nodes: Iterable[Node]) -> list[float]:
+        switches = dict.fromkeys(s for node in nodes for s in _switches(node) if self.concerns(s))
+        centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
+        found: set[float] = set()
+        for switch in switches:
+            zeros = self.zeros(switch, centre)
+            # A close pair, as in |x − 1000| < 1, shows only from the kink between them.
+            inner = [z for s in _switches(switch) if self.concerns(s) for z in self.zeros(s, centre)]
+            found.update(zeros or (z for at in inner[:4] for z in self.zeros(switch, at)))
+        return sorted(kink for kink in found if self.ends.lo < kink < self.ends.hi)
+
+    def hints(self, misses: Sequence[Node]) -> list[float]:
+        """Where each feature equals its target: there must be mass on both sides."""
+        own = [miss for miss in misses if self.concerns(miss)]
+        centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
+        found = [self.zeros(miss, centre)[:4] for miss in own]
+        seen = [zero for zeros in found for zero in zeros]
+        for miss, zeros in zip(own, found, strict=True):
+            if not zeros and seen:  # a narrow dip, as (x − μ)² has, shows only from μ
+                seen += self.zeros(miss, seen[0])[:4]
+        return [hint for hint in seen if self.ends.lo < hint < self.ends.hi][:MOST_HINTS]
+
+
+def first_panels(
+    ends: Integers | Interval, kinks: list[float], hints: list[float], order: int
+) -> Panels:
+    integer = isinstance(ends, Integers)
+    if integer:
+        kinks, hints = np.round(kinks).tolist(), np.round(hints).tolist()
+    anchors = sorted({*kinks, *(float(end) for end in (ends.lo, ends.hi) if np.isfinite(end))})
+    anchors = anchors or [float(np.median(hints[:1] or [0.0]))]
+    marks = np.unique(anchors + hints)
+    unit = float(np.ptp(marks)) or max(abs(float(marks[0])) * 1e-3, 1.0)
+    unit = max(unit, 4.0) if integer else unit
+    step = float(integer)  # an integer anchor belongs to the panel on its right
+    rows = []
+    if ends.lo == -np.inf:
+        rows.append((anchors[0], -1.0, step, anchors[0] - marks[0] + MARGIN * unit))
+    for left, right in pairwise(anchors):
+        half = np.ceil((right - left) / 2) if integer else (right - left) / 2
+        rows += [(left, 1.0, 0.0, half), (right, -1.0, step, right - left - half + step)]
+    if ends.hi == np.inf:
+        rows.append((anchors[-1], 1.0, 0.0, marks[-1] - anchors[-1] + MARGIN * unit))
+    elif integer:
+        rows.append((anchors[-1], 1.0, 0.0, 1.0))
+    anchor, side, near, far = np.array([row for row in rows if row[3] > row[2]]).T.copy()
+    panels = Panels(anchor, side, near, far, unit, integer, order)
+    cuts = _graded(marks, panels.edge(-1), panels.edge(1))
+    return panels.with_cuts(np.concatenate([cuts, kinks]) if integer else cuts)
+
+
+def _graded(marks: Array, lowest: float, highest: float) -> Array:
+    """The marks, and more cuts that lead from a tight cluster out to its distant neighbours."""
+    edges, cuts = np.unique([lowest, *marks, highest]), list(marks)
+    gaps = np.diff(edges)
+    for at, gap in enumerate(gaps):
+        for side, start, beside in ((1, edges[at], at - 1), (-1, edges[at + 1], at + 1)):
+            width = 8 * gaps[beside] if 0 <= beside < len(gaps) else np.inf
+            while 1e-14 * gap < width < gap / 32:
+                cuts.append(start + side * width)
+                width *= 8
+    return np.array(cuts)

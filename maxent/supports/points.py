@@ -1,0 +1,100 @@
+"""Points of a region, as expressions see them, and the product of its variables' rules."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError
+from maxent.language.values import Anchored, Labels, collapsed
+from maxent.supports.finite import as_numbers, as_variable, called
+from maxent.supports.panels import Panels, Rule
+from maxent.supports.reading import Region
+
+
+class Points:
+    """Each variable's values, which broadcast to `shape`."""
+
+    def __init__(self, values: Mapping[str, Any], shape: tuple[int, ...], lone: bool) -> None:
+        self.values, self.shape, self.lone = values, shape, lone
+        self.size = math.prod(shape)
+
+    @property
+    def names(self) -> Sequence[str]:
+        return list(self.values)
+
+    def lookup(self, name: str) -> Any:
+        return self.values.get(name)
+
+    def column(self, name: str) -> Array:
+        value = self.values[name]
+        plain = np.asarray(value.levels)[value.codes] if isinstance(value, Labels) else value
+        return np.broadcast_to(collapsed(plain), self.shape).flatten()
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame({name: self.column(name) for name in self.values})
+
+    def given(self, value: Any) -> Array:
+        if not callable(value):
+            raise ProblemError(
+                "an array needs outcomes that can be listed. Use an expression or a callable."
+            )
+        argument = self.column("x") if self.lone else self.frame()
+        result = as_numbers(called(value, argument, self.size), "A callable's results")
+        if result.shape != (self.size,):
+            raise ProblemError(
+                f"a callable must return one number a point, but gave shape {result.shape} for "
+                f"{self.size} points."
+            )
+        return np.asarray(result.reshape(self.shape))
+
+    def describe(self, point: int) -> str:
+        return ", ".join(f"{name} = {self.column(name)[point]}" for name in self.values)
+
+
+def listed_values(region: Region, name: str, positions: Array) -> Any:
+    """Some values of a variable that has a list of them."""
+    values = as_variable(name, pd.Index(region.axes[name]))
+    if isinstance(values, Labels):
+        return replace(values, codes=values.codes[positions])
+    return values[positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Panels for each variable that cannot be listed."""
+
+    region: Region
+    panels: dict[str, Panels]
+
+    @property
+    def size(self) -> int:
+        return self.region.listed_size * math.prod(len(p) * p.order for p in self.panels.values())
+
+    def with_panels(self, name: str, panels: Panels) -> "Grid":
+        return Grid(self.region, {**self.panels, name: panels})
+
+    def points(self, rules: Mapping[str, Rule] | None = None) -> tuple[Points, Array]:
+        """The nodes and the log of their weights, by each variable's usual rule unless given."""
+        values: dict[str, Any] = {}
+        shape, log_weights = [], []
+        for position, name in enumerate(self.region.axes):
+            along = [-1 if at == position else 1 for at in range(len(self.region.axes))]
+            panels = self.panels.get(name)
+            if panels is None:
+                shape.append(self.region.count(name))
+                values[name] = listed_values(self.region, name, np.arange(shape[-1]).reshape(along))
+                continue
+            offsets, weights = panels.nodes((rules or {}).get(name, Rule(panels.order)))
+            anchors = np.repeat(panels.anchor, offsets.shape[1])
+            values[name] = Anchored(anchors.reshape(along), offsets.reshape(along))
+            with np.errstate(divide="ignore"):
+                log_weights.append(np.log(weights).reshape(along))
+            shape.append(offsets.size)
+        points = Points(values, tuple(shape), self.region.lone)
+        return points, np.broadcast_to(reduce(np.add, log_weights), points.shape).reshape(-1)
