@@ -24,6 +24,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "language.constraints": ("Corr", "Cov", "E", "P", "Quantile", "Std", "Var", "margin"),
     "families.likelihood": ("fit",),
+    "weighting.raking": ("rake",),
+    "weighting.balancing": ("balance",),
+    "weighting.tables": ("fit_table",),
     "model.problem": ("Problem", "solve"),
     "model.solution": ("Solution",),
     "supports.ranges": ("Integers", "Interval"),

@@ -13,27 +13,29 @@ from maxent.features.rows import Chunk, LocalRows, exponentiate
 from maxent.features.threads import threaded_map
 
 SAFE_PRIOR_RANGE = 600  # in logarithms; priors more uneven than this cannot be added up directly
+MOST_CELLS = 100_000
+
+
+def _cell_totals(chunk: Chunk) -> tuple[float, Array]:
+    features = chunk.features
+    assert isinstance(features, Categorical)
+    peak, prior = (0.0, None) if chunk.log_prior is None else exponentiate(chunk.log_prior.copy())
+    return peak, np.bincount(features.cells, prior, math.prod(features.sizes))
 
 
 def merge_equal_rows(program: Program) -> Program:
     """One outcome for each combination of levels, with their priors added."""
     rows = program.rows
-    if not isinstance(rows, LocalRows) or not isinstance(rows.whole.features, Categorical):
+    if not isinstance(rows.pattern, Categorical):
         return program
-    sizes = rows.whole.features.sizes
-    cells = math.prod(sizes)
-    if cells > rows.count // 2:
+    sizes = rows.pattern.sizes
+    if math.prod(sizes) > min(rows.count // 2, MOST_CELLS):
         return program
-    log_prior = rows.whole.log_prior
-    peak, prior = (0.0, None) if log_prior is None else exponentiate(log_prior.copy())
+    peaks, parts = zip(*rows.map(_cell_totals), strict=True)
+    peak, scales = exponentiate(np.array(peaks))
     if peak - rows.least_log_prior > SAFE_PRIOR_RANGE:
         return program
-
-    def codes_of(chunk: Chunk) -> Array:
-        assert isinstance(chunk.features, Categorical)
-        return joint_codes(chunk.features.codes, sizes)
-
-    totals = np.bincount(np.concatenate(threaded_map(codes_of, rows.chunks)), prior, cells)
+    totals = sum(scale * part for scale, part in zip(scales, parts, strict=True))
     present = np.flatnonzero(totals)
     merged = Categorical(np.unravel_index(present, sizes), sizes)
     features = Dense(merged.dense()) if merged.height * merged.width <= SMALL_ENTRIES else merged

@@ -51,6 +51,13 @@ class Categorical(Block):
             for run in runs
         ]
 
+    @property
+    def cells(self) -> Array:
+        """One code for each combination of all the levels."""
+        fused = self._fused
+        sizes = [math.prod(self.sizes[run.start : run.stop]) for run, _ in fused]
+        return fused[0][1] if len(fused) == 1 else joint_codes([codes for _, codes in fused], sizes)
+
     def _columns(self, variable: int) -> slice:
         return slice(self.starts[variable], self.starts[variable + 1])
 

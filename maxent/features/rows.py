@@ -83,10 +83,15 @@ def exponentiate(logs: Array) -> tuple[float, Array]:
 
 class Rows(ABC):
     count: int
-    width: int
-    entries_per_row: float
-    gram_cost: float
-    indicators = False
+    pattern: Block  # some of the features, to show their kind
+
+    @property
+    def width(self) -> int:
+        return self.pattern.width
+
+    @property
+    def entries_per_row(self) -> float:
+        return self.pattern.entries_per_row
 
     @abstractmethod
     def map(self, function: Callable[[Chunk], Result]) -> list[Result]:
@@ -148,9 +153,7 @@ class LocalRows(Rows):
 
     def __init__(self, features: Block, log_prior: Array | None = None) -> None:
         self.whole = Chunk(features, log_prior)
-        self.count, self.width = features.height, features.width
-        self.gram_cost = features.gram_cost
-        self.entries_per_row, self.indicators = features.entries_per_row, features.indicators
+        self.count, self.pattern = features.height, features
 
     @cached_property
     def chunks(self) -> list[Chunk]:

@@ -58,7 +58,8 @@ class Evaluator:
         if isinstance(value, Labels):
             if value.levels.dtype.kind in "biuf":
                 return value.spread(np.asarray(value.levels, dtype=float))
-            example = f"{show(node)} == {str(value.levels[0])!r}" if len(value.levels) else "..."
+            words = (v for v in map(str, value.levels[:10_000]) if not re.fullmatch(r"[-+\d.e ]+", v))
+            example = f"{show(node)} == {next(words, '...')!r}"
             raise ProblemError(
                 f"{show(node)} holds labels, not numbers. Compare it with one: {shorten(example)}."
             )
@@ -105,7 +106,7 @@ class Evaluator:
         if isinstance(right, Labels) and not isinstance(left, Labels):
             left, right, op = right, left, MIRRORED.get(op, op)
         if isinstance(left, Labels) and (isinstance(right, str | Labels) or np.ndim(right) == 0):
-            return _compare_labels(op, left, right)
+            return _compare_labels(op, left, right, whole=not getattr(self.scope, "partial", False))
         if isinstance(left, str) or isinstance(right, str):
             raise ProblemError(
                 f"{shorten(show(left_node))} and {shorten(show(right_node))} cannot be compared: "
@@ -117,7 +118,7 @@ class Evaluator:
         return _missing_where(COMPARE[op](left, right), left, right)
 
 
-def _compare_labels(op: str, left: Labels, right: Any) -> Any:
+def _compare_labels(op: str, left: Labels, right: Any, *, whole: bool) -> Any:
     try:
         if isinstance(right, Labels):
             a, b = (np.asarray(side.levels, dtype=object)[side.codes] for side in (left, right))
@@ -128,7 +129,7 @@ def _compare_labels(op: str, left: Labels, right: Any) -> Any:
         raise ProblemError(
             f"The labels of {left.name} cannot be compared with {op} to {shorten(right)}."
         ) from None
-    if op in ("==", "!=") and not (by_level == (op == "==")).any():
+    if whole and op in ("==", "!=") and not (by_level == (op == "==")).any():
         _refuse_typo(left, right)
     return left.spread(by_level)
 

@@ -1,7 +1,7 @@
 """The one small tree that text and Python objects both become, and how it is printed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -87,6 +87,13 @@ def walk(node: Node) -> Iterator[Node]:
     if isinstance(node, Call):
         for argument in node.args:
             yield from walk(argument)
+
+
+def rewritten(node: Node, change: Callable[[Node], Node]) -> Node:
+    """With `change` applied to each leaf."""
+    if isinstance(node, Call):
+        return call(node.op, *(rewritten(argument, change) for argument in node.args))
+    return change(node)
 
 
 def is_moment(node: Node) -> bool:

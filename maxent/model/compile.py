@@ -50,7 +50,7 @@ def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | No
         )
     with np.errstate(divide="ignore"):
         logs = np.log(values) if what == "prior" else values.copy()
-    if logs.max() == -np.inf:
+    if logs.max() == -np.inf and not outcomes.partial:
         raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
     return np.asarray(logs)
 
@@ -110,7 +110,8 @@ def compile_features(
             continue
         with naming(item.relation):
             require_conditions(outcomes, item.subject)
-            if item.condition is not None and not np.any(Evaluator(outcomes)(item.condition)):
+            whole = item.condition is not None and not outcomes.partial
+            if whole and item.condition and not np.any(Evaluator(outcomes)(item.condition)):
                 raise ProblemError(f"no outcome has {shorten(show(item.condition))}.")
             if any(isinstance(node, Given) for node in walk(item.subject)):
                 values = [evaluate_feature(outcomes, part.feature) for part in item.parts]
@@ -195,7 +196,7 @@ def _margin_block(outcomes: Outcomes, margins: list[Margin]) -> Block:
     return Categorical([outcomes.flat(column) for column in narrow], sizes)
 
 
-def unusable_feature(outcomes: Outcomes, layout: Layout, log_prior: Array | None) -> ProblemError:
+def unusable_feature(outcomes: Outcomes, layout: Layout, log_prior: Array | None) -> ProblemError | None:
     """Find the value that the solver could not use."""
     allowed = np.ones(outcomes.size, dtype=bool) if log_prior is None else log_prior > -np.inf
     for group in layout.groups:
@@ -223,7 +224,4 @@ def unusable_feature(outcomes: Outcomes, layout: Layout, log_prior: Array | None
                 f"In {shorten(entry.text)}: {shorten(entry.feature)} is {found[0]:g} at "
                 f"{shorten(outcomes.describe(int(rows[0])))}{others}. {advice}"
             )
-    return ProblemError(
-        f"A feature is everywhere below {1 / LARGEST_FEATURE:g} in size, or is not a number where "
-        "the prior is zero. Change its units, or its values there."
-    )
+    return None

@@ -61,6 +61,10 @@ class Distribution(ABC):
     def entropy(self) -> float: ...
 
     @property
+    def ess(self) -> float:
+        return np.nan
+
+    @property
     def numeric_names(self) -> Sequence[str]:
         return self.names
 

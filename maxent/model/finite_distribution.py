@@ -36,6 +36,10 @@ class FiniteDistribution(Distribution):
         return float(0.0 - positive @ np.log(positive))
 
     @property
+    def ess(self) -> float:
+        return 1 / float(self.p @ self.p)
+
+    @property
     def numeric_names(self) -> Sequence[str]:
         return [name for name in self.names if isinstance(self.outcomes.lookup(name), np.ndarray)]
 
@@ -44,7 +48,7 @@ class FiniteDistribution(Distribution):
         if is_sparse(values):
             return values.T @ self.p
         if np.ndim(values) == 0:
-            return values
+            return values * self.p.sum()
         if feature_width(self.outcomes, values) is None:
             values = self.outcomes.flat(values)
         with np.errstate(invalid="ignore"):

@@ -1,6 +1,8 @@
 """Problems on listed outcomes."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,9 +18,10 @@ from maxent.language.evaluate import Evaluator
 from maxent.model.compile import Stated, compile_features, read_log_prior, unusable_feature
 from maxent.model.distribution import Distribution
 from maxent.model.finite_distribution import FiniteDistribution
-from maxent.model.space import Solved, Space
+from maxent.model.space import Solved, Space, require_possible_conditions
 from maxent.solvers.conic.further import Writer, solve_with
 from maxent.solvers.pipeline import (
+    LARGEST_FEATURE,
     Answer,
     GaveUpError,
     NotFiniteError,
@@ -29,81 +32,69 @@ from maxent.solvers.pipeline import (
 from maxent.supports.finite import Outcomes
 
 
-class FiniteSpace(Space):
-    support: Outcomes
+class ListedSpace(Space):
+    """Outcomes that make one fixed Program, in memory or not."""
+
     program: Program
+    writers: Sequence[Writer] = ()  # constraints on p that only CVXPY can take
 
-    def __init__(
-        self,
-        outcomes: Outcomes,
-        prior: Any,
-        log_prior: Any,
-        ratio_bounds: tuple[float, float] | None,
-    ) -> None:
-        self.support, self.ratio_bounds = outcomes, ratio_bounds
-        self.log_prior = read_log_prior(outcomes, prior, log_prior)
-        self.writers: list[Writer] = []
+    @abstractmethod
+    def unusable(self) -> ProblemError | None:
+        """The error for a feature that is not finite, if one can be found."""
 
-    @cached_property
-    def prior(self) -> FiniteDistribution:
-        size = self.support.size
-        weights = np.ones(size) if self.log_prior is None else exponentiate(self.log_prior.copy())[1]
-        return FiniteDistribution(self.support, weights / weights.sum())
+    @abstractmethod
+    def distribution(self, answer: Answer) -> Distribution: ...
+
+    @abstractmethod
+    def require_conditions(self, answer: Answer, distribution: Distribution) -> None: ...
 
     @property
     def log_prior_total(self) -> float:
         return self.program.rows.log_prior_total
 
-    def state(self, stated: Sequence[Stated]) -> None:
-        features, self.layout = compile_features(self.support, stated, self.log_prior)
-        rows = LocalRows(features, self.log_prior)
-        with np.errstate(all="ignore"):
-            self.program = Program.build(rows, self.layout.targets(), self.ratio_bounds)
-
-    def posed(self) -> Program:
-        try:
-            require_finite(self.program)
-        except NotFiniteError:
-            raise self.unusable() from None
-        return self.program
-
-    def unusable(self) -> ProblemError:
-        return unusable_feature(self.support, self.layout, self.log_prior)
-
     def prior_means(self) -> Array:
         found = LogPartition(self.program).at(np.zeros(self.program.rows.width), None)
         return np.asarray(found.gradient + self.program.targets.origin)
 
-    def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn the solver's failures into errors in the user's words."""
         try:
-            if self.writers:
-                answer = solve_with(self.program, self.writers, tol)
-            else:
-                answer = solve_program(self.program, method, tol, start and start.answer)
+            yield
         except NotFiniteError:
-            raise self.unusable() from None
+            raise self.unusable() or ProblemError(
+                f"A feature is everywhere below {1 / LARGEST_FEATURE:g} in size, or is not a "
+                "number where the prior is zero. Change its units, or its values there."
+            ) from None
         except OutOfReachError as failure:
             raise self._infeasible(failure) from None
         except GaveUpError as failure:
             from maxent.model.refusals import gave_up
 
             raise gave_up(failure, self.layout) from None
-        distribution = self.distribution(answer)
-        self.require_conditions(answer)
-        return Solved(self.layout, answer.program.targets, answer.checked, distribution, answer)
 
-    def distribution(self, answer: Answer) -> Distribution:
-        assert answer.checked.p is not None
-        answer.checked.p.flags.writeable = False
-        program = answer.program
-        logs = partial(log_probabilities, answer.checked.multipliers, program.caps, program.local)
-        return FiniteDistribution(self.support, answer.checked.p, logs if answer.exponential else None)
+    def posed(self) -> Program:
+        with self.explaining():
+            require_finite(self.program)
+        return self.program
+
+    def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
+        with self.explaining():
+            if self.writers:
+                answer = solve_with(self.program, self.writers, tol)
+            else:
+                answer = solve_program(self.program, method, tol, start and start.answer)
+        distribution = self.distribution(answer)
+        self.require_conditions(answer, distribution)
+        return Solved(self.layout, answer.program.targets, answer.checked, distribution, answer)
 
     def _infeasible(self, failure: OutOfReachError) -> InfeasibleError:
         from maxent.model.refusals import Conflict
 
         if failure.program.rows.width == self.program.rows.width:
-            return Conflict(failure, self.layout, self.support).error()
+            listed = self.support if isinstance(self.support, Outcomes) else None
+            with np.errstate(all="ignore"), self.program.rows.working():
+                return Conflict(failure, self.layout, listed).error()
         owners = self.layout.owners
         weights = np.sum([abs(d.weights) for d in (*failure.faces, failure.proof.direction)], 0)
         positions = np.unique(owners[weights[: len(owners)] != 0]).tolist()
@@ -114,18 +105,45 @@ class FiniteSpace(Space):
             positions,
         )
 
-    def require_conditions(self, answer: Answer) -> None:
-        """A conditional moment means nothing once its condition is forced to probability 0."""
-        if all(getattr(group.stated, "condition", None) is None for group in self.layout.groups):
-            return
-        from maxent.model.refusals import emptied_condition
 
-        possible = answer.program.local.log_h > -np.inf
-        for position, entry in enumerate(self.layout.entries):
-            condition = entry.requirement and entry.requirement.condition
-            if condition is not None:
-                holds = self.support.flat(Evaluator(self.support)(condition))
-                if not holds[possible].any():
-                    raise emptied_condition(
-                        self.program, self.layout, self.support, position, condition
-                    )
+class FiniteSpace(ListedSpace):
+    support: Outcomes
+
+    def __init__(
+        self,
+        outcomes: Outcomes,
+        prior: Any,
+        log_prior: Any,
+        ratio_bounds: tuple[float, float] | None,
+    ) -> None:
+        self.support, self.ratio_bounds = outcomes, ratio_bounds
+        self.log_prior = read_log_prior(outcomes, prior, log_prior)
+
+    @cached_property
+    def prior(self) -> FiniteDistribution:
+        size = self.support.size
+        weights = np.ones(size) if self.log_prior is None else exponentiate(self.log_prior.copy())[1]
+        return FiniteDistribution(self.support, weights / weights.sum())
+
+    def state(self, stated: Sequence[Stated]) -> None:
+        features, self.layout = compile_features(self.support, stated, self.log_prior)
+        rows = LocalRows(features, self.log_prior)
+        with np.errstate(all="ignore"):
+            self.program = Program.build(rows, self.layout.targets(), self.ratio_bounds)
+
+    def unusable(self) -> ProblemError | None:
+        return unusable_feature(self.support, self.layout, self.log_prior)
+
+    def distribution(self, answer: Answer) -> Distribution:
+        assert answer.checked.p is not None
+        program = answer.program
+        logs = partial(log_probabilities, answer.checked.multipliers, program.caps, program.local)
+        return FiniteDistribution(self.support, answer.checked.p, logs if answer.exponential else None)
+
+    def require_conditions(self, answer: Answer, distribution: Distribution) -> None:
+        try:
+            require_possible_conditions(self.layout, distribution)
+        except InfeasibleError as error:
+            from maxent.model.refusals import emptied_condition
+
+            raise emptied_condition(self.program, self.layout, self.support, error.conflict[0]) from None

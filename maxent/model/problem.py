@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from maxent.errors import InfeasibleError, MaxEntError, ProblemError, shorten, s
 from maxent.language.constraints import Margin, Relation, Statistic, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import Requirement, linearise, naming
-from maxent.language.tree import Given, Node, call, has_moment, is_moment, unconditioned
+from maxent.language.tree import Given, Node, call, has_moment, is_moment, unconditioned, walk
 from maxent.model.compile import Stated
 from maxent.model.finite_space import FiniteSpace
 from maxent.model.solution import Solution
@@ -20,7 +21,8 @@ from maxent.solvers.conic.further import Writer, as_features, written
 from maxent.solvers.conic.posing import Posed, cvxpy_lock
 from maxent.solvers.pipeline import METHODS
 from maxent.supports.finite import Outcomes
-from maxent.supports.reading import read_support
+from maxent.supports.partitions import Partitions
+from maxent.supports.reading import is_partitioned, read_support
 
 TOLERANCES = (1e-14, 1e-2)
 
@@ -54,6 +56,9 @@ class Problem:
         self.title, self.description = title, description
         self.prior, self.log_prior = prior, log_prior
         self.ratio_bounds = _read_ratio_bounds(ratio_bounds)
+        constraints = _read_constraints(constraints)
+        if isinstance(support, range) and _mentions_dask(constraints, prior, log_prior):
+            support = Partitions(support)
         self.space = _space(support, prior, log_prior, self.ratio_bounds)
         self._state(constraints)
 
@@ -244,9 +249,19 @@ def _space(
     support = read_support(support)
     if isinstance(support, Outcomes):
         return FiniteSpace(support, prior, log_prior, ratio_bounds)
+    if isinstance(support, Partitions):
+        from maxent.model.partitioned_space import PartitionedSpace
+
+        return PartitionedSpace(support, prior, log_prior, ratio_bounds)
     from maxent.model.infinite.space import RegionSpace
 
     return RegionSpace(support, prior, log_prior, ratio_bounds)
+
+
+def _mentions_dask(constraints: list[Any], *priors: Any) -> bool:
+    sides = (side for item in constraints if isinstance(item, Relation) for side in item.sides)
+    given = (node.value for side in sides for node in walk(side) if isinstance(node, Given))
+    return "dask" in sys.modules and any(map(is_partitioned, (*given, *priors)))
 
 
 def _read_constraints(constraints: Any) -> list[Any]:

@@ -172,9 +172,12 @@ def _conditional_mean(entry: Entry) -> tuple[Node, Node] | None:
 
 
 def emptied_condition(
-    program: Program, layout: Layout, outcomes: Outcomes, position: int, condition: Node
+    program: Program, layout: Layout, outcomes: Outcomes, position: int
 ) -> InfeasibleError:
-    """The linear form of E[f | c] == b holds when P[c] is 0, but then it says nothing."""
+    """The fewest constraints that leave the condition of this one no probability."""
+    requirement = layout.entries[position].requirement
+    assert requirement is not None and requirement.condition is not None
+    condition = requirement.condition
     holds = outcomes.flat(Evaluator(outcomes)(condition)) * 1.0
     hard = program.targets.hard
     needed = np.unique(layout.owners[hard]).tolist()

@@ -113,8 +113,7 @@ class Solution(Printable):
     @cached_property
     def ess(self) -> float:
         """Kish's effective sample size, 1 / Σ p²; NaN unless the outcomes are listed."""
-        p = getattr(self.solved.distribution, "p", None)
-        return np.nan if p is None else 1 / float((p * p).sum())
+        return self.solved.distribution.ess
 
     @cached_property
     def cvxpy(self) -> ConicDuals | None:

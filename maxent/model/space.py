@@ -10,7 +10,9 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.core.certificate import Checked, log_probabilities
 from maxent.core.program import Program, Targets
+from maxent.errors import InfeasibleError, shorten
 from maxent.features.rows import Chunk
+from maxent.language.tree import show
 from maxent.model.compile import Stated
 from maxent.model.distribution import Distribution
 from maxent.model.layout import Layout
@@ -69,3 +71,17 @@ class Space(ABC):
     def prior_means(self) -> Array | None:
         """E[φ] under the prior, by feature, where one pass gives them all."""
         return None
+
+
+def require_possible_conditions(layout: Layout, distribution: Distribution) -> None:
+    """The linear form of E[f | c] == b holds when P[c] is 0, but then it says nothing."""
+    if all(getattr(group.stated, "condition", None) is None for group in layout.groups):
+        return
+    for position, entry in enumerate(layout.entries):
+        condition = entry.requirement and entry.requirement.condition
+        if condition is not None and not distribution.average(condition):
+            raise InfeasibleError(
+                f"{shorten(entry.text)} cannot hold: it would leave {shorten(show(condition))} no "
+                "probability.",
+                [position],
+            )

@@ -24,7 +24,7 @@ def cell(value: object) -> str:
         if 1e5 <= abs(value) < 1e12:
             return f"{value:,.0f}" if abs(value - round(value)) < 1e-4 else f"{value:,.2f}"
         return "-" if np.isnan(value) else f"{value + 0.0:.6g}"
-    return shorten(" ".join(str(value).split()), 60)
+    return shorten(" ".join(str(value).split()), 70)
 
 
 def cells(table: pd.DataFrame, most: int = MOST_ROWS) -> tuple[list[list[str]], list[bool]]:
@@ -102,7 +102,7 @@ def without_noise(solution: "Solution") -> pd.DataFrame:
     )
 
 
-def verdict_lines(solution: "Solution") -> list[str]:
+def verdict_lines(solution: "Solution", *, redundancy: bool = True) -> list[str]:
     layout, lines = solution.solved.layout, []
     if boundary := solution.boundary:
         texts = listing(layout.entries[at].text for at in boundary.constraints)
@@ -110,7 +110,7 @@ def verdict_lines(solution: "Solution") -> list[str]:
         what = f"{boundary.emptied:,} outcome{'s' * (boundary.emptied != 1)}"
         what = what if listed else "part of the support"
         lines.append(f"Forced to zero: {what}, by {texts} (η is infinite there).")
-    if idle := [at for at in solution.redundant if not layout.in_margin[at]]:
+    if idle := [at for at in solution.redundant if redundancy and not layout.in_margin[at]]:
         lines.append(f"Implied by the others: {listing(layout.entries[at].text for at in idle)}.")
     return [*lines, f"Certificate {solution.certificate}."]
 

@@ -107,7 +107,7 @@ def _with_faces(answer: Answer, stated: Program, faces: tuple[Direction, ...]) -
 
 def _empty_levels(program: Program) -> Finding | None:
     """Zero targets are common in margins, and cheaper to spot than to converge to."""
-    if not (program.rows.indicators and (program.targets.upper <= 0).any()):
+    if not (program.rows.pattern.indicators and (program.targets.upper <= 0).any()):
         return None
     from maxent.core.diagnosis import screen
 
@@ -218,7 +218,7 @@ def _survives_lifting(answer: Answer, tol: float) -> bool:
     """Without a Hessian: raise the nearly empty outcomes, solve again, and see if they stay up."""
     program, multipliers = answer.program, answer.checked.multipliers
     rows, targets = program.rows, program.targets
-    whole_table = isinstance(rows, LocalRows) and isinstance(rows.whole.features, TwoWay)
+    whole_table = isinstance(rows.pattern, TwoWay)
     if whole_table and program.caps is None and targets.all_equal and targets.lower.min() > 0:
         if program.local.log_h.min() > -np.inf:
             return True  # the product of the margins has no zeros

@@ -92,6 +92,7 @@ class Outcomes(ABC):
 
     shape: tuple[int, ...]
     lone = False  # whether there is just the variable x
+    partial = False  # whether these are only some of the outcomes
 
     def __init__(self, columns: Sequence[Hashable]) -> None:
         self.columns = columns
@@ -167,9 +168,7 @@ class Outcomes(ABC):
             value = called(value, self.argument(), self.size)
         if isinstance(value, Mapping):
             value = pd.Series(value)
-        if isinstance(value, pd.Series | pd.DataFrame):
-            value = self._aligned(value)
-        array = as_numbers(value, "An array over the outcomes")
+        array = as_numbers(self.aligned(value), "An array over the outcomes")
         if array.shape == self.shape:
             return array
         if array.ndim not in (1, 2) or array.shape[0] != self.size:
@@ -180,7 +179,10 @@ class Outcomes(ABC):
             )
         return array.reshape(self.shape) if array.ndim == 1 else array
 
-    def _aligned(self, labelled: Any) -> Any:
+    def aligned(self, labelled: Any) -> Any:
+        """A Series or DataFrame in the order of the outcomes; anything else as it is."""
+        if not isinstance(labelled, pd.Series | pd.DataFrame):
+            return labelled
         own, theirs = self.index, labelled.index
         if theirs.equals(own):
             return labelled

@@ -1,8 +1,10 @@
 """What a user passes as a support, made into one."""
 
 import math
+import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 
 from maxent.errors import ProblemError, shorten
 from maxent.supports.finite import Outcomes, Product, Table
+from maxent.supports.partitions import Partitions, read_folder
 from maxent.supports.ranges import Integers, Interval
 
 MOST_OUTCOMES = 50_000_000  # in a product; a table or a list is as large as the user made it
@@ -51,9 +54,17 @@ class Region:
         return shorten(" × ".join(shown))
 
 
-def read_support(support: Any) -> Outcomes | Region:
-    if isinstance(support, Outcomes | Region):
+def is_partitioned(value: object) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def read_support(support: Any) -> Outcomes | Region | Partitions:
+    if isinstance(support, Outcomes | Region | Partitions):
         return support
+    if isinstance(support, str | os.PathLike) and os.path.isdir(support):
+        support = read_folder(Path(support))
+    if is_partitioned(support):
+        return Partitions(support)
     if isinstance(support, pd.Series):
         _axis("x", support)
         return Table.of_values(support)

@@ -13,7 +13,7 @@ from maxent.core.dual import Detail, Point
 from maxent.core.program import Multipliers, Targets
 from maxent.errors import InfeasibleError, ProblemError, UnboundedError, listing, shorten
 from maxent.language.polynomial import expand, implied_value
-from maxent.language.tree import Call, Name, Node, Number, call, minus, show, show_name, walk
+from maxent.language.tree import Call, Name, Node, Number, call, minus, rewritten, show, show_name, walk
 from maxent.model.distribution import Distribution
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.layout import Layout
@@ -27,16 +27,10 @@ MOST_ENTRIES = 50_000_000  # features × variables²
 LARGEST_MINIMISED = 60
 
 
-def _substituted(node: Node, values: dict[str, Node]) -> Node:
-    if isinstance(node, Call):
-        return call(node.op, *(_substituted(argument, values) for argument in node.args))
-    return values.get(node.name, node) if isinstance(node, Name) else node
-
-
 def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
     """M with node = zᵀMz for z = (x − centres, 1); None if it is not quadratic."""
     names = list(centres)
-    moved = _substituted(node, {name: minus(Name(name), -at) for name, at in centres.items()})
+    moved = rewritten(node, lambda leaf: minus(leaf, -centres.get(getattr(leaf, "name", ""), 0.0)))
     form = np.zeros((len(names) + 1, len(names) + 1))
     for monomial, coefficient in expand(moved).items():
         factors = [getattr(factor, "name", None) for factor, power in monomial for _ in range(power)]

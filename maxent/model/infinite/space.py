@@ -27,7 +27,7 @@ from maxent.model.infinite.search import (
 )
 from maxent.model.infinite.tails import Rays
 from maxent.model.layout import Group, Layout
-from maxent.model.space import Solved, Space
+from maxent.model.space import Solved, Space, require_possible_conditions
 from maxent.solvers.pipeline import GaveUpError, NotFiniteError, OutOfReachError
 from maxent.supports.landmarks import Scanner, first_panels
 from maxent.supports.points import Grid
@@ -158,13 +158,7 @@ class RegionSpace(Space):
         distribution = QuadratureDistribution(
             integrand, derived.grid, rays, checked.multipliers, checked.divergence
         )
-        for position, item in enumerate(self.requirements if integrand.faces else ()):
-            if item.condition is not None and not distribution.average(item.condition):
-                raise InfeasibleError(
-                    f"{item.relation} cannot hold: it would leave {shorten(show(item.condition))} "
-                    "no probability.",
-                    [position],
-                )
+        require_possible_conditions(self.layout, distribution)
         return Solved(self.layout, integrand.targets, checked, distribution, answer)
 
     def _refusal(self, failure: Exception, rays: Rays) -> MaxEntError:

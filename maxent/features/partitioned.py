@@ -1,0 +1,88 @@
+"""Outcomes that do not fit in memory: a Dask task for each partition.
+
+Every pass computes the partitions afresh and keeps only small sums, so a lost worker loses nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import numpy as np
+
+from maxent.errors import ProblemError
+from maxent.features.block import Block
+from maxent.features.dense import Dense
+from maxent.features.rows import Chunk, LocalRows, Rows
+from maxent.features.sparse import Sparse
+from maxent.features.threads import serial_blas
+
+Result = TypeVar("Result")
+
+MOST_GATHERED = 50_000_000  # entries that may be brought into memory at once
+
+
+def each(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+    """`function` of each partition's arguments, on whichever scheduler is current."""
+    import dask
+
+    with serial_blas():
+        return list(dask.compute(*lazily(function, *arguments)))
+
+
+def lazily(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+    import dask
+
+    task = dask.delayed(_Quietly(function), pure=False)
+    return [task(*row) for row in zip(*arguments, strict=True)]
+
+
+class _Quietly:
+    """Hides the function's own arguments from Dask, and NumPy's warnings from the workers."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.__name__ = function, "maxent"
+
+    def __call__(self, *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self.function(*arguments)
+
+
+def _over_chunks(function: Callable[[Chunk], Result], whole: Chunk, start: int) -> list[Result]:
+    pieces = LocalRows(whole.features, whole.log_prior).chunks
+    return [function(Chunk(c.features.loaded(), c.log_prior, start + c.start)) for c in pieces]
+
+
+class PartitionedRows(Rows):
+    """`parts` are delayed Chunks with these `heights`, and features like `pattern`."""
+
+    def __init__(self, parts: Sequence[Any], heights: Sequence[int], pattern: Block) -> None:
+        self.parts, self.heights, self.pattern = parts, heights, pattern
+        self.count = sum(heights)
+
+    def map(self, function: Callable[[Chunk], Result]) -> list[Result]:
+        starts = [0, *accumulate(self.heights)][:-1]
+        found = each(partial(_over_chunks, function), self.parts, starts)
+        return [result for results in found for result in results]
+
+    def changed(self, change: Callable[[Chunk], Chunk]) -> "PartitionedRows":
+        return PartitionedRows(lazily(change, self.parts), self.heights, self.pattern)
+
+    def sample(self, count: int) -> LocalRows:
+        import scipy.sparse
+
+        if min(count, self.count) * self.entries_per_row > MOST_GATHERED:
+            raise ProblemError(
+                "CVXPY, derivations, and the diagnosis of ratio_bounds that cannot be met need the "
+                f"features in memory, and the limit for that is {MOST_GATHERED:,} entries. Try "
+                "wider bounds, or a sample of the rows."
+            )
+        dense = self.entries_per_row >= self.width
+
+        def taken(whole: Chunk, height: int) -> tuple[Any, Any]:
+            chunk = whole.sample(height * count // self.count)
+            return chunk.features.dense() if dense else chunk.features.sparse(), chunk.log_h
+
+        features, logs = zip(*each(taken, self.parts, self.heights), strict=True)
+        block = Dense(np.vstack(features)) if dense else Sparse(scipy.sparse.vstack(features))
+        return LocalRows(block, np.concatenate(logs))

@@ -1,0 +1,112 @@
+"""Fitting a table of any number of axes to its margins."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError, suggestion
+from maxent.language.constraints import Margin, margin
+from maxent.model.problem import Problem
+from maxent.model.solution import Solution
+from maxent.supports.finite import Product, Table, as_numbers
+from maxent.weighting.result import Weighted, share_imbalance
+from maxent.weighting.totals import common_total
+
+
+class FittedTable(Weighted):
+    """`table` has the seed's type and labels. A cell's weight is its fitted over its seed value."""
+
+    def __init__(self, solution: Solution, seed: Any, cells: Array, total: float, notes: list[str]):
+        self.solution, self.total, self.notes, self._cells = solution, total, notes, cells
+        self.heading = f"Fitted a table of {cells.size:,} cells to a total of {total:,.10g}"
+        self.table: Any = (solution.p * total).reshape(cells.shape)
+        if isinstance(seed, pd.DataFrame):
+            self.table = pd.DataFrame(self.table, seed.index, seed.columns, copy=False)
+        elif isinstance(seed, pd.Series):
+            self.table = pd.Series(self.table, seed.index, name=seed.name)
+
+    @cached_property
+    def units(self) -> tuple[Array, Array]:
+        counts = self._cells.ravel()
+        return self.solution.p[counts > 0] * self.total / counts[counts > 0], counts[counts > 0]
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        table = self.solution.constraints[["target", "prior", "achieved"]]
+        scaled = table * [self.total, self._cells.sum(), self.total]
+        return scaled.set_axis(["target", "before", "after"], axis=1).rename_axis("quantity")
+
+    @property
+    def imbalance(self) -> pd.DataFrame:
+        return share_imbalance(self.solution)
+
+
+def fit_table(
+    seed: Any, margins: Mapping[Any, Any], *, ratio_bounds: Any = None, tol: float = 1e-9
+) -> FittedTable:
+    """The table closest to `seed` that has the given margins. Zeros in the seed stay zero.
+
+    Args:
+        seed: An array; a two-way DataFrame; or a Series with a level of its index for each axis.
+        margins: For each axis, or tuple of axes, its totals. An axis goes by its number or its
+            name. Totals are an array in the axis's order, or a dict, Series or DataFrame by label.
+        ratio_bounds: (lo, hi) on each cell over its seed, once the seed is scaled to the total.
+        tol: As for `solve`.
+    """
+    cells = as_numbers(seed, "The seed")
+    cells = cells.toarray() if hasattr(cells, "toarray") else cells
+    if not cells.ndim or not cells.size:
+        raise ProblemError("The seed must be a table with at least one cell.")
+    if not isinstance(margins, Mapping) or not margins:
+        raise ProblemError("margins maps each axis to its totals: {0: row_totals, 1: column_totals}.")
+    axes: list[Any] = [range(length) for length in cells.shape]
+    if isinstance(seed, pd.DataFrame):
+        axes = [seed.index.to_flat_index(), seed.columns.to_flat_index()]
+    elif isinstance(seed, pd.Series):
+        axes = [seed.index.get_level_values(at).unique() for at in range(seed.index.nlevels)]
+    names = [str(getattr(axis, "name", None) or f"axis{at}") for at, axis in enumerate(axes)]
+    if len(set(names)) < len(names):
+        names = [f"axis{at}" for at in range(len(axes))]
+    support: Table | Product = Product(dict(zip(names, axes, strict=True)))
+    if isinstance(seed, pd.Series):
+        support = Table(seed.index.to_frame(index=False).set_axis(names, axis=1))
+    stated = [_margin(key, totals, names, axes) for key, totals in margins.items()]
+    total, notes = common_total(stated)
+    shares = [Margin(item.columns, item.levels, item.amounts / item.total) for item in stated]
+    try:
+        problem = Problem(support, shares, prior=cells, ratio_bounds=ratio_bounds)
+    except ProblemError as error:
+        raise ProblemError(str(error).replace("The prior", "The seed")) from None
+    return FittedTable(problem.solve("newton", tol), seed, cells, total, notes)
+
+
+def _margin(key: Any, totals: Any, names: list[str], axes: list[Any]) -> Margin:
+    positions = [_position(part, names) for part in (key if isinstance(key, tuple) else (key,))]
+    columns, own = tuple(names[at] for at in positions), [pd.Index(axes[at]) for at in positions]
+    if isinstance(totals, pd.Series) and len(own) == 1 and own[0].is_unique and totals.index.is_unique:
+        found = totals.index.get_indexer(own[0])
+        if len(totals) == len(found) and found.min() >= 0:
+            totals = totals.to_numpy()[found]
+    if isinstance(totals, Mapping | pd.Series | pd.DataFrame):
+        return margin(columns, totals)
+    values, shape = as_numbers(totals, "Totals"), tuple(map(len, own))
+    if values.shape != shape:
+        raise ProblemError(f"The totals for axis {key} have shape {values.shape}, not {shape}.")
+    levels = own[0] if len(own) == 1 else pd.MultiIndex.from_product(own)
+    return margin(columns, pd.Series(values.ravel(), levels))
+
+
+def _position(axis: Any, names: list[str]) -> int:
+    if isinstance(axis, int | np.integer) and -len(names) <= axis < len(names):
+        return int(axis) % len(names)
+    known = {"index": 0, "rows": 0, "columns": 1} if len(names) == 2 else {}
+    known |= {name: at for at, name in enumerate(names)}
+    if axis not in known:
+        raise ProblemError(
+            f"The seed has {len(names)} axes, and none is {axis!r}. {suggestion(axis, known)}"
+        )
+    return known[axis]
