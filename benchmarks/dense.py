@@ -9,7 +9,14 @@ from benchmarks.race import RESIDUAL, Race, peak_bytes, timed
 from maxent import E
 
 SIZES = ((3000, 8, 2), (20_000, 24, 3), (10**6, 20, 20), (10**5, 200, 10))
-KINDS = ("independent normal", "skewed", "mixed units", "rare events", "uneven prior", "strong tilt")
+KINDS = (
+    "independent normal",
+    "skewed",
+    "mixed units",
+    "rare events",
+    "uneven prior",
+    "strong tilt",
+)
 
 
 def planted(count, width, kind="usual", seed=0):
@@ -137,7 +144,9 @@ def varied():
     for count, width, target in ((5000, 12, 2), (400_000, 30, 10)):
         for kind in KINDS:
             job = planted(count, width, kind, seed=1)
-            yield Race(f"{kind.capitalize()}, {label(count, width)}", ours(*job), peers(*job), target)
+            yield Race(
+                f"{kind.capitalize()}, {label(count, width)}", ours(*job), peers(*job), target
+            )
 
 
 def doors():

@@ -38,11 +38,16 @@ class Race:
         return self.target is None or (self.ratio >= self.target and self.ours.residual <= RESIDUAL)
 
     def __str__(self):
-        goal = "" if self.target is None else f" (target {self.target:g}×{'' if self.met else ': MISS'})"
+        goal = (
+            ""
+            if self.target is None
+            else f" (target {self.target:g}×{'' if self.met else ': MISS'})"
+        )
         lines = [f"{self.job}: {self.ratio:.2f}× {self.best.name}{goal}"]
         for result in (self.ours, *self.others):
             lines.append(
-                f"  {result.name:34}{result.seconds * 1e3:12.3f} ms   residual {result.residual:7.1e}"
+                f"  {result.name:34}{result.seconds * 1e3:12.3f} ms   residual "
+                f"{result.residual:7.1e}"
                 f"{result.seconds / self.ours.seconds:10.2f}×"
             )
         return "\n".join(lines)

@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wrapt import register_post_import_hook
+
+from maxent.bridge import register
 from maxent.errors import (
     ConvergenceError,
     InfeasibleError,
@@ -13,29 +16,56 @@ from maxent.errors import (
 )
 
 if TYPE_CHECKING:
+    from maxent import families
+    from maxent.bridge.reading import from_cvxpy
+    from maxent.families.likelihood import fit
+    from maxent.files.problems import load
     from maxent.language.constraints import Corr, Cov, E, P, Quantile, Std, Var, margin
+    from maxent.model.many import solve_many
     from maxent.model.problem import Problem, solve
     from maxent.model.solution import Solution
+    from maxent.report import exercises, plots
     from maxent.supports.ranges import Integers, Interval
+    from maxent.weighting.balancing import balance
+    from maxent.weighting.raking import rake
+    from maxent.weighting.tables import fit_table
 
 __version__ = "0.1.0"
+__all__ = [
+    "ConvergenceError", "Corr", "Cov", "E", "InfeasibleError", "Integers", "Interval",
+    "MaxEntError", "NotAttainedError", "P", "Problem", "ProblemError", "Quantile", "Solution",
+    "Std", "UnboundedError", "Var", "balance", "exercises", "families", "fit", "fit_table",
+    "from_cvxpy", "load", "margin", "plots", "rake", "solve", "solve_many",
+]  # fmt: skip
 
-# Loaded at first use, so that `maxent --help` does not wait for pandas.
+# Each is loaded at first use, so that `maxent --help` does not wait for pandas.
 _HOMES = {
-    "language.constraints": ("Corr", "Cov", "E", "P", "Quantile", "Std", "Var", "margin"),
+    "bridge.reading": ("from_cvxpy",),
     "families.likelihood": ("fit",),
-    "weighting.raking": ("rake",),
-    "weighting.balancing": ("balance",),
-    "weighting.tables": ("fit_table",),
+    "files.problems": ("load",),
+    "language.constraints": ("Corr", "Cov", "E", "P", "Quantile", "Std", "Var", "margin"),
+    "model.many": ("solve_many",),
     "model.problem": ("Problem", "solve"),
     "model.solution": ("Solution",),
     "supports.ranges": ("Integers", "Interval"),
+    "weighting.balancing": ("balance",),
+    "weighting.raking": ("rake",),
+    "weighting.tables": ("fit_table",),
 }
+_MODULES = {"families": "families", "exercises": "report.exercises", "plots": "report.plots"}
+
+register_post_import_hook(register, "cvxpy")  # whether CVXPY is imported before us or after
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"maxent.{_MODULES[name]}")
     for home, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(f"maxent.{home}"), name)
             return globals()[name]
     raise AttributeError(f"module 'maxent' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -72,6 +72,17 @@ class ConvergenceError(MaxEntError):
         self.misses = misses
 
 
+def status_of(error: MaxEntError) -> str:
+    """The word for a failure, where a Solution would have its status."""
+    statuses = {
+        InfeasibleError: "infeasible",
+        UnboundedError: "unbounded",
+        NotAttainedError: "not_attained",
+        ConvergenceError: "not_converged",
+    }
+    return next((word for kind, word in statuses.items() if isinstance(error, kind)), "bad_input")
+
+
 def shorten(text: object, width: int = 80) -> str:
     whole = str(text)
     return whole if len(whole) <= width else whole[: width - 1] + "…"

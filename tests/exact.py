@@ -9,7 +9,9 @@ def _pivot(table, basis, row, column):
     table[row] = [value / table[row][column] for value in table[row]]
     for at, line in enumerate(table):
         if at != row and line[column]:
-            table[at] = [a - line[column] * b if b else a for a, b in zip(line, table[row], strict=True)]
+            table[at] = [
+                a - line[column] * b if b else a for a, b in zip(line, table[row], strict=True)
+            ]
     basis[row] = column
 
 
@@ -57,6 +59,8 @@ def possible_outcomes(features, lower, upper, prior, ratio_bounds=None):
         if basis[row] >= real and column is not None:
             _pivot(table, basis, row, column)
     seen = set()
-    while _maximise(table, basis, [j < count and j not in seen for j in range(real + height)], real):
+    while _maximise(
+        table, basis, [j < count and j not in seen for j in range(real + height)], real
+    ):
         seen |= {b for b, line in zip(basis, table, strict=True) if b < count and line[-1] > 0}
     return np.isin(np.arange(len(prior)), allowed[sorted(seen)])

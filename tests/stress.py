@@ -29,7 +29,11 @@ class Case:
 
     def truth(self, kept=slice(None)):
         return possible_outcomes(
-            self.features[:, kept], self.lower[kept], self.upper[kept], self.prior, self.ratio_bounds
+            self.features[:, kept],
+            self.lower[kept],
+            self.upper[kept],
+            self.prior,
+            self.ratio_bounds,
         )
 
     def solve(self):

@@ -166,3 +166,19 @@ def _certify(program: Program, multipliers: Multipliers, tol: float, *, glance: 
         normalisation=normalisation, terms=rows.count,
     )  # fmt: skip
     return Checked(multipliers, p, means, float(divergence), certificate)
+
+
+def certify_many(
+    outcomes: Chunk, targets: Targets, eta: Array, tol: float
+) -> tuple[Array, Certificate]:
+    """A, and the certificate, for a batch of problems on the same outcomes: one a row."""
+    features = outcomes.features.dense()
+    scores = eta @ features.T + outcomes.log_h
+    peaks = scores.max(axis=1)
+    weights = np.exp(scores - peaks[:, None], out=scores)
+    totals = weights.sum(axis=1)
+    means, squares = (weights @ terms / totals[:, None] for terms in (features, features**2))
+    log_partitions = peaks + np.log(totals)
+    spreads = np.sqrt(np.maximum(squares * (1 - 64 * EPS) - means**2, 0.0))
+    divergences = (eta * means).sum(axis=1) - log_partitions
+    return log_partitions, judge(targets, eta, means, spreads, divergences, tol)

@@ -123,7 +123,10 @@ class LogPartition:
         self.program = program
         self.targets = program.targets
         self.count = program.rows.count
-        self.entries_per_row, self.gram_cost = program.rows.entries_per_row, program.rows.pattern.gram_cost
+        self.entries_per_row, self.gram_cost = (
+            program.rows.entries_per_row,
+            program.rows.pattern.gram_cost,
+        )
 
     def pack(self, start: Multipliers | None) -> Array:
         return np.zeros(self.program.rows.width) if start is None else start.eta

@@ -7,10 +7,9 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.program import SMALL_ENTRIES, Program
-from maxent.features.categorical import Categorical, joint_codes
+from maxent.features.categorical import Categorical
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows, exponentiate
-from maxent.features.threads import threaded_map
 
 SAFE_PRIOR_RANGE = 600  # in logarithms; priors more uneven than this cannot be added up directly
 MOST_CELLS = 100_000

@@ -42,7 +42,9 @@ class Form(NamedTuple):
         return self.evaluated([as_node(feature) for feature in self.features], points)
 
     def log_h(self, points: Any) -> Array:
-        return self.evaluated([as_node(0 if self.log_prior is None else self.log_prior)], points)[:, 0]
+        return self.evaluated([as_node(0 if self.log_prior is None else self.log_prior)], points)[
+            :, 0
+        ]
 
     def matching(self, means: Any) -> Solution:
         """The member whose E[φ] is `means`."""
@@ -53,7 +55,9 @@ class Form(NamedTuple):
     def vector(self, values: Any, what: str) -> Array:
         vector = np.asarray(values, dtype=float).ravel()
         if len(vector) != len(self.features) or not np.isfinite(vector).all():
-            raise ProblemError(f"This family needs {len(self.features)} finite {what}, not {values}.")
+            raise ProblemError(
+                f"This family needs {len(self.features)} finite {what}, not {values}."
+            )
         return vector
 
 
@@ -112,7 +116,9 @@ class ExponentialFamily(ABC):
         nodes = [as_node(feature) for feature in self.form.features]
         matrix = np.zeros((len(nodes), len(nodes)))
         for a, b in zip(*np.triu_indices(len(nodes)), strict=True):
-            matrix[a, b] = matrix[b, a] = self.numerical.expect(Statistic(call("Cov", nodes[a], nodes[b])))
+            matrix[a, b] = matrix[b, a] = self.numerical.expect(
+                Statistic(call("Cov", nodes[a], nodes[b]))
+            )
         return matrix
 
     @property
@@ -144,7 +150,9 @@ class Named(ExponentialFamily):
     def __post_init__(self) -> None:
         for name, value in self.parameters.items():
             top = 1 if name in self.shares else np.inf
-            if name in self.positive + self.shares and not np.all((np.asarray(value) > 0) & (np.asarray(value) < top)):
+            if name in self.positive + self.shares and not np.all(
+                (np.asarray(value) > 0) & (np.asarray(value) < top)
+            ):
                 raise ProblemError(
                     f"{type(self).__name__} needs {name} between 0 and {top}, not {value}."
                 )
@@ -213,7 +221,9 @@ class Family(ExponentialFamily):
     Pick a member with `with_natural` or `with_mean`; until then η is zero.
     """
 
-    def __init__(self, support: Any, features: Any, *, log_prior: Any = None, eta: Any = None) -> None:
+    def __init__(
+        self, support: Any, features: Any, *, log_prior: Any = None, eta: Any = None
+    ) -> None:
         several = isinstance(features, list | tuple)
         self._form = Form(support, list(features) if several else [features], log_prior)
         count = len(self._form.features)

@@ -71,7 +71,9 @@ class Beta(Named):
 
     @property
     def mean_parameters(self) -> Array:
-        return np.asarray(scipy.special.digamma([self.a, self.b]) - scipy.special.digamma(self.a + self.b))
+        return np.asarray(
+            scipy.special.digamma([self.a, self.b]) - scipy.special.digamma(self.a + self.b)
+        )
 
     @property
     def covariance(self) -> Array:
@@ -122,7 +124,10 @@ class VonMises(Named):
     lo: float = -np.pi
 
     fixed, positive = ("lo",), ("kappa",)
-    formulas: ClassVar = {"mu": r"\operatorname{atan2}(\eta_2, \eta_1)", "kappa": r"\sqrt{\eta_1^2 + \eta_2^2}"}
+    formulas: ClassVar = {
+        "mu": r"\operatorname{atan2}(\eta_2, \eta_1)",
+        "kappa": r"\sqrt{\eta_1^2 + \eta_2^2}",
+    }
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -144,7 +149,9 @@ class VonMises(Named):
 
     @property
     def mean_parameters(self) -> Array:
-        return np.asarray(self.eta / self.kappa * scipy.special.i1e(self.kappa) / scipy.special.i0e(self.kappa))
+        return np.asarray(
+            self.eta / self.kappa * scipy.special.i1e(self.kappa) / scipy.special.i0e(self.kappa)
+        )
 
     @property
     def scipy(self) -> Any:

@@ -111,7 +111,9 @@ class Categorical(Named):
     def scipy(self) -> Any:
         """On the values if they are numbers, and on their positions otherwise."""
         numeric = np.asarray(self.values).dtype.kind in "iuf"
-        return scipy.stats.rv_discrete(values=(self.values if numeric else range(len(self.p)), self.p))()
+        return scipy.stats.rv_discrete(
+            values=(self.values if numeric else range(len(self.p)), self.p)
+        )()
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -75,12 +75,16 @@ class Gamma(Named):
 
     @property
     def mean_parameters(self) -> Array:
-        return np.array([self.shape / self.rate, scipy.special.digamma(self.shape) - np.log(self.rate)])
+        return np.array(
+            [self.shape / self.rate, scipy.special.digamma(self.shape) - np.log(self.rate)]
+        )
 
     @property
     def covariance(self) -> Array:
         scale = 1 / self.rate
-        return np.array([[self.shape * scale**2, scale], [scale, scipy.special.polygamma(1, self.shape)]])
+        return np.array(
+            [[self.shape * scale**2, scale], [scale, scipy.special.polygamma(1, self.shape)]]
+        )
 
     @property
     def scipy(self) -> Any:

@@ -56,7 +56,9 @@ class Fit(Printable):
         lines = [] if self.family is None else [str(self.family)]
         lines.append(f"log-likelihood {cell(self.log_likelihood)}, AIC {cell(self.aic)}")
         heading = f"Maximum likelihood from {cell(self.observations)} observations on {support}"
-        return Summary(heading, lines + verdict_lines(self.solution), [self.to_frame().reset_index()])
+        return Summary(
+            heading, lines + verdict_lines(self.solution), [self.to_frame().reset_index()]
+        )
 
 
 def fit(
@@ -80,7 +82,9 @@ def fit(
     space = read_support(support)
     if not isinstance(space, Product | Region):
         raise ProblemError("fit needs values, Integers, an Interval or a product as its support.")
-    axes = space.axes if isinstance(space, Region) else dict(zip(space.names, space.axes, strict=True))
+    axes = (
+        space.axes if isinstance(space, Region) else dict(zip(space.names, space.axes, strict=True))
+    )
     table = _observations(data, list(axes), space.lone, weights)
     with naming("the weights"):
         logs = read_log_prior(table, weights, None)
@@ -95,9 +99,13 @@ def fit(
         solution = solve(space, constraints, prior=prior, log_prior=log_prior, method="newton")
     except (InfeasibleError, NotAttainedError) as error:
         raise NotAttainedError(f"The likelihood has no maximum in this family. {error}") from None
-    logs = solution.solved.distribution.log_density(sample.frame()["x"] if space.lone else sample.frame())
+    logs = solution.solved.distribution.log_density(
+        sample.frame()["x"] if space.lone else sample.frame()
+    )
     if np.min(logs) == -np.inf:
-        raise ProblemError(f"The prior is zero at the observation in {sample.describe(int(np.argmin(logs)))}.")
+        raise ProblemError(
+            f"The prior is zero at the observation in {sample.describe(int(np.argmin(logs)))}."
+        )
     total = float(counts.sum())
     free = np.isfinite(solution.eta.to_numpy())
     free[solution.redundant] = False
@@ -116,8 +124,16 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
         shape = np.shape(data)
         if not shape or shape[1:] not in ([(), (1,)] if len(names) == 1 else [(len(names),)]):
             raise ProblemError(f"The data need one column for each of {names}, not shape {shape}.")
-        data = data.to_frame(names[0]) if isinstance(data, pd.Series) else pd.DataFrame(list(data) if isinstance(data, range | tuple) else data, columns=names)
-    others = [column for column in data.columns if not (isinstance(weights, str) and column == weights)]
+        data = (
+            data.to_frame(names[0])
+            if isinstance(data, pd.Series)
+            else pd.DataFrame(
+                list(data) if isinstance(data, range | tuple) else data, columns=names
+            )
+        )
+    others = [
+        column for column in data.columns if not (isinstance(weights, str) and column == weights)
+    ]
     if lone and "x" not in data.columns and len(others) == 1:
         data = data.rename(columns={others[0]: "x"})
     if not len(data):

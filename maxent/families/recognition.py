@@ -118,7 +118,9 @@ def _recognise(solution: Solution) -> Named | None:
         points, log_weights = distribution.grid.points()
         x, anchors = points.column(name), np.unique(distribution.grid.panels[name].anchor)
         logs = distribution.log_density(x)
-        kept = (logs + log_weights > np.log(NEGLIGIBLE)) & (isinstance(ends, Integers) | ((x > ends.lo) & (x < ends.hi)))
+        kept = (logs + log_weights > np.log(NEGLIGIBLE)) & (
+            isinstance(ends, Integers) | ((x > ends.lo) & (x < ends.hi))
+        )
         placed = distribution.placed([x[kept]])[0]
         features = distribution.integrand.at(placed).features[binding].T
         return _best(_candidates(ends, anchors), x[kept], logs[kept], features)
@@ -137,7 +139,10 @@ def _recognise(solution: Solution) -> Named | None:
         found = _best(_candidates(ends, x[:0]), x, np.log(p[kept]), features)
     if found is None and len(kept) == len(p) <= MOST_CATEGORIES:
         centred = features - features.mean(axis=0)
-        spans_all = features.size and np.linalg.matrix_rank(centred / (abs(centred).max(axis=0) + 1e-300)) == len(p) - 1
+        spans_all = (
+            features.size
+            and np.linalg.matrix_rank(centred / (abs(centred).max(axis=0) + 1e-300)) == len(p) - 1
+        )
         return Categorical(p, values.tolist()) if spans_all else None
     return found
 

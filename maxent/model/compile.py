@@ -45,14 +45,25 @@ def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | No
     if not (values.min() >= least and values.max() < np.inf):
         at = int(np.argmin((values >= least) & (values < np.inf)))
         rule = "finite, and not negative" if what == "prior" else "finite, or -inf"
+        name = f" ({shorten(given)})" if isinstance(given, str) else ""
+        count = np.count_nonzero(~((values >= least) & (values < np.inf)))
         raise ProblemError(
-            f"The {what} is {values[at]:g} at {outcomes.describe(at)}. It must be {rule}."
+            f"The {what}{name} is {_shown(values[at])} at {outcomes.describe(at)}"
+            f"{_and_more(count)}. It must be {rule}."
         )
     with np.errstate(divide="ignore"):
         logs = np.log(values) if what == "prior" else values.copy()
     if logs.max() == -np.inf and not outcomes.partial:
         raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
     return np.asarray(logs)
+
+
+def _shown(value: float) -> str:
+    return "missing (NaN)" if np.isnan(value) else f"{value:g}"
+
+
+def _and_more(count: int) -> str:
+    return f" and {count - 1:,} more" if count > 1 else ""
 
 
 def feature_width(outcomes: Outcomes, values: Any) -> int | None:
@@ -196,7 +207,9 @@ def _margin_block(outcomes: Outcomes, margins: list[Margin]) -> Block:
     return Categorical([outcomes.flat(column) for column in narrow], sizes)
 
 
-def unusable_feature(outcomes: Outcomes, layout: Layout, log_prior: Array | None) -> ProblemError | None:
+def unusable_feature(
+    outcomes: Outcomes, layout: Layout, log_prior: Array | None
+) -> ProblemError | None:
     """Find the value that the solver could not use."""
     allowed = np.ones(outcomes.size, dtype=bool) if log_prior is None else log_prior > -np.inf
     for group in layout.groups:
@@ -213,15 +226,15 @@ def unusable_feature(outcomes: Outcomes, layout: Layout, log_prior: Array | None
             if not len(rows):
                 continue
             entry = group.entries()[columns[0]]
-            others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
             advice = (
                 f"Features are limited to {LARGEST_FEATURE:g} in size; change its units."
                 if np.isfinite(found[0])
-                else "A feature must be a finite number wherever the prior is positive: look for "
-                "missing values, a division by zero, or the log or root of a negative number."
+                else "Fill in or drop missing values, and look for a division by zero, or the log "
+                "or "
+                "root of a negative number."
             )
             return ProblemError(
-                f"In {shorten(entry.text)}: {shorten(entry.feature)} is {found[0]:g} at "
-                f"{shorten(outcomes.describe(int(rows[0])))}{others}. {advice}"
+                f"In {shorten(entry.text)}: {shorten(entry.feature)} is {_shown(found[0])} at "
+                f"{shorten(outcomes.describe(int(rows[0])))}{_and_more(len(rows))}. {advice}"
             )
     return None

@@ -14,7 +14,6 @@ from maxent.core.dual import LogPartition
 from maxent.core.program import Program
 from maxent.errors import InfeasibleError, ProblemError, listing
 from maxent.features.rows import LocalRows, exponentiate
-from maxent.language.evaluate import Evaluator
 from maxent.model.compile import Stated, compile_features, read_log_prior, unusable_feature
 from maxent.model.distribution import Distribution
 from maxent.model.finite_distribution import FiniteDistribution
@@ -122,7 +121,9 @@ class FiniteSpace(ListedSpace):
     @cached_property
     def prior(self) -> FiniteDistribution:
         size = self.support.size
-        weights = np.ones(size) if self.log_prior is None else exponentiate(self.log_prior.copy())[1]
+        weights = (
+            np.ones(size) if self.log_prior is None else exponentiate(self.log_prior.copy())[1]
+        )
         return FiniteDistribution(self.support, weights / weights.sum())
 
     def state(self, stated: Sequence[Stated]) -> None:
@@ -138,7 +139,9 @@ class FiniteSpace(ListedSpace):
         assert answer.checked.p is not None
         program = answer.program
         logs = partial(log_probabilities, answer.checked.multipliers, program.caps, program.local)
-        return FiniteDistribution(self.support, answer.checked.p, logs if answer.exponential else None)
+        return FiniteDistribution(
+            self.support, answer.checked.p, logs if answer.exponential else None
+        )
 
     def require_conditions(self, answer: Answer, distribution: Distribution) -> None:
         try:
@@ -146,4 +149,6 @@ class FiniteSpace(ListedSpace):
         except InfeasibleError as error:
             from maxent.model.refusals import emptied_condition
 
-            raise emptied_condition(self.program, self.layout, self.support, error.conflict[0]) from None
+            raise emptied_condition(
+                self.program, self.layout, self.support, error.conflict[0]
+            ) from None

@@ -17,7 +17,18 @@ from maxent.core.program import Targets
 from maxent.errors import ProblemError, listing
 from maxent.language.constraints import Margin
 from maxent.language.linear import Requirement
-from maxent.language.tree import Call, Given, Name, Number, Text, call, is_moment, show, show_number, walk
+from maxent.language.tree import (
+    Call,
+    Given,
+    Name,
+    Number,
+    Text,
+    call,
+    is_moment,
+    show,
+    show_number,
+    walk,
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,11 @@ class Entry:
     def is_plain(self) -> bool:
         """Whether its quantity is E[φ] under any distribution; a variance is so only at its mean."""
         parts = walk(self.requirement.subject) if self.requirement else ()
-        return not any(is_moment(part) and part.op not in ("E", "P") for part in parts if isinstance(part, Call))
+        return not any(
+            is_moment(part) and part.op not in ("E", "P")
+            for part in parts
+            if isinstance(part, Call)
+        )
 
     def stated(self, moment: float) -> float:
         """E[φ] in the terms of `linear_quantity`."""
@@ -63,7 +78,9 @@ class Group:
 
     @property
     def column_count(self) -> int:
-        return self.count if isinstance(self.stated, Margin) else self.count * len(self.stated.parts)
+        return (
+            self.count if isinstance(self.stated, Margin) else self.count * len(self.stated.parts)
+        )
 
     @cached_property
     def column_names(self) -> pd.Index | None:
@@ -80,7 +97,9 @@ class Group:
                 value = value.reindex(names)
             elif not value.index.equals(pd.RangeIndex(len(value))):
                 odd = listing(map(repr, set(names) ^ set(value.index))) or "repeated labels"
-                raise ProblemError(f"The targets and the columns are matched by label, but for {odd}.")
+                raise ProblemError(
+                    f"The targets and the columns are matched by label, but for {odd}."
+                )
         value = np.asarray(value, dtype=float)
         if value.shape != (self.count,):
             raise ProblemError(
@@ -106,7 +125,9 @@ class Group:
         if isinstance(stated, Requirement) and self.width is None:
             feature = "; ".join(show(part.feature) for part in stated.parts)
             lower, upper = (float(np.ravel(end)[0]) for end in (stated.lower, stated.upper))
-            return [Entry(str(stated.relation), feature, show(stated.subject), lower, upper, stated)]
+            return [
+                Entry(str(stated.relation), feature, show(stated.subject), lower, upper, stated)
+            ]
         if isinstance(stated, Margin):
             kind, features = "P", [_cell(stated, level) for level in stated.levels]
         elif self.column_names is not None:
@@ -116,7 +137,9 @@ class Group:
             kind, features = "E", [f"{base}{column}" for column in range(self.count)]
         return [
             Entry(_sentence(f"{kind}[{f}]", low, high, soft), f, f"{kind}[{f}]", low, high, None)
-            for f, low, high, soft in zip(features, *(end.tolist() for end in self.bounds()), strict=True)
+            for f, low, high, soft in zip(
+                features, *(end.tolist() for end in self.bounds()), strict=True
+            )
         ]
 
 
@@ -174,6 +197,9 @@ class Layout:
         count = sum(group.count for group in self.groups)
         return np.bincount(self.owners, by_feature, count).astype(float)
 
+    @property
+    def labels(self) -> list[str]:
+        return [entry.feature for entry in self.entries]
+
     def series(self, by_feature: Array, name: str) -> pd.Series:
-        labels = [entry.feature for entry in self.entries]
-        return pd.Series(self.by_entry(by_feature) + 0.0, index=labels, name=name)
+        return pd.Series(self.by_entry(by_feature) + 0.0, self.labels, name=name)

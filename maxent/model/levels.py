@@ -1,6 +1,7 @@
 """Matching a margin's levels to the levels that the data have."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ SHARE_ROUNDING = 0.005  # a share printed as a whole percentage is off by at mos
 
 
 def _trimmed(level: Any) -> Hashable:
-    return " ".join(str(level).split())
+    return " ".join(unicodedata.normalize("NFKC", str(level)).split())
 
 
 def _numeric(level: Any) -> Hashable:
@@ -105,7 +106,9 @@ def cell_codes(margin: Margin, variables: Sequence[Labels]) -> Array:
         strays, counts = np.unique(cells[codes < 0], return_counts=True)
         where = np.unravel_index(strays, sizes)
         named = zip(*(axis[step] for axis, step in zip(axes, where, strict=True)), strict=True)
-        shown = listing(f"{cell} ({count:,} rows)" for cell, count in zip(named, counts, strict=True))
+        shown = listing(
+            f"{cell} ({count:,} rows)" for cell, count in zip(named, counts, strict=True)
+        )
         raise ProblemError(
             f"{margin.name} has cells with no target: {shown}. Give each a target (0 for no "
             "weight), merge levels, or drop those rows first."

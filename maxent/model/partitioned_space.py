@@ -74,7 +74,9 @@ def _log_prior(priors: tuple[Any, Any], table: Partition) -> Array | None:
     return read_log_prior(table, *priors)
 
 
-def _compiled(priors: tuple[Any, Any], stated: list[Stated], table: Partition) -> tuple[Chunk, Layout]:
+def _compiled(
+    priors: tuple[Any, Any], stated: list[Stated], table: Partition
+) -> tuple[Chunk, Layout]:
     log_prior = _log_prior(priors, table)
     features, layout = compile_features(table, stated, log_prior)
     return Chunk(features, log_prior), layout
@@ -97,7 +99,11 @@ class PartitionedSpace(ListedSpace):
     support: Partitions
 
     def __init__(
-        self, support: Partitions, prior: Any, log_prior: Any, ratio_bounds: tuple[float, float] | None
+        self,
+        support: Partitions,
+        prior: Any,
+        log_prior: Any,
+        ratio_bounds: tuple[float, float] | None,
     ) -> None:
         self.support, self.ratio_bounds, self.priors = support, ratio_bounds, (prior, log_prior)
 
@@ -118,7 +124,9 @@ class PartitionedSpace(ListedSpace):
     def state(self, stated: Sequence[Stated]) -> None:
         rows, self._slotted_layout = self._rows(stated)
         pairs = zip(stated, self._slotted_layout.groups, strict=True)
-        self.layout = Layout([Group(item, group.width) for item, group in pairs], self._slotted_layout.order)
+        self.layout = Layout(
+            [Group(item, group.width) for item, group in pairs], self._slotted_layout.order
+        )
         if any(given is not None for given in self.priors) and rows.log_prior_total == -np.inf:
             raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
         with np.errstate(all="ignore"):
@@ -127,21 +135,32 @@ class PartitionedSpace(ListedSpace):
     @cached_property
     def prior(self) -> Distribution:
         rows = PartitionedSpace(self.support, *self.priors, None)._rows([])[0]
-        return PartitionedDistribution(self.support, rows, Multipliers(np.zeros(0), rows.log_prior_total), None)
+        return PartitionedDistribution(
+            self.support, rows, Multipliers(np.zeros(0), rows.log_prior_total), None
+        )
 
     def unusable(self) -> ProblemError | None:
-        return next(filter(None, each(partial(_unusable, self._priors, self._slotted_layout), self._tables)), None)
+        return next(
+            filter(
+                None, each(partial(_unusable, self._priors, self._slotted_layout), self._tables)
+            ),
+            None,
+        )
 
     def distribution(self, answer: Answer) -> Distribution:
         program = answer.program
         assert isinstance(program.rows, PartitionedRows)
-        return PartitionedDistribution(self.support, program.rows, answer.checked.multipliers, program.caps)
+        return PartitionedDistribution(
+            self.support, program.rows, answer.checked.multipliers, program.caps
+        )
 
     def require_conditions(self, answer: Answer, distribution: Distribution) -> None:
         require_possible_conditions(self.layout, distribution)
 
 
-def _probabilities(multipliers: Multipliers, caps: tuple[float, float] | None, chunk: Chunk) -> Array:
+def _probabilities(
+    multipliers: Multipliers, caps: tuple[float, float] | None, chunk: Chunk
+) -> Array:
     return np.asarray(np.exp(log_probabilities(multipliers, caps, chunk)))
 
 
@@ -156,7 +175,11 @@ def _figures(p: Array) -> tuple[float, float, Array]:
 
 class PartitionedDistribution(Distribution):
     def __init__(
-        self, support: Partitions, rows: PartitionedRows, multipliers: Multipliers, caps: tuple[float, float] | None
+        self,
+        support: Partitions,
+        rows: PartitionedRows,
+        multipliers: Multipliers,
+        caps: tuple[float, float] | None,
     ) -> None:
         self.support, self.heights = support, rows.heights
         self.names, self.lone = support.names, support.lone
@@ -180,12 +203,18 @@ class PartitionedDistribution(Distribution):
 
     def histogram(self) -> tuple[Array, Array]:
         """Quantiles of p from each partition, and the number of rows that each stands for."""
-        return np.concatenate(self._figures[2]), np.repeat(self.heights, HISTOGRAM_POINTS) / HISTOGRAM_POINTS
+        return np.concatenate(self._figures[2]), np.repeat(
+            self.heights, HISTOGRAM_POINTS
+        ) / HISTOGRAM_POINTS
 
     @property
     def numeric_names(self) -> Sequence[str]:
         source = self.support.source
-        return self.names if self.lone else [str(name) for name, kind in source.dtypes.items() if kind.kind in "biuf"]
+        return (
+            self.names
+            if self.lone
+            else [str(name) for name, kind in source.dtypes.items() if kind.kind in "biuf"]
+        )
 
     def average(self, node: Node) -> Any:
         reading = Reading(self.support)

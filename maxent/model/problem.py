@@ -55,6 +55,7 @@ class Problem:
             raise ProblemError("Give prior or log_prior, not both.")
         self.title, self.description = title, description
         self.prior, self.log_prior = prior, log_prior
+        self.path: str | None = None  # of the problem file, if it came from one
         self.ratio_bounds = _read_ratio_bounds(ratio_bounds)
         constraints = _read_constraints(constraints)
         if isinstance(support, range) and _mentions_dask(constraints, prior, log_prior):
@@ -100,7 +101,7 @@ class Problem:
     def with_constraints(self, constraints: Any) -> "Problem":
         """The same support and prior under other constraints."""
         other = copy.copy(self)
-        other.space = copy.copy(self.space)
+        other.space, other.path = copy.copy(self.space), None
         other._state(constraints)
         return other
 
@@ -128,7 +129,9 @@ class Problem:
 
     def _refuse_crossed_bounds(self) -> None:
         two_sided = [
-            item for item in self.stated if isinstance(item, Requirement) and item.relation.sides[2:]
+            item
+            for item in self.stated
+            if isinstance(item, Requirement) and item.relation.sides[2:]
         ]
         if any(np.any(np.asarray(item.lower) > np.asarray(item.upper)) for item in two_sided):
             for position, entry in enumerate(self.space.layout.entries):

@@ -70,7 +70,9 @@ class Conflict:
             if self.outcomes is not None and (pair := _conditional_mean(entry)):
                 values, holds = (self.outcomes.flat(Evaluator(self.outcomes)(n)) for n in pair)
                 ends = conditional_range(self.program, given, values * 1.0, holds * 1.0)
-                if np.isfinite(ends).all() and not (ends[0] <= entry.upper and entry.lower <= ends[1]):
+                if np.isfinite(ends).all() and not (
+                    ends[0] <= entry.upper and entry.lower <= ends[1]
+                ):
                     return entry.quantity, *ends, entry.lower, entry.upper
             ends = self.feature_range(feature, given)
         origin = targets.origin[feature]
@@ -133,7 +135,9 @@ class Conflict:
         if len(texts) == 1:
             message = f"{shorten(texts[0])} cannot hold{within}{': ' * bool(limit)}{limit}."
         else:
-            lines = [f"  {at}: {shorten(text)}" for at, text in zip(self.positions, texts, strict=True)]
+            lines = [
+                f"  {at}: {shorten(text)}" for at, text in zip(self.positions, texts, strict=True)
+            ]
             if len(lines) > MOST_NAMED:
                 lines[MOST_NAMED - 1 : -1] = [f"  ... and {len(lines) - MOST_NAMED:,} more"]
             others = "the other" if len(texts) == 2 else "the others"
@@ -208,7 +212,9 @@ def gave_up(failure: GaveUpError, layout: Layout) -> ConvergenceError:
     worst = ""
     if len(misses) and np.isfinite(misses).all():
         at = int(np.argmax(abs(misses)))
-        worst = f" The largest miss is {misses.iloc[at]:.3g}, on {shorten(layout.entries[at].text)}."
+        worst = (
+            f" The largest miss is {misses.iloc[at]:.3g}, on {shorten(layout.entries[at].text)}."
+        )
     return ConvergenceError(
         f"The solver gave up: {failure.reason} (certificate {certificate}).{worst} This does not "
         "show that the problem has no answer. Try a looser tol, or features that are less nearly "

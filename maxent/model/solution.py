@@ -69,10 +69,15 @@ class Solution(Printable):
         return signs
 
     @cached_property
+    def eta_values(self) -> Array:
+        """`eta` as a plain array, which spares making the labels."""
+        signs, eta = self._infinite_signs, self.solved.checked.multipliers.eta
+        return self.solved.layout.by_entry(np.where(signs == 0, eta, np.copysign(np.inf, signs)))
+
+    @cached_property
     def eta(self) -> pd.Series:
         """The natural parameters, one for each constraint, labelled by feature."""
-        signs, eta = self._infinite_signs, self.solved.checked.multipliers.eta
-        return self.solved.layout.series(np.where(signs == 0, eta, np.copysign(np.inf, signs)), "eta")
+        return pd.Series(self.eta_values + 0.0, self.solved.layout.labels, name="eta")
 
     @cached_property
     def boundary(self) -> Boundary | None:

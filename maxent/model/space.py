@@ -9,6 +9,7 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.certificate import Checked, log_probabilities
+from maxent.core.dual import Detail, Dual, LogPartition
 from maxent.core.program import Program, Targets
 from maxent.errors import InfeasibleError, shorten
 from maxent.features.rows import Chunk
@@ -28,12 +29,20 @@ class Solved:
     checked: Checked
     distribution: Distribution
     answer: Answer | None
-    known_covariance: Array | None = None
+    closed_form: Dual | None = None
+
+    @property
+    def dual(self) -> Dual:
+        """A(η) and its derivatives, without any ratio bounds."""
+        if self.answer is not None:
+            return LogPartition(self.answer.program)
+        assert self.closed_form is not None
+        return self.closed_form
 
     def covariance(self) -> Array:
         """Cov[φ] under the answer, by feature."""
-        if self.known_covariance is not None or self.answer is None:
-            return np.asarray(self.known_covariance)
+        if self.answer is None:
+            return np.asarray(self.dual.at(self.checked.multipliers.eta, Detail()).hessian)
         program, found = self.answer.program, self.checked
         means = found.means
 
@@ -67,6 +76,10 @@ class Space(ABC):
     @abstractmethod
     def posed(self) -> Program:
         """The Program that CVXPY is given."""
+
+    def sketch(self) -> Program:
+        """A Program to draw from, which exists even when the problem has no answer."""
+        return self.posed()
 
     def prior_means(self) -> Array | None:
         """E[φ] under the prior, by feature, where one pass gives them all."""

@@ -97,7 +97,9 @@ def without_noise(solution: "Solution") -> pd.DataFrame:
     known = np.where(extent > 0, extent, np.nan)
     return table.assign(
         prior=table["prior"].mask(abs(table["prior"]) < 1e-15 * known, 0.0),
-        achieved=table["achieved"].mask((table["target"] == 0) & (abs(table["achieved"]) < 1e-10 * known) & table["binds"], 0.0),
+        achieved=table["achieved"].mask(
+            (table["target"] == 0) & (abs(table["achieved"]) < 1e-10 * known) & table["binds"], 0.0
+        ),
         eta=table["eta"].mask(abs(table["eta"]) * known < 1e-12, 0.0),
     )
 

@@ -50,7 +50,9 @@ class Search:
         self.patient, self.within = patient, within
         self.effort = effort = Effort(dual, patient=patient)
         self.goal = within or (FULL_PRECISION if effort.cheap else tol / 4)
-        self.steps = STEPS_WITHOUT_HESSIAN if effort.diagonal else PATIENT_STEPS if patient else STEPS
+        self.steps = (
+            STEPS_WITHOUT_HESSIAN if effort.diagonal else PATIENT_STEPS if patient else STEPS
+        )
         self.curvature: DenseCurvature | DiagonalCurvature = DiagonalCurvature(np.zeros(0))
         self.gathered = effort.quick  # what the curvature was made from
         self.age = 0  # steps since then
@@ -113,7 +115,9 @@ class Search:
         previous, least, stalls, reach = 0.0, np.inf, 0, 10.0
         for _ in range(self.steps):
             step, slope, precision = self._step(point, found)
-            line = Line(dual, point, found, step, targets.pressed(np.where(point == 0, step, point)))
+            line = Line(
+                dual, point, found, step, targets.pressed(np.where(point == 0, step, point))
+            )
             size = math.sqrt(max(-line.start.slope, 0.0))  # the distance left, in spreads
             log.debug("%d outcomes, step %d: %.1e to go", dual.count, len(path), size)
             ratio = size / previous if previous else 1.0
@@ -159,7 +163,13 @@ class Search:
         return ratio if previous else size + BORROWED_ERROR
 
     def _arrived(
-        self, point: Array, slope: Array, precision: Precision, size: float, ratio: float, stalls: int
+        self,
+        point: Array,
+        slope: Array,
+        precision: Precision,
+        size: float,
+        ratio: float,
+        stalls: int,
     ) -> bool:
         """Whether one more step, taken unseen, ends the search."""
         if self.within:

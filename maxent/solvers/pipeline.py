@@ -62,9 +62,7 @@ def require_finite(program: Program) -> None:
         raise NotFiniteError
 
 
-def solve_program(
-    program: Program, method: str, tol: float, start: Answer | None = None
-) -> Answer:
+def solve_program(program: Program, method: str, tol: float, start: Answer | None = None) -> Answer:
     with np.errstate(all="ignore"), program.rows.working():
         return _solve(program, method, tol, start)
 

@@ -100,7 +100,9 @@ class Scanner:
         for switch in switches:
             zeros = self.zeros(switch, centre)
             # A close pair, as in |x − 1000| < 1, shows only from the kink between them.
-            inner = [z for s in _switches(switch) if self.concerns(s) for z in self.zeros(s, centre)]
+            inner = [
+                z for s in _switches(switch) if self.concerns(s) for z in self.zeros(s, centre)
+            ]
             found.update(zeros or (z for at in inner[:4] for z in self.zeros(switch, at)))
         return sorted(kink for kink in found if self.ends.lo < kink < self.ends.hi)
 

@@ -48,7 +48,9 @@ def _summing_rule(counts: Array, rule: Rule) -> tuple[Array, Array]:
     # Gram's polynomials are orthogonal on equally spaced points, so only the first has a sum.
     gram = [np.ones_like(x), x]
     for k in range(1, rule.order - 1):
-        gram.append(((2 * k + 1) * x * gram[k] - k * (1 - (k / count) ** 2) * gram[k - 1]) / (k + 1))
+        gram.append(
+            ((2 * k + 1) * x * gram[k] - k * (1 - (k / count) ** 2) * gram[k - 1]) / (k + 1)
+        )
     weights = np.linalg.inv(np.stack(gram, axis=1))[:, :, 0] * count
     return steps[back], weights[back]
 
@@ -68,7 +70,9 @@ class Panels:
         return len(self.near)
 
     def take(self, chosen: Array) -> "Panels":
-        return self._with(self.anchor[chosen], self.side[chosen], self.near[chosen], self.far[chosen])
+        return self._with(
+            self.anchor[chosen], self.side[chosen], self.near[chosen], self.far[chosen]
+        )
 
     def _with(self, anchor: Array, side: Array, near: Array, far: Array) -> "Panels":
         return Panels(anchor, side, near, far, self.unit, self.integer, self.order)
@@ -80,7 +84,9 @@ class Panels:
         if self.integer:
             near, far = near - 0.5, far - 0.5
         offsets, weights = near + (far - near) * steps, (far - near) * shares
-        wide = (self.far > 2 * self.near) & (self.near > (SMOOTH_INTEGERS / 2 if self.integer else 0))
+        wide = (self.far > 2 * self.near) & (
+            self.near > (SMOOTH_INTEGERS / 2 if self.integer else 0)
+        )
         if self.linear is not None:
             wide &= ~self.linear
         if wide.any():

@@ -80,8 +80,19 @@ class Partitions:
             if hasattr(cut, "chunks") and not np.isnan(cut.chunks[0]).any():
                 self.heights = list(cut.chunks[0])
             else:
-                narrow = cut.index if hasattr(cut, "index") else cut.rechunk({1: -1} if cut.ndim > 1 else {})
-                self.heights = each(len, list(np.ravel(narrow.to_delayed()) if hasattr(cut, "chunks") else narrow.to_delayed()))
+                narrow = (
+                    cut.index
+                    if hasattr(cut, "index")
+                    else cut.rechunk({1: -1} if cut.ndim > 1 else {})
+                )
+                self.heights = each(
+                    len,
+                    list(
+                        np.ravel(narrow.to_delayed())
+                        if hasattr(cut, "chunks")
+                        else narrow.to_delayed()
+                    ),
+                )
             if isinstance(self.source, range) and sum(self.heights) != len(self.source):
                 raise ProblemError(
                     f"An array has {sum(self.heights):,} rows, but there are "
@@ -97,12 +108,19 @@ class Partitions:
                 raise ProblemError("A Dask Series must be partitioned like the support.")
             return list(collection.to_delayed())
         if np.isnan(collection.shape[0]) and collection.numblocks[0] == len(heights):
-            return list(collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)).to_delayed().ravel())
+            return list(
+                collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+                .to_delayed()
+                .ravel()
+            )
         if collection.shape[0] != sum(heights):
             raise ProblemError(
-                f"An array has {collection.shape[0]:,} rows, but there are {sum(heights):,} outcomes."
+                f"An array has {collection.shape[0]:,} rows, but there are {sum(heights):,} "
+                "outcomes."
             )
-        return list(collection.rechunk((tuple(heights), *collection.shape[1:])).to_delayed().ravel())
+        return list(
+            collection.rechunk((tuple(heights), *collection.shape[1:])).to_delayed().ravel()
+        )
 
     def tables(self, columns: set[str] | None, collections: Sequence[Any]) -> list[Any]:
         """A delayed Partition for each that has rows, with only these columns read."""
@@ -126,10 +144,14 @@ class Partitions:
         assert self.heights is not None
         supply = iter(parts)
         blocks = [
-            dask.array.from_delayed(next(supply), (height,), float) if height else dask.array.zeros(0)
+            dask.array.from_delayed(next(supply), (height,), float)
+            if height
+            else dask.array.zeros(0)
             for height in self.heights
         ]
-        values = dask.array.concatenate(blocks) if all(self.heights) else _joined(blocks, self.heights)
+        values = (
+            dask.array.concatenate(blocks) if all(self.heights) else _joined(blocks, self.heights)
+        )
         if not hasattr(self.source, "index") or isinstance(self.source, range):
             return values
         return values.to_dask_dataframe(columns="p", index=self.source.index)

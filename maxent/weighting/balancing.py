@@ -64,7 +64,9 @@ class Study:
 
         pooled = (variances(self.treated) + variances(~self.treated)) / 2
         own = pooled if self.estimand == "ATE" else variances(self.population)
-        return np.asarray(np.sqrt(np.where(own > 1e-20 * pooled, own, np.where(pooled > 0, pooled, 1))))
+        return np.asarray(
+            np.sqrt(np.where(own > 1e-20 * pooled, own, np.where(pooled > 0, pooled, 1)))
+        )
 
 
 def _population(treated: Array, estimand: str) -> Array:
@@ -192,13 +194,18 @@ def _constraints(study: Study, tolerances: Array) -> tuple[Array, list[Any]]:
     rooms = tolerances * study.spreads if tolerances.any() else tolerances
     if study.estimand != "ATE":
         rows = np.flatnonzero(~study.population)
-        features = pd.DataFrame(study.features[:, rows].T, study.table.index[rows], study.labels, copy=False)
+        features = pd.DataFrame(
+            study.features[:, rows].T, study.table.index[rows], study.labels, copy=False
+        )
         return rows, [E(features).between(targets - rooms, targets + rooms)]
     constraints = []
     for arm, members in study.arms.items():
         share = study.start @ members / study.start.sum()
         gaps = ((study.features - targets[:, None]) * members / share).T
-        labels = [f"({label}) - {target:.6g} | {arm}" for label, target in zip(study.labels, targets, strict=True)]
+        labels = [
+            f"({label}) - {target:.6g} | {arm}"
+            for label, target in zip(study.labels, targets, strict=True)
+        ]
         features = pd.DataFrame(gaps, study.table.index, labels, copy=False)
         constraints.append(E(features).between(-rooms / 2, rooms / 2))
     treated = pd.Series(study.treated, study.table.index, name="treated")
@@ -237,18 +244,30 @@ def _treated_rows(table: Table, treatment: Any, treated: Any) -> Array:
         levels = values.tolist()
     codes, levels = _merged(codes, levels)
     if len(levels) != 2:
-        raise ProblemError(f"The treatment must take two values, but takes {listing(map(repr, levels))}.")
-    pairs = [(0, 1), ("false", "true"), ("no", "yes"), ("control", "treated"), ("control", "treatment")]
+        raise ProblemError(
+            f"The treatment must take two values, but takes {listing(map(repr, levels))}."
+        )
+    pairs = [
+        (0, 1),
+        ("false", "true"),
+        ("no", "yes"),
+        ("control", "treated"),
+        ("control", "treatment"),
+    ]
     for pair in pairs if treated is None else [(object(), treated)]:
         matches = match_levels("the treatment", levels, pair)
         if (matches == 1).sum() == 1 and (treated is not None or matches.min() == 0):
             return np.asarray(matches[codes] == 1)
-    raise ProblemError(f"Say which of {levels[0]!r} and {levels[1]!r} means treated, with treated=...")
+    raise ProblemError(
+        f"Say which of {levels[0]!r} and {levels[1]!r} means treated, with treated=..."
+    )
 
 
 def _merged(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:
     """With labels that differ only in case or stray spaces taken as one."""
-    keys = [" ".join(level.split()).casefold() if isinstance(level, str) else level for level in levels]
+    keys = [
+        " ".join(level.split()).casefold() if isinstance(level, str) else level for level in levels
+    ]
     groups = pd.factorize(pd.Series(keys, dtype=object))[0]
     first = [levels[at] for at in np.unique(groups, return_index=True)[1]]
     return groups[codes], [level.strip() if isinstance(level, str) else level for level in first]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.errors import MaxEntError, ProblemError, suggestion
-from maxent.language.constraints import E, Margin, Statistic, Std, as_node, margin
+from maxent.language.constraints import E, Margin, Statistic, as_node, margin
 from maxent.language.tree import Name
 from maxent.model.levels import are_shares
 from maxent.model.problem import Problem
@@ -90,7 +90,9 @@ class Raking(Weighted):
         problem = self.solution.problem
         for name, start in starts:
             try:
-                again = Problem(self._table, problem.constraints, prior=start, ratio_bounds=problem.ratio_bounds)
+                again = Problem(
+                    self._table, problem.constraints, prior=start, ratio_bounds=problem.ratio_bounds
+                )
                 yield again.solve("newton", self.certificate.tol).p * self.population
             except MaxEntError as error:
                 error.args = (f"In replicate {name}: {error}",)
@@ -123,7 +125,9 @@ class Raking(Weighted):
             scale: For `replicates`, the factor on their sum of squared deviations.
         """
         if method not in ERROR_METHODS:
-            raise ProblemError(f"There is no method {method!r}. {suggestion(method, ERROR_METHODS)}")
+            raise ProblemError(
+                f"There is no method {method!r}. {suggestion(method, ERROR_METHODS)}"
+            )
         values, weights = numbers(self._table, outcome), self.weights.to_numpy()
         if replicates is not None:
             if scale is None:
@@ -132,13 +136,17 @@ class Raking(Weighted):
                     "bootstrap, 1/R for balanced half-samples."
                 )
             totals = values @ self.replicate(replicates).to_numpy()
-            return Estimate(float(weights @ values), float(np.sqrt(scale * len(totals) * totals.var())))
+            return Estimate(
+                float(weights @ values), float(np.sqrt(scale * len(totals) * totals.var()))
+            )
         design = Design(self._table, cluster, strata, fpc)
         program = self.solution.problem.space.posed()
         start = np.exp(program.local.log_h - program.local.log_h.max())
         if method == "linearisation":
             everything = np.ones(program.rows.width, dtype=bool)
-            residuals = regress(program.local.features, start * (weights > 0), values, everything)[1]
+            residuals = regress(program.local.features, start * (weights > 0), values, everything)[
+                1
+            ]
             return Estimate(float(weights @ values), design.standard_error(weights * residuals))
         if len(design.unit_stratum) > MOST_JACKKNIFE_CLUSTERS:
             raise ProblemError(f"The jackknife is limited to {MOST_JACKKNIFE_CLUSTERS:,} clusters.")
@@ -187,9 +195,16 @@ def rake(
         for item, is_share in zip(stated, shares, strict=True)
         if is_share and abs(item.total - 1) > 1e-9
     ]
-    problem = Problem(support, prior=weights, ratio_bounds=ratio_bounds) if totals and not counts else None
+    problem = (
+        Problem(support, prior=weights, ratio_bounds=ratio_bounds)
+        if totals and not counts
+        else None
+    )
     population, more = common_total(counts) if counts else (_starting_total(problem), [])
-    scales = [np.full(len(m.amounts), 1.0 if s else population) for m, s in zip(stated, shares, strict=True)]
+    scales = [
+        np.full(len(m.amounts), 1.0 if s else population)
+        for m, s in zip(stated, shares, strict=True)
+    ]
     constraints: list[Any] = list(stated)
     for targets, scale in ((means, 1.0), (totals, population)):
         for name, target in (targets or {}).items():
@@ -218,7 +233,8 @@ def _margins(margins: Any) -> list[Margin]:
         for name, targets in margins.items():
             if isinstance(targets, number_types.Real):
                 raise ProblemError(
-                    f"The target for {name} is one number. Pass it as means={{{name!r}: {targets}}} "
+                    f"The target for {name} is one number. Pass it as "
+                    f"means={{{name!r}: {targets}}} "
                     "or in totals; a margin maps each level to a share or a count."
                 )
         return [margin(columns, targets) for columns, targets in margins.items()]

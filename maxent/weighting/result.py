@@ -40,7 +40,9 @@ class Weighted(Printable):
     def design_effect(self) -> float:
         """Kish's: the factor by which unequal weights raise the variance of a mean."""
         weights, counts = self.units
-        return float(np.average(weights**2, weights=counts) / np.average(weights, weights=counts) ** 2)
+        return float(
+            np.average(weights**2, weights=counts) / np.average(weights, weights=counts) ** 2
+        )
 
     @property
     def count(self) -> float:
@@ -62,21 +64,21 @@ class Weighted(Printable):
 
     def plot_balance(self, ax: Any = None) -> Any:
         """Each target's standardised distance, before and after. Returns the axes."""
-        from maxent.report.weight_plots import plot_balance
+        from maxent.report.plots import plot_balance
 
         return plot_balance(self, ax)
 
     def plot_weights(self, ax: Any = None) -> Any:
         """A histogram of the weights. Returns the axes."""
-        from maxent.report.weight_plots import plot_weights
+        from maxent.report.plots import plot_weights
 
         return plot_weights(self, ax)
 
     def plot(self) -> Any:
         """A matplotlib figure with both pictures."""
-        from maxent.report.weight_plots import plot_both
+        from maxent.report.plots import plot_weighting
 
-        return plot_both(self)
+        return plot_weighting(self)
 
     def summary(self) -> Summary:
         extremes = ", ".join(f"{name} {value:.4g}" for name, value in self.extremes.items())

@@ -62,7 +62,9 @@ def fit_table(
     if not cells.ndim or not cells.size:
         raise ProblemError("The seed must be a table with at least one cell.")
     if not isinstance(margins, Mapping) or not margins:
-        raise ProblemError("margins maps each axis to its totals: {0: row_totals, 1: column_totals}.")
+        raise ProblemError(
+            "margins maps each axis to its totals: {0: row_totals, 1: column_totals}."
+        )
     axes: list[Any] = [range(length) for length in cells.shape]
     if isinstance(seed, pd.DataFrame):
         axes = [seed.index.to_flat_index(), seed.columns.to_flat_index()]
@@ -87,7 +89,12 @@ def fit_table(
 def _margin(key: Any, totals: Any, names: list[str], axes: list[Any]) -> Margin:
     positions = [_position(part, names) for part in (key if isinstance(key, tuple) else (key,))]
     columns, own = tuple(names[at] for at in positions), [pd.Index(axes[at]) for at in positions]
-    if isinstance(totals, pd.Series) and len(own) == 1 and own[0].is_unique and totals.index.is_unique:
+    if (
+        isinstance(totals, pd.Series)
+        and len(own) == 1
+        and own[0].is_unique
+        and totals.index.is_unique
+    ):
         found = totals.index.get_indexer(own[0])
         if len(totals) == len(found) and found.min() >= 0:
             totals = totals.to_numpy()[found]

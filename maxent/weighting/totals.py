@@ -18,7 +18,9 @@ def common_total(counts: Sequence[Margin]) -> tuple[float, list[str]]:
         if difference <= 1e-9 * first.total:
             continue
         rounding = rounding_of(first.amounts) + rounding_of(other.amounts)
-        if difference >= max(min(rounding, MOST_ROUNDING * first.total), ALWAYS_ROUNDING * first.total):
+        if difference >= max(
+            min(rounding, MOST_ROUNDING * first.total), ALWAYS_ROUNDING * first.total
+        ):
             raise ProblemError(
                 f"The targets for {first.name} add up to {first.total:,.10g}, but those for "
                 f"{other.name} to {other.total:,.10g}. That is more than rounding. Correct one, or "

@@ -61,7 +61,9 @@ class Design:
 
     def __init__(self, table: Table, cluster: Any, strata: Any, fpc: Any) -> None:
         rows = np.arange(table.size)
-        self.stratum, names = (rows * 0, pd.Index(["all"])) if strata is None else _groups(table, strata)
+        self.stratum, names = (
+            (rows * 0, pd.Index(["all"])) if strata is None else _groups(table, strata)
+        )
         if cluster is None:
             self.unit, first = rows, rows
         else:
@@ -98,7 +100,10 @@ class Design:
             count = self.sampled[stratum]
             if self.unsampled[stratum] > 0:
                 raised = np.where(self.stratum == stratum, count / (count - 1), 1.0)
-                yield self.unsampled[stratum] * (count - 1) / count, weights * raised * (self.unit != unit)
+                yield (
+                    self.unsampled[stratum] * (count - 1) / count,
+                    weights * raised * (self.unit != unit),
+                )
 
 
 def regress(features: Block, weights: Array, outcome: Array, used: Array) -> tuple[Array, Array]:
@@ -113,9 +118,12 @@ def regress(features: Block, weights: Array, outcome: Array, used: Array) -> tup
     scale = np.sqrt(covariance.diagonal()[used])
     centred = outcome - weights @ outcome
     slopes = np.zeros(features.width)
-    slopes[used] = np.linalg.lstsq(
-        covariance[np.ix_(used, used)] / np.outer(scale, scale),
-        features.transposed_times(weights * centred)[used] / scale,
-        rcond=1e-11,
-    )[0] / scale
+    slopes[used] = (
+        np.linalg.lstsq(
+            covariance[np.ix_(used, used)] / np.outer(scale, scale),
+            features.transposed_times(weights * centred)[used] / scale,
+            rcond=1e-11,
+        )[0]
+        / scale
+    )
     return slopes, centred - features.times(slopes) + means @ slopes

@@ -29,7 +29,12 @@ MIXING_STEPS = 30
 
 class QuadratureDistribution(Distribution):
     def __init__(
-        self, integrand: Integrand, grid: Grid, rays: Rays, multipliers: Multipliers, divergence: float
+        self,
+        integrand: Integrand,
+        grid: Grid,
+        rays: Rays,
+        multipliers: Multipliers,
+        divergence: float,
     ) -> None:
         self.integrand, self.grid, self.rays = integrand, grid, rays
         self.multipliers, self.divergence = multipliers, divergence
@@ -66,13 +71,20 @@ class QuadratureDistribution(Distribution):
                 if np.isinf(end) and len(kinks) and len(kinks) < 30:
                     panels = panels.extended(side, side * (side * kinks).max() + side * panels.unit)
             grid = grid.with_panels(name, panels.with_cuts(kinks))
-        tails, watched = Tails(integrand, self.rays), np.arange(len(multipliers.eta)) == len(multipliers.eta) - 1
+        tails, watched = (
+            Tails(integrand, self.rays),
+            np.arange(len(multipliers.eta)) == len(multipliers.eta) - 1,
+        )
         accuracy = ACCURACY if len(grid.panels) == 1 else 1e-10
         first = adapt(tails, grid, multipliers, watched, accuracy=accuracy, passes=1)
         if first.diverging.any():
             rises = tails.values.features[-1].reshape(tails.shape)[tails.rows, tails.last]
             return float(np.sum(np.sign(rises[first.diverging]) * np.inf))
-        found = first if first.done else adapt(tails, first.grid, multipliers, watched, accuracy=accuracy)
+        found = (
+            first
+            if first.done
+            else adapt(tails, first.grid, multipliers, watched, accuracy=accuracy)
+        )
         heights = tails.heights(multipliers, watched, found.review.scales)
         if not found.done or tails.unspent(heights, np.log(1e-11)).any():
             raise ConvergenceError(
@@ -102,7 +114,9 @@ class QuadratureDistribution(Distribution):
             nearest = np.where(abs(x - nearest) <= abs(x) / 2, nearest, 0.0)
             # At a finite end itself, the density is its limit from inside.
             nudge = 0.0 if panels.integer else 1e-300 * ((x == ends.lo) * 1 - (x == ends.hi))
-            values[name] = Anchored(np.where(nudge, x, nearest), np.where(nudge, nudge, x - nearest))
+            values[name] = Anchored(
+                np.where(nudge, x, nearest), np.where(nudge, nudge, x - nearest)
+            )
             inside &= fits
         return Points(values, inside.shape, self.lone), inside
 
@@ -154,7 +168,11 @@ class QuadratureDistribution(Distribution):
             proposal = self._within_cells(np.unravel_index(cells, nodes.shape), generator)
             excess = self._logs(proposal) - node_logs[cells]
             taken = ~(np.log(generator.random(count)) >= excess - score)
-            frame = proposal.frame() if frame.empty else frame.mask(pd.Series(taken), proposal.frame(), axis=0)
+            frame = (
+                proposal.frame()
+                if frame.empty
+                else frame.mask(pd.Series(taken), proposal.frame(), axis=0)
+            )
             score = np.where(taken, excess, score)
         whole = [name for name, ends in self.region.ranges.items() if isinstance(ends, Integers)]
         return frame.astype(dict.fromkeys(whole, np.int64))
@@ -179,12 +197,18 @@ class QuadratureDistribution(Distribution):
         ends = self.region.ranges[name]
         if len(self.names) == 1:
             low, first, third, high = self.quantiles([2e-4, 0.1, 0.9, 1 - 2e-4], upper=False)
-            low, high = max(low, first - 3 * (third - first) - 1e-300), min(high, third + 3 * (third - first) + 2 * (not self.continuous))
+            low, high = (
+                max(low, first - 3 * (third - first) - 1e-300),
+                min(high, third + 3 * (third - first) + 2 * (not self.continuous)),
+            )
         else:
             mean, spread = (self.statistic(Call(kind, (Name(name),))) for kind in ("E", "Std"))
             low, high = mean - 3.5 * spread, mean + 3.5 * spread
         near = (high - low) / 2
-        return (ends.lo if low - near < ends.lo else low, ends.hi if high + near > ends.hi else high)
+        return (
+            ends.lo if low - near < ends.lo else low,
+            ends.hi if high + near > ends.hi else high,
+        )
 
     def frame(self) -> pd.DataFrame:
         axes = {}
@@ -196,4 +220,6 @@ class QuadratureDistribution(Distribution):
             whole = isinstance(axis, Integers)
             axes[name] = np.unique(values.round().astype(np.int64)) if whole else values
         frame = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
-        return frame.assign(**{"pdf" if self.continuous else "pmf": np.exp(self.log_density(frame))})
+        return frame.assign(
+            **{"pdf" if self.continuous else "pmf": np.exp(self.log_density(frame))}
+        )

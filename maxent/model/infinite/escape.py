@@ -57,7 +57,9 @@ def without_leaders(integrand: Integrand, rises: Array, eta: Array) -> tuple[Int
     lower, upper = targets.lower.copy(), targets.upper.copy()
     for rise in rises / abs(rises).max(axis=1, keepdims=True):
         left = mixing @ rise
-        tied = (abs(left) > 1e-9 * (abs(mixing) @ abs(rise))) & (np.isfinite(lower) | np.isfinite(upper))
+        tied = (abs(left) > 1e-9 * (abs(mixing) @ abs(rise))) & (
+            np.isfinite(lower) | np.isfinite(upper)
+        )
         if not tied.any():
             continue
         if tied.sum() > 1:  # inequalities among them are taken to bind, or not, as they do now

@@ -13,7 +13,17 @@ from maxent.core.dual import Detail, Point
 from maxent.core.program import Multipliers, Targets
 from maxent.errors import InfeasibleError, ProblemError, UnboundedError, listing, shorten
 from maxent.language.polynomial import expand, implied_value
-from maxent.language.tree import Call, Name, Node, Number, call, minus, rewritten, show, show_name, walk
+from maxent.language.tree import (
+    Name,
+    Node,
+    Number,
+    call,
+    minus,
+    rewritten,
+    show,
+    show_name,
+    walk,
+)
 from maxent.model.distribution import Distribution
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.layout import Layout
@@ -33,7 +43,9 @@ def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
     moved = rewritten(node, lambda leaf: minus(leaf, -centres.get(getattr(leaf, "name", ""), 0.0)))
     form = np.zeros((len(names) + 1, len(names) + 1))
     for monomial, coefficient in expand(moved).items():
-        factors = [getattr(factor, "name", None) for factor, power in monomial for _ in range(power)]
+        factors = [
+            getattr(factor, "name", None) for factor, power in monomial for _ in range(power)
+        ]
         if len(factors) > 2 or not set(factors) <= set(names):
             return None
         row, column = [*(names.index(str(name)) for name in factors), -1, -1][:2]
@@ -106,11 +118,15 @@ class GaussianDual:
         form = np.tensordot(eta, self.forms, 1)
         form[-1, -1] -= eta @ self.targets.pressed(eta)
         scale = np.sqrt(abs(form.diagonal())) + 1e-300
-        values = np.linalg.eigvalsh(form / scale / scale[:, None]) if np.isfinite(form).all() else [1]
+        values = (
+            np.linalg.eigvalsh(form / scale / scale[:, None]) if np.isfinite(form).all() else [1]
+        )
         return bool(eta.any() and max(values) <= 1e-14)
 
 
-def solve_gaussian(region: Region, integrand: Integrand, layout: Layout, tol: float) -> Solved | None:
+def solve_gaussian(
+    region: Region, integrand: Integrand, layout: Layout, tol: float
+) -> Solved | None:
     """None if the problem is not of this form, or quadrature is better placed to refuse it."""
     targets = integrand.targets
     if len(region.axes) < 2 or integrand.caps is not None:
@@ -146,7 +162,7 @@ def solve_gaussian(region: Region, integrand: Integrand, layout: Layout, tol: fl
     checked = Checked(Multipliers(eta, log_partition), None, means, divergence, certificate)
     if certificate.passed:
         found = NormalDistribution(list(centres), mean + list(centres.values()), covariance)
-        return Solved(layout, targets, checked, found, None, spreads)
+        return Solved(layout, targets, checked, found, None, dual)
     if dual.refutes(eta):
         raise _infeasible(dual, start, layout)
     if len(centres) <= 3:
@@ -204,13 +220,18 @@ class NormalDistribution(Distribution):
         from maxent.model.infinite.space import RegionSpace
 
         mentioned = {getattr(part, "name", None) for part in walk(node)}
-        used = [at for at, name in enumerate(self.names) if name in mentioned] or range(len(self.names))
+        used = [at for at, name in enumerate(self.names) if name in mentioned] or range(
+            len(self.names)
+        )
         if len(used) > 3:
             raise ProblemError(
                 f"E[{shorten(show(node))}] is not quadratic and involves more than three "
                 "variables, which is the limit. Average it over rvs()."
             )
-        names, precision = [self.names[at] for at in used], np.linalg.inv(self.covariance[np.ix_(used, used)])
+        names, precision = (
+            [self.names[at] for at in used],
+            np.linalg.inv(self.covariance[np.ix_(used, used)]),
+        )
         moved = [minus(Name(name), self.mean[at]) for name, at in zip(names, used, strict=True)]
         terms = (
             call("*", Number(-precision[a, b] / 2), call("*", moved[a], moved[b]))
@@ -219,7 +240,9 @@ class NormalDistribution(Distribution):
         space = RegionSpace(Region(dict.fromkeys(names, Interval()), lone=False), None, None, None)
         space.log_prior = call("+", *terms)
         spreads = np.sqrt(self.covariance.diagonal())
-        space.hints = {self.names[at]: [self.mean[at] + k * spreads[at] for k in (0, -1, 1)] for at in used}
+        space.hints = {
+            self.names[at]: [self.mean[at] + k * spreads[at] for k in (0, -1, 1)] for at in used
+        }
         space.state([])
         with np.errstate(all="ignore"):
             return space.by_quadrature("newton", 1e-9).distribution

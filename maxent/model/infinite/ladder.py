@@ -18,7 +18,9 @@ MOST_STEPS = 80
 
 
 def _relative(masses: Array) -> Array:
-    return np.asarray(1e-13 * np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1]) + DEEPEST)
+    return np.asarray(
+        1e-13 * np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1]) + DEEPEST
+    )
 
 
 class Ladder:
@@ -41,7 +43,9 @@ class Ladder:
     def _masses(self, panels: Panels) -> Array:
         parts, parents = panels.summable()
         points, log_weights = self.grid.with_panels(self.name, parts).points()
-        p = np.exp(self.integrand.log_density(self.integrand.at(points), self.multipliers) + log_weights)
+        p = np.exp(
+            self.integrand.log_density(self.integrand.at(points), self.multipliers) + log_weights
+        )
         return np.bincount(parents, p.reshape(len(parts), -1).sum(axis=1), len(panels))
 
     def _beyond(self, at: Array, offsets: Array, *, upper: bool) -> Array:
@@ -51,7 +55,9 @@ class Ladder:
         part = panels.between(
             np.where(outward, offsets, panels.near), np.where(outward, panels.far, offsets)
         )
-        return np.asarray((self.after if upper else self.before)[at] + self._masses(part) / self.total)
+        return np.asarray(
+            (self.after if upper else self.before)[at] + self._masses(part) / self.total
+        )
 
     def tail(self, x: Array, *, upper: bool) -> Array:
         return _in_batches(lambda part: self._tail(part, upper), x)
@@ -103,11 +109,16 @@ class Ladder:
             tails = self._beyond(at[active], trial, upper=upper)
             excess = tails - wanted[active] * (1 + 1e-12 * panels.integer * (1 if upper else -1))
             too_far = (excess > 0) == rising[active]
-            high[active], low[active] = np.where(too_far, trial, right), np.where(too_far, left, trial)
+            high[active], low[active] = (
+                np.where(too_far, trial, right),
+                np.where(too_far, left, trial),
+            )
             x = Anchored(panels.anchor[active], panels.side[active] * trial)
             values = self.integrand.at(Points({self.name: x}, trial.shape, self.grid.region.lone))
             density = np.exp(self.integrand.log_density(values, self.multipliers))
-            step = np.log(tails / wanted[active]) * tails / density * np.where(rising[active], -1, 1)
+            step = (
+                np.log(tails / wanted[active]) * tails / density * np.where(rising[active], -1, 1)
+            )
             offsets[active] = trial + np.nan_to_num(step, nan=np.inf)
             width = high[active] - low[active]
             done = width <= np.maximum(4 * EPS * right, float(panels.integer))

@@ -128,7 +128,9 @@ class Deriver:
             if grid.size < 4000 and len(self.examined) < 4:
                 self.examined.add(bytes(len(self.examined)))
                 self.grid = split(grid, {n: p.far > 0 for n, p in grid.panels.items()})
-                self._widen(self.tails.heights(Multipliers(direction.weights * 0, 0), *_NO_FEATURES))
+                self._widen(
+                    self.tails.heights(Multipliers(direction.weights * 0, 0), *_NO_FEATURES)
+                )
                 return
             raise NoDensityError(grid, self.integrand, finding, just=False)
         scores = self._scores(direction, self.tails.values.chunk()).reshape(self.tails.shape)
@@ -148,7 +150,9 @@ class Deriver:
                 whole_panel |= bool((heights == 0).all(axis=1).any())
                 partly = (heights == 0) & (heights < 0).any(axis=1, keepdims=True)
                 # The end nodes stop just short of a panel's ends, so nearly zero counts too.
-                nearly = 1e-12 * np.where(heights > -np.inf, heights, 0.0).min(axis=1, keepdims=True)
+                nearly = 1e-12 * np.where(heights > -np.inf, heights, 0.0).min(
+                    axis=1, keepdims=True
+                )
                 rising = ceilings(closer.offsets, heights) > nearly * self.grid.region.continuous
                 suspect[name] = closer.any_by_panel(rising) | closer.any_by_panel(partly)
             grid, self.grid = self.grid, split(self.grid, suspect)
@@ -165,7 +169,9 @@ class Deriver:
             if self.grid.size == program.rows.count:
                 raise NoDensityError(self.grid, self.integrand, finding, just=False)
         else:
-            raise NoDensityError(self.grid, self.integrand, finding, just=just or not finding.infeasible)
+            raise NoDensityError(
+                self.grid, self.integrand, finding, just=just or not finding.infeasible
+            )
 
     @staticmethod
     def _scores(direction: Direction, chunk: Chunk) -> Array:
@@ -191,7 +197,9 @@ class Deriver:
                 self._grow(adapted.diverging)
             return derived
         if self.grid is not before:
-            if any(self.grid.panels[n].edge(s) != before.panels[n].edge(s) for n, s in _sides(before)):
+            if any(
+                self.grid.panels[n].edge(s) != before.panels[n].edge(s) for n, s in _sides(before)
+            ):
                 self.growth = min(self.growth**2, 1e40)
             return None
         targets, eta = self.integrand.targets, multipliers.eta
@@ -202,7 +210,9 @@ class Deriver:
         spent = not self.tails.unspent(
             self.tails.heights(multipliers, watched, adapted.review.scales), np.log(self.tol) - 7
         ).any()
-        return Derived(self.integrand, before, multipliers, answer) if adapted.done and spent else None
+        return (
+            Derived(self.integrand, before, multipliers, answer) if adapted.done and spent else None
+        )
 
     def _grow(self, rays: Array) -> None:
         for name, side in _sides(self.grid):
@@ -272,7 +282,9 @@ def certified(derived: Derived, method: str, tol: float) -> Answer:
             grid = grid.with_panels(name, panels.halved()[0])
         rules[name] = Rule(panels.order + 3)
     points, log_weights = grid.points(rules)
-    finer = certify(integrand.program(integrand.at(points), log_weights), answer.checked.multipliers, tol)
+    finer = certify(
+        integrand.program(integrand.at(points), log_weights), answer.checked.multipliers, tol
+    )
     found = answer.checked.multipliers
     drift = abs(finer.multipliers.log_partition - found.log_partition)
     noise = 1e-15 * abs(found.log_partition) + abs(found.eta) @ integrand.feature_blur

@@ -1,18 +1,17 @@
 """Problems on intervals, endless runs of integers, and their products."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from maxent.core.program import Program
-from maxent.errors import InfeasibleError, MaxEntError, ProblemError, UnboundedError, shorten
+from maxent.errors import MaxEntError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Margin, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import Requirement, naming
-from maxent.language.tree import Call, Node, Number, call, minus, show
+from maxent.language.tree import Call, Node, call, minus, show
 from maxent.model.compile import Stated, require_conditions
 from maxent.model.distribution import Distribution
 from maxent.model.infinite.distribution import QuadratureDistribution
@@ -28,7 +27,7 @@ from maxent.model.infinite.search import (
 from maxent.model.infinite.tails import Rays
 from maxent.model.layout import Group, Layout
 from maxent.model.space import Solved, Space, require_possible_conditions
-from maxent.solvers.pipeline import GaveUpError, NotFiniteError, OutOfReachError
+from maxent.solvers.pipeline import GaveUpError, NotFiniteError
 from maxent.supports.landmarks import Scanner, first_panels
 from maxent.supports.points import Grid
 from maxent.supports.reading import Region
@@ -106,7 +105,7 @@ class RegionSpace(Space):
         features = tuple(part.feature for item in self.requirements for part in item.parts)
         self.integrand = Integrand(features, targets.moved(targets.centres), self.log_prior, caps)
 
-    def _first_grid(self) -> Grid:
+    def first_grid(self) -> Grid:
         region, integrand = self.support, self.integrand
         if len(region.ranges) > max(ORDERS):
             raise ProblemError(
@@ -115,7 +114,9 @@ class RegionSpace(Space):
                 "most quadratic, with a variance or a square for each variable."
             )
         trees = [*integrand.features, *([] if self.log_prior is None else [self.log_prior])]
-        misses = [minus(*pair) for pair in zip(integrand.features, integrand.targets.origin, strict=True)]
+        misses = [
+            minus(*pair) for pair in zip(integrand.features, integrand.targets.origin, strict=True)
+        ]
         panels = {}
         for name, ends in region.ranges.items():
             scanner = Scanner(region, name)
@@ -133,6 +134,10 @@ class RegionSpace(Space):
         integrand.require_defined(points, exactly=not region.continuous)
         return grid
 
+    def sketch(self) -> Program:
+        with np.errstate(all="ignore"):
+            return self.integrand.on(self.first_grid())
+
     def posed(self) -> Program:
         answer = self.solve("cvxpy", 1e-9, None).answer
         assert answer is not None
@@ -140,11 +145,13 @@ class RegionSpace(Space):
 
     def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
         with np.errstate(all="ignore"):
-            closed_form = method != "cvxpy" and solve_gaussian(self.support, self.integrand, self.layout, tol)
+            closed_form = method != "cvxpy" and solve_gaussian(
+                self.support, self.integrand, self.layout, tol
+            )
             return closed_form or self.by_quadrature(method, tol)
 
     def by_quadrature(self, method: str, tol: float) -> Solved:
-        grid = self._first_grid()
+        grid = self.first_grid()
         rays = Rays.of(grid)
         try:
             derived = Deriver(self.integrand, grid, rays, tol).derive()

@@ -1,7 +1,5 @@
 """Why a region has no maximum-entropy distribution, in the user's words."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from maxent.arrays import Array
@@ -15,8 +13,6 @@ from maxent.errors import (
     listing,
     shorten,
 )
-from maxent.features.dense import Dense
-from maxent.features.rows import LocalRows
 from maxent.language.tree import show_name, show_number
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.search import EscapeError, NoDensityError
@@ -95,14 +91,18 @@ class RegionConflict(Conflict):
         """An end that a wider window moves is infinite."""
         near, far = super().feature_range(feature, given), Hull(self.wider).range_of(feature, given)
         room = 1e-3 * (near[1] - near[0])
-        return -np.inf if far[0] < near[0] - room else near[0], np.inf if far[1] > near[1] + room else near[1]
+        return -np.inf if far[0] < near[0] - room else near[0], np.inf if far[1] > near[
+            1
+        ] + room else near[1]
 
 
 def _finely(integrand: Integrand, grid: Grid) -> Program:
     if len(grid.panels) == 1:
         ((name, panels),) = grid.panels.items()
         grid = grid.with_panels(name, panels.halved()[0].halved()[0])
-    points, log_weights = grid.points({n: Rule(p.order, closed=True) for n, p in grid.panels.items()})
+    points, log_weights = grid.points(
+        {n: Rule(p.order, closed=True) for n, p in grid.panels.items()}
+    )
     return integrand.program(integrand.at(points), log_weights)
 
 
@@ -113,7 +113,9 @@ def infeasible(failure: NoDensityError, layout: Layout) -> InfeasibleError:
     positions = np.unique(layout.owners[np.any([d.weights != 0 for d in directions], 0)]).tolist()
     texts = shorten(listing(layout.entries[at].text for at in positions), 400)
     if not failure.just:
-        return InfeasibleError(f"These cannot hold together: {texts}. Change or drop one.", positions)
+        return InfeasibleError(
+            f"These cannot hold together: {texts}. Change or drop one.", positions
+        )
     return InfeasibleError(
         f"No density meets {texts}: that leaves the mass only isolated points. Move a target "
         "inwards, or list those points as the support.",

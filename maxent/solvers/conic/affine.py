@@ -17,8 +17,9 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
 
     size = expression.size
     if expression.is_constant():
-        constant = np.asarray(_dense(expression.value), dtype=float).ravel(order="F")
-        return scipy.sparse.csr_array((variable.size, size)), constant
+        return scipy.sparse.csr_array((variable.size, size)), constant_values(expression)
+    if expression is variable:
+        return scipy.sparse.eye_array(size, format="csr"), np.zeros(size)
     arguments = expression.args
     if isinstance(expression, cp.MulExpression) and not isinstance(expression, cp.multiply):
         left, right = arguments
@@ -32,7 +33,7 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
     at_zero = _with_variable(expression, variable, zero)
     slope = at_zero.grad[zero]
     slope = slope if scipy.sparse.issparse(slope) else np.reshape(slope, (variable.size, size))
-    return slope, np.asarray(_dense(at_zero.value), dtype=float).ravel(order="F")
+    return slope, constant_values(at_zero)
 
 
 def _with_variable(expression: Any, old: Any, new: Any) -> Any:
@@ -44,8 +45,11 @@ def _with_variable(expression: Any, old: Any, new: Any) -> Any:
     return expression.copy([_with_variable(part, old, new) for part in expression.args])
 
 
-def _dense(value: Any) -> Any:
-    return value.toarray() if hasattr(value, "toarray") else value
+def constant_values(expression: Any, shape: tuple[int, ...] | None = None) -> Array:
+    """An expression's value, broadcast to `shape` and laid out by columns."""
+    value = expression.value
+    value = np.asarray(value.toarray() if hasattr(value, "toarray") else value, dtype=float)
+    return np.broadcast_to(value, value.shape if shape is None else shape).ravel(order="F")
 
 
 def linear_constraint(constraint: Any, variable: Any) -> tuple[Any, str, Array, float] | None:
@@ -67,7 +71,7 @@ def linear_constraint(constraint: Any, variable: Any) -> tuple[Any, str, Array, 
         matrix, constant = affine_parts(constraint.expr, variable)
         return matrix, sense, -constant, 1.0
     flipped = moving[0] is constraint.args[1]
-    bound = np.broadcast_to(_dense(constraint.args[0 if flipped else 1].value), constraint.shape)
+    bound = constant_values(constraint.args[0 if flipped else 1], constraint.shape)
     matrix, constant = affine_parts(moving[0], variable)
     sense = ">=" if flipped and sense == "<=" else sense
-    return matrix, sense, bound.ravel(order="F") - constant, -1.0 if flipped else 1.0
+    return matrix, sense, bound - constant, -1.0 if flipped else 1.0

@@ -1,0 +1,3 @@
+from maxent.cli.main import main
+
+main()

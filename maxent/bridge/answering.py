@@ -1,0 +1,63 @@
+"""Solving a user's cvxpy.Problem on the tuned route, and filling in what CVXPY would."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solution import Solution as Outcome
+
+from maxent.arrays import Array
+from maxent.bridge.reading import Linear, Translation, translate
+from maxent.errors import InfeasibleError, ProblemError, listing
+from maxent.model.solution import Solution
+
+IDLE_OPTIONS = {"verbose", "warm_start"}
+
+
+def answer(model: Any, tol: float = 1e-9, **options: Any) -> float:
+    """An infeasible model gets CVXPY's status. `from_cvxpy(model).solve()` says why it is."""
+    if unknown := set(options) - IDLE_OPTIONS:
+        raise ProblemError(f'method="maxent" takes tol, and not {listing(sorted(unknown))}.')
+    translation, sign = translate(model), -1.0 if isinstance(model.objective, cp.Maximize) else 1.0
+    try:
+        solution = translation.problem.solve("newton", tol)
+    except InfeasibleError:
+        model.unpack(Outcome(cp.INFEASIBLE, sign * np.inf, {}, {}, {}))
+        return float(model.value)
+    variable, total, objective = translation.variable, translation.total, translation.objective
+    values = (total * solution.p).reshape(variable.shape, order="F")
+    divergence = solution.solved.checked.divergence
+    value = objective.weight * total * (divergence + np.log(total)) + objective.constant
+    multipliers = _multipliers(translation, solution)
+    duals = {
+        linear.constraint.id: _dual(linear, own)
+        for linear, own in zip(translation.linears, multipliers, strict=True)
+    }
+    model.unpack(Outcome(cp.OPTIMAL, sign * value, {variable.id: values}, duals, {}))
+    return float(model.value)
+
+
+def _multipliers(translation: Translation, solution: Solution) -> list[Array]:
+    """λ for each constraint, such that ∇objective + Σ features·λ = 0."""
+    weight, program = translation.objective.weight, translation.problem.space.posed
+    level = np.log(translation.total) + 1 - solution.log_partition
+    eta = solution.eta_values
+    found, excess = [], np.zeros(0)
+    if translation.problem.ratio_bounds is not None:
+        stored, caps = solution.solved.checked.multipliers, program().caps
+        assert caps is not None
+        scores = program().local.features.times(stored.eta) - stored.log_partition
+        excess = scores - scores.clip(*caps)
+    for linear, shares in zip(translation.linears, translation.shares, strict=True):
+        own = level * shares
+        if linear.role == "moment":
+            own, eta = own + eta[: len(own)], eta[len(own) :]
+        elif linear.role in ("floor", "cap"):
+            own = -(excess.clip(max=0) if linear.role == "floor" else excess.clip(min=0))
+        found.append(-weight * own)
+    return found
+
+
+def _dual(linear: Linear, multipliers: Array) -> Array:
+    sign = -linear.sign if isinstance(linear.constraint, cp.NonNeg) else linear.sign
+    return np.asarray(sign * multipliers + 0.0).reshape(linear.constraint.shape, order="F")

@@ -1,0 +1,52 @@
+"""Numbers as people type them: 1,234.5 or 1.234,5, 45%, and NA."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+
+MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "<na>"})
+_DECORATION = re.compile(r"^[$€£+]\s*|(?<=^-)[$€£]|\s*[$€£]$|(?<=\d)[\s'’](?=\d{3}(?!\d))")
+_PATTERNS = {
+    mark: re.compile(
+        rf"-?((\d+|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+def parse_number(text: str, mark: str) -> float | None:
+    """None if the text is not a number with this decimal mark; NaN if it stands for missing."""
+    text = text.strip().replace("−", "-")
+    if text.casefold() in MISSING:
+        return np.nan
+    bare = _DECORATION.sub("", text.removesuffix("%").rstrip())
+    if not _PATTERNS[mark].fullmatch(bare):
+        return None
+    value = float(bare.replace("," if mark == "." else ".", "").replace(",", "."))
+    return value / 100 if text.endswith("%") else value
+
+
+def marks_that_fit(texts: Iterable[str]) -> set[str]:
+    """The decimal marks under which every text that is a number at all is one."""
+    marks = {".", ","}
+    for text in texts:
+        if "." in text or "," in text:
+            marks &= {mark for mark in ".," if parse_number(text, mark) is not None} or marks
+    return marks
+
+
+def plain_numbers(column: pd.Series) -> Array | None:
+    """The quick way, for a column that needs no interpreting."""
+    try:
+        return np.asarray(column.to_numpy(dtype=object).astype(float))
+    except (TypeError, ValueError):
+        return None
+
+
+def is_code(text: str) -> bool:
+    """Whether digits would lose something as a number: a leading zero, or a sixteenth digit."""
+    return bool(re.fullmatch(r"\s*(0\d+|\d{16,})\s*", text))

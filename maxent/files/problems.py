@@ -1,0 +1,165 @@
+"""Problem files: TOML, read strictly."""
+
+import os
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from maxent.errors import ProblemError, listing, shorten, suggestion
+from maxent.files.reading import read_sheet
+from maxent.files.sheet import Sheet
+from maxent.files.storage import read_text
+from maxent.language.constraints import Relation
+from maxent.language.evaluate import Evaluator
+from maxent.language.linear import naming
+from maxent.language.parser import parse_expression
+from maxent.language.tree import Name, Node, walk
+from maxent.model.problem import Problem
+from maxent.supports.finite import Table
+from maxent.supports.partitions import read_folder
+from maxent.supports.ranges import Integers, Interval
+
+FORMAT = 1
+MOST_BYTES = 20_000_000
+TEXT_KEYS = ("title", "description", "source")
+KEYS = (
+    *TEXT_KEYS,
+    "format",
+    "support",
+    "prior",
+    "log_prior",
+    "constraints",
+    "ratio_bounds",
+    "expect",
+)
+SUPPORTS = ("values", "integers", "interval", "product", "table")
+TABLE_OPTIONS = ("rows", "sheet", "decimal")
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    problem: Problem
+    sheet: Sheet | None = None  # the rows of a table as they were, for writing out again
+    table_path: Path | None = None
+
+
+def load(path: str | os.PathLike[str]) -> Problem:
+    """The Problem in a TOML file."""
+    return read_problem(Path(path)).problem
+
+
+def read_problem(path: Path, *, every_column: bool = True) -> Loaded:
+    text = read_text(path, MOST_BYTES)
+    with naming(path):
+        try:
+            spec = tomllib.loads(text)
+        except RecursionError:
+            raise ProblemError("lists or tables are nested too deeply.") from None
+        except ValueError as error:
+            hint = " Use straight quotes." if set(text) & set("“”‘’") else ""
+            raise ProblemError(f"this is not valid TOML: {shorten(error, 200)}.{hint}") from None
+        loaded = build_problem(spec, path.parent, every_column=every_column)
+    loaded.problem.path = str(path)
+    return loaded
+
+
+def _require_keys(spec: dict[str, Any], known: Collection[str], where: str) -> None:
+    for key in (key for key in spec if key not in known):
+        if key in KEYS:
+            raise ProblemError(f"'{key}' has landed in {where}. Move it above the first [heading].")
+        raise ProblemError(f"{where} has no key '{shorten(key)}'. {suggestion(key, known)}")
+
+
+def build_problem(spec: dict[str, Any], folder: Path, *, every_column: bool = True) -> Loaded:
+    """A Problem from the keys of a problem file. Tables are found relative to `folder`."""
+    _require_keys(spec, KEYS, "a problem file")
+    if spec.get("format", FORMAT) != FORMAT:
+        raise ProblemError(f"it has format {shorten(spec['format'])}; this maxent reads {FORMAT}.")
+    if not isinstance(spec.get("expect", {}), dict):
+        raise ProblemError("expect must be a table of known figures.")
+    for key in (key for key in spec.get("expect", {}) if key in KEYS):
+        raise ProblemError(f"'{key}' has landed in [expect]. Move it above the first [heading].")
+    for key in (key for key in TEXT_KEYS if not isinstance(spec.get(key, ""), str)):
+        raise ProblemError(f"{key} must be text in quotes.")
+    constraints = spec.get("constraints", [])
+    constraints = [constraints] if isinstance(constraints, str) else constraints
+    if not isinstance(constraints, list) or not all(isinstance(c, str) for c in constraints):
+        raise ProblemError('constraints must be a list of strings, such as ["E[x] == 4.5"].')
+    options = {key: spec[key] for key in ("prior", "log_prior", "ratio_bounds") if key in spec}
+    for key in (k for k in ("prior", "log_prior") if not isinstance(spec.get(k, ""), str | list)):
+        raise ProblemError(f"{key} must be an expression in quotes, or a list of numbers.")
+    options |= {key: spec.get(key, "") for key in ("title", "description")}
+    support = spec.get("support")
+    if not isinstance(support, dict) or "table" not in support:
+        return Loaded(Problem(read_support_spec(support), constraints, **options))
+    _require_keys(support, ("table", *TABLE_OPTIONS), "a table's support")
+    if not all(isinstance(value, str) and "\0" not in value for value in support.values()):
+        raise ProblemError(f"{listing(('table', *TABLE_OPTIONS))} must be text in quotes.")
+    path = folder / support["table"]
+    if os.path.isdir(path):
+        if "rows" in support:
+            raise ProblemError("rows cannot filter a folder. Make the condition part of the prior.")
+        return Loaded(Problem(read_folder(path), constraints, **options), None, path)
+    sheet = read_sheet(path, sheet=support.get("sheet"), decimal=support.get("decimal"))
+    if "rows" in support:
+        sheet = _filtered(sheet, parse_expression(support["rows"]))
+    wanted = {name for text in constraints for name in _names(*Relation.parse(text).sides)}
+    for prior in (options.get(key) for key in ("prior", "log_prior")):
+        if isinstance(prior, str):
+            wanted |= {prior} if sheet.find(prior) else _names(parse_expression(prior))
+    if every_column:
+        wanted |= {name for name in sheet.names if sheet.names.count(name) == 1}
+    return Loaded(
+        Problem(sheet.frame(sorted(wanted, key=_order(sheet))), constraints, **options), sheet, path
+    )
+
+
+def _order(sheet: Sheet) -> Any:
+    positions = {name: at for at, name in enumerate(sheet.names)}
+    return lambda name: (positions.get(name, len(positions)), name)
+
+
+def _names(*nodes: Node) -> set[str]:
+    return {part.name for node in nodes for part in walk(node) if isinstance(part, Name)}
+
+
+def _filtered(sheet: Sheet, condition: Node) -> Sheet:
+    table = Table(sheet.frame(_names(condition)))
+    with naming("rows"):
+        kept = table.flat(Evaluator(table)(condition))
+        if not np.isin(kept, (0, 1)).all():
+            place = table.describe(int(np.argmin(np.isin(kept, (0, 1)))))
+            raise ProblemError(f"it is neither true nor false at {place}.")
+    return Sheet(sheet.path, sheet.cells[kept == 1], sheet.separator, sheet.decimal)
+
+
+def read_support_spec(spec: Any, *, nested: bool = False) -> Any:
+    kinds = SUPPORTS[:3] if nested else SUPPORTS
+    if isinstance(spec, dict):
+        _require_keys(spec, kinds, "the support")
+    if not isinstance(spec, dict) or len(spec) != 1:
+        raise ProblemError(
+            f"the support needs exactly one of {listing(kinds)}, as in support = "
+            f"{{ integers = [1, 6] }}."
+        )
+    ((kind, value),) = spec.items()
+    if kind == "product":
+        if not isinstance(value, dict):
+            raise ProblemError("a product maps each variable's name to its support.")
+        return {name: read_support_spec(part, nested=True) for name, part in value.items()}
+    if not isinstance(value, list) or not all(isinstance(v, int | float | str) for v in value):
+        raise ProblemError(f"{kind} must be a list of numbers{' or labels' * (kind == 'values')}.")
+    if any(isinstance(v, int) and abs(v) >= 2**63 for v in value):
+        raise ProblemError(f"a whole number in {kind} is past the limit of 2^63.")
+    if kind == "values":
+        return value
+    ends = [
+        {"inf": np.inf, "+inf": np.inf, "-inf": -np.inf}.get(str(end).lower(), end) for end in value
+    ]
+    if len(ends) != 2:
+        raise ProblemError(f"{kind} takes two ends, as in [0, inf].")
+    return (Integers if kind == "integers" else Interval)(*ends)

@@ -1,0 +1,64 @@
+"""Results as JSON. Infinities are the strings "inf" and "-inf", and NaN is null."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.errors import MaxEntError, status_of
+from maxent.families.likelihood import Fit
+from maxent.model.solution import Solution
+from maxent.weighting.result import Weighted
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, pd.Series | np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return None if np.isnan(value) else str(value)
+    return value
+
+
+def as_json(record: dict[str, Any]) -> str:
+    return json.dumps(_plain(record), allow_nan=False, default=str)
+
+
+def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any]:
+    names = ("status", "method", "eta", "log_partition", "entropy", "kl", "ess", "redundant")
+    record = {name: getattr(solution, name) for name in names}
+    certificate = asdict(solution.certificate) | {"passed": solution.certificate.passed}
+    del certificate["misses"]
+    family, p = solution.family, getattr(solution.solved.distribution, "p", None)
+    record["constraints"] = solution.constraints.rename_axis("feature").reset_index()
+    record["certificate"] = certificate
+    record["family"] = family and {"name": type(family).__name__, **family.parameters}
+    return record | ({"p": p} if with_p and isinstance(p, np.ndarray) else {})
+
+
+def weighting_record(result: Weighted) -> dict[str, Any]:
+    return solution_record(result.solution, with_p=False) | {
+        "ess": result.ess,
+        "design_effect": result.design_effect,
+        "extremes": result.extremes.to_dict(),
+        "targets": result.targets.reset_index(),
+        "notes": result.notes,
+    }
+
+
+def fit_record(fit: Fit) -> dict[str, Any]:
+    names = ("standard_errors", "log_likelihood", "aic", "observations")
+    return solution_record(fit.solution) | {name: getattr(fit, name) for name in names}
+
+
+def error_record(error: MaxEntError) -> dict[str, Any]:
+    record = {"status": status_of(error), "message": str(error)}
+    details = {name: getattr(error, name, None) for name in ("conflict", "misses")}
+    return record | {name: value for name, value in details.items() if value is not None}

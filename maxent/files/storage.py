@@ -1,0 +1,71 @@
+"""Bytes in, and files out whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from maxent.errors import ProblemError
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    """By its byte order mark; without one, as UTF-8, and failing that, as Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    with reading(path), path.open("rb") as file:
+        data = b"".join(
+            islice(iter(partial(file.read, 1_000_000), b""), most_bytes // 1_000_000 + 1)
+        )
+    if len(data) > most_bytes:
+        raise ProblemError(f"{path} is larger than the limit of {most_bytes / 1e6:,.0f} MB.")
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ProblemError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def protect(outputs: Iterable[Path | None], inputs: Iterable[Path | None], *, force: bool) -> None:
+    """Refuse, before any work, outputs that cannot be written or that would replace an input."""
+    sources = [path.resolve() for path in inputs if path is not None and path.exists()]
+    chosen = [path for path in outputs if path is not None]
+    if len({path.resolve() for path in chosen}) < len(chosen):
+        raise ProblemError("Two outputs have the same name.")
+    for path in chosen:
+        if not path.resolve().parent.is_dir():
+            raise ProblemError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if path.is_dir() and any(path.iterdir()):
+            raise ProblemError(f"{path} is a folder that is not empty. Choose a new name.")
+        for source in sources:
+            if source in path.resolve().parents:
+                raise ProblemError(f"{path} is inside the input folder. Choose another place.")
+            if path.exists() and path.samefile(source) and not force:
+                raise ProblemError(f"{path} is an input. Choose another name, or add --force.")
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """A place to write a file or a folder, which takes the name `path` only once it is whole."""
+    path = path.resolve()
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise ProblemError(f"Cannot write {path}: it is not an ordinary file.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".maxent-") as folder:
+            draft = Path(folder) / path.name
+            yield draft
+            if draft.is_file():
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+                if path.is_file():
+                    shutil.copymode(path, draft)
+            draft.replace(path)
+    except OSError as error:
+        raise ProblemError(f"Cannot write {path}: {error.strerror or error}.") from None

@@ -1,0 +1,319 @@
+"""The derivation of an answer, step by step, with the problem's own numbers."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError, listing
+from maxent.model.finite_distribution import FiniteDistribution
+from maxent.model.problem import Problem
+from maxent.model.solution import Solution
+from maxent.model.summary import cell, without_noise
+from maxent.report import plots
+from maxent.report.document import Code, Derivation, Formula, Heading, Part, Picture
+from maxent.report.evidence import Evidence, by_cvxpy, conic_form
+from maxent.report.notation import latex_number
+from maxent.report.program import cvxpy_program
+from maxent.report.refusal import feasible_picture, refusal_parts
+from maxent.report.statement import MOST_LISTED, Statement
+from maxent.supports.partitions import Partitions
+
+UNITS = {"nats": 1.0, "bits": float(np.log(2))}
+LARGEST_SWEPT = 30_000  # entries; pictures that solve many times are left out above this
+GREEK = {"mu": r"\mu", "sigma": r"\sigma", "alpha": r"\alpha", "kappa": r"\kappa", "cov": r"\Sigma"}
+
+
+def explain(subject: Problem | Solution, unit: str = "nats") -> Derivation:
+    if unit not in UNITS:
+        raise ProblemError(f"The unit is nats or bits, not {unit!r}.")
+    problem = subject if isinstance(subject, Problem) else subject.problem
+    if isinstance(problem.space.support, Partitions):
+        raise ProblemError(
+            "A derivation needs the outcomes in memory. Explain a sample of the rows."
+        )
+    statement = Statement(problem)
+    parts: list[Part] = [" ".join(problem.description.split())] if problem.description else []
+    parts += [Heading("1. The problem"), *statement.primal()]
+    try:
+        solution = subject if isinstance(subject, Solution) else problem.solve()
+    except (InfeasibleError, UnboundedError, NotAttainedError) as error:
+        parts += refusal_parts(problem, statement, error)
+    else:
+        parts += Steps(solution, statement, unit).parts()
+    return Derivation(" ".join(problem.title.split()) or "Maximum entropy, step by step", parts)
+
+
+class Steps:
+    def __init__(self, solution: Solution, statement: Statement, unit: str) -> None:
+        self.solution, self.statement, self.unit = solution, statement, unit
+        self.conic, self.evidence = by_cvxpy(solution), Evidence(solution)
+        answer = solution.solved.answer
+        self.bent = answer is not None and not answer.exponential
+        self.plain = not self.bent and solution.problem.ratio_bounds is None
+        self.small = (
+            answer is None
+            or answer.program.rows.count * answer.program.rows.entries_per_row <= LARGEST_SWEPT
+        )
+
+    def parts(self) -> Iterator[Part]:
+        nodes = (
+            " An integral becomes a sum over nodes, whose weights w join the prior."
+            * self.statement.continuous
+        )
+        yield f"CVXPY can pose this as it stands.{nodes}"
+        yield Code(cvxpy_program(self.solution.problem, self.solution))
+        yield Heading("2. The Lagrangian")
+        yield from self.statement.lagrangian()
+        if self.bent:
+            yield (
+                "The further constraints on p add multipliers of their own, which bend p out of "
+                "this form."
+            )
+        yield from self._boundary()
+        yield Heading("3. The multipliers")
+        yield from self._duals()
+        yield from self._answer()
+        yield Heading("4. The evidence")
+        yield from self._checks()
+        yield Heading("5. What the multipliers mean")
+        yield from self._prices()
+        yield from self._information()
+
+    def _boundary(self) -> Iterator[Part]:
+        boundary = self.solution.boundary
+        if boundary is None:
+            return
+        texts = listing(self.statement.layout.entries[at].text for at in boundary.constraints)
+        yield (
+            "An exponential is never zero, but these targets lie on the edge of what is possible: "
+            f"{texts}. They can be met only by giving part of the support probability zero, and "
+            "the form above gets there only as their η goes to infinity. So that part is removed "
+            "first, and the steps below are on what is left."
+        )
+        yield from feasible_picture(
+            self.solution.problem, boundary.constraints, "The targets lie on the edge."
+        )
+
+    def _duals(self) -> Iterator[Part]:
+        raw = self.conic and self.conic.cvxpy
+        if raw is None:
+            yield (
+                "This problem is too large for CVXPY to be quick, so η comes from Newton's method "
+                "on the dual function. CVXPY's duals would give the same η."
+            )
+            return
+        yield (
+            "CVXPY returns a dual variable for each constraint. That of normalisation is ν = "
+            f"{raw.normalisation:.6g}. "
+            f"Its sign is opposite to ours, so λ = −ν = {raw.multiplier:.6g}, and A = ν + 1 = "
+            f"{raw.log_partition:.6g}."
+        )
+        if not len(raw.duals):
+            yield f"Indeed exp(λ − 1) = {np.exp(raw.multiplier - 1):.6g}."
+            return
+        yield "For the moments, η = −dual for == and <=, and η = +dual for >=:"
+        yield raw.duals.set_axis(["φ", "sense", "dual from CVXPY", "η read back"], axis=1).head(
+            2 * MOST_LISTED
+        )
+        yield "These are good to about five digits. A step or two of Newton's method polishes them:"
+
+    def _answer(self) -> Iterator[Part]:
+        solution = self.solution
+        table = without_noise(solution)
+        if len(table):
+            yield (
+                table[["constraint", "achieved", "eta"]]
+                .rename(columns={"eta": "η"})
+                .head(MOST_LISTED)
+            )
+        if (
+            self.plain
+            and solution.boundary is None
+            and self.statement.features
+            and len(table) == self.statement.count
+        ):
+            yield self.statement.form(table["eta"].to_numpy(), solution.log_partition)
+        else:
+            yield f"The log-partition function is A = {solution.log_partition:.6g}."
+        yield from self._family()
+        if solution.solved.distribution.names:
+            yield Picture(partial(plots.plot_answer, solution), "The answer.")
+        if getattr(solution.problem.space.support, "size", 0) == 3:
+            yield Picture(
+                partial(plots.plot_simplex, solution),
+                "Every distribution on three outcomes. The answer is where the constraints touch "
+                "the highest contour of entropy.",
+            )
+
+    def _family(self) -> Iterator[Part]:
+        family = self.solution.family
+        if family is None:
+            return
+        if not family.formulas:
+            yield f"This is {family}."
+            return
+        form, eta = family.form, family.eta
+        features = listing(map(str, form.features))
+        base = "" if form.log_prior is None else f" and log h = {form.log_prior}"
+        numbers = listing(
+            f"{0.0 if abs(value) < 1e-13 * abs(eta).max() else value:.6g}" for value in eta
+        )
+        yield (
+            f"This is {family}. That family's own features are φ = ({features}){base}. In those "
+            f"terms η = ({numbers}), and:"
+        )
+        for name, formula in family.formulas.items():
+            value = family.parameters[name]
+            shown = ("", "") if np.ndim(value) else (f" = {latex_number(value)}", f" = {value:.6g}")
+            symbol = GREEK.get(name, name if len(name) == 1 else rf"\mathrm{{{name}}}")
+            yield Formula(
+                f"{symbol} = {formula}{shown[0]}", f"{name} = {_in_words(formula)}{shown[1]}"
+            )
+
+    def _checks(self) -> Iterator[Part]:
+        solution, evidence, certificate = self.solution, self.evidence, self.solution.certificate
+        form = conic_form(self.conic) if self.conic and self.plain else None
+        if form is not None and self.conic is not None and self.conic.cvxpy is not None:
+            yield (
+                "CVXPY was never told that p is exponential. Yet log(p/h) from its own p is "
+                "linear in "
+                f"φ, to within {form.misfit:.1e} (root mean square), and its p differs from "
+                f"h·exp(η·φ − A) by at most {self.conic.cvxpy.form_error:.1e}."
+            )
+            if np.ptp(form.scores) > 0:
+                yield Picture(
+                    partial(plots.plot_exponential_form, self.conic),
+                    "The exponential form is a straight line.",
+                )
+        yield (
+            "The problem is convex, so the KKT conditions prove the answer best. Each is checked "
+            f"to a tolerance of {certificate.tol:g}:"
+        )
+        conditions = {
+            "stationarity: rounding in log p": certificate.stationarity,
+            "feasibility: worst miss, in spreads": certificate.feasibility,
+            "multipliers of the wrong sign": certificate.signs,
+            "complementary slackness": certificate.complementarity,
+            "duality gap": abs(certificate.gap),
+        }
+        conditions |= (
+            {"change on a finer quadrature rule": certificate.quadrature}
+            if not hasattr(solution.solved.distribution, "p") and solution.solved.answer
+            else {}
+        )
+        yield pd.DataFrame(
+            {
+                "condition": list(conditions),
+                "residual": [float(f"{v:.1e}") for v in conditions.values()],
+            }
+        )
+        if not self.plain:
+            return
+        yield (
+            f"The objective, summed from p, is {evidence.primal:.10g}. The dual function, which "
+            f"no feasible p can exceed, is {evidence.objective(evidence.eta):.10g}."
+        )
+        if not len(evidence.checked):
+            return
+        if self.small and solution.boundary is None and len(evidence.eta) <= 50:
+            yield Picture(
+                partial(plots.plot_dual, solution), "Newton's method descends the dual function."
+            )
+        yield (
+            "The derivatives of A are the moments of φ: ∇A = E[φ] and ∇²A = Cov[φ]. By finite "
+            "differences:"
+        )
+        yield evidence.derivatives()
+        if mixed := evidence.mixed_derivative():
+            yield (
+                "For the first two, the mixed derivative is {:.6g} and the covariance is {:.6g}."
+            ).format(
+                *(
+                    0.0 if abs(v) < 1e-7 * evidence.spreads[evidence.checked[:2]].prod() else v
+                    for v in mixed
+                )
+            )
+        yield (
+            "Take any sample whose means of φ are the achieved values. Its log-likelihood per "
+            "observation is η·mean − A(η) plus a constant, so maximum likelihood is the same "
+            "problem. "
+            "A general optimiser, started elsewhere on that likelihood, ends at the same "
+            "distribution, "
+            f"to within {evidence.likelihood_gap():.0e} of a spread."
+        )
+
+    def _prices(self) -> Iterator[Part]:
+        if self.bent or not len(self.evidence.checked):
+            return
+        prices = self.evidence.prices()
+        yield (
+            "Each multiplier is a price. Raise a target for E[φ] a little, and the best entropy "
+            "changes by −η nats a unit. Solving again with the target moved confirms it:"
+        )
+        yield prices
+        if prices.iloc[:, -1].isna().any():
+            yield (
+                "Where there is no slope, the other constraints do not let that target move alone."
+            )
+        table = self.solution.constraints
+        if not table["binds"].all():
+            yield (
+                "With room to spare, and so a price of zero: "
+                f"{listing(table['constraint'][~table['binds']])}."
+            )
+        strongest = self.evidence.checked[
+            np.argmax(abs(self.evidence.eta * self.evidence.spreads)[self.evidence.checked])
+        ]
+        if self.small and prices.iloc[:, -1].notna().all():
+            owner = int(self.statement.layout.owners[strongest])
+            yield Picture(
+                partial(plots.plot_entropy_curve, self.solution, constraint=owner),
+                "The best entropy against a target.",
+            )
+
+    def _information(self) -> Iterator[Part]:
+        solution, size = self.solution, UNITS[self.unit]
+        distribution = solution.solved.distribution
+        yield (
+            "The information in an outcome is −log p, and the entropy is its mean: "
+            f"{cell(solution.entropy / size)} {self.unit}."
+        )
+        if isinstance(distribution, FiniteDistribution):
+            order = np.argsort(-distribution.p, kind="stable")
+            rows = (
+                np.arange(len(order))
+                if len(order) <= 8
+                else np.concatenate([order[:3], order[-3:]])
+            )
+            places, logs = (
+                [distribution.outcomes.describe(int(row)) for row in rows],
+                distribution.log_p[rows],
+            )
+        elif len(distribution.names) == 1:
+            x = np.unique(solution.ppf([0.001, 0.1, 0.5, 0.9, 0.999]))
+            x[abs(x) < 1e-12 * np.median(abs(x))] = 0.0
+            places, logs = (
+                [f"{distribution.names[0]} = {value:.6g}" for value in x],
+                distribution.log_density(x),
+            )
+        else:
+            return
+        height = "density" if distribution.continuous else "p"
+        yield pd.DataFrame(
+            {"outcome": places, height: np.exp(logs), f"information, {self.unit}": -logs / size}
+        )
+
+
+def _in_words(formula: str) -> str:
+    for latex, text in (
+        (r"\eta_", "η"),
+        (r"\sqrt{", "sqrt("),
+        (r"\operatorname{atan2}", "atan2"),
+        (r"\sum_j", "Σ"),
+        ("{", "("),
+        ("}", ")"),
+    ):
+        formula = formula.replace(latex, text)
+    return formula

@@ -1,0 +1,206 @@
+"""The figures that a derivation shows. Each is computed afresh; none is assumed."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.core.dual import Detail
+from maxent.core.program import Targets
+from maxent.errors import ConvergenceError
+from maxent.model.solution import Solution
+from maxent.solvers.newton import Search
+from maxent.solvers.pipeline import GaveUpError, OutOfReachError, solve_program
+
+LARGEST_FOR_CVXPY = 150_000  # entries
+MOST_CHECKED = 6  # features
+STEP = 1e-4  # in spreads
+
+
+def by_cvxpy(solution: Solution) -> Solution | None:
+    """The same answer by the CVXPY route, if that is quick."""
+    answer, space = solution.solved.answer, solution.problem.space
+    if solution.cvxpy is not None:
+        return solution
+    if answer is None:
+        quick = len(space.support.axes) <= 2
+    else:
+        rows = answer.program.rows
+        quick = rows.count * (rows.entries_per_row + 5) <= LARGEST_FOR_CVXPY
+    try:
+        return solution.problem.solve("cvxpy", solution.certificate.tol) if quick else None
+    except ConvergenceError:
+        return None
+
+
+class ConicForm(NamedTuple):
+    scores: Array  # η·φ
+    logs: Array  # log(p/h), from CVXPY's p
+    log_partition: float
+    misfit: float  # of the best linear function of φ, as a root mean square under p
+
+
+def conic_form(solution: Solution) -> ConicForm | None:
+    conic = by_cvxpy(solution)
+    if conic is None or conic.cvxpy is None or conic.solved.answer is None:
+        return None
+    program, p = conic.solved.answer.program, conic.cvxpy.p
+    kept = np.flatnonzero(p > 1e-5 * p.max())  # smaller values are lost in CVXPY's tolerance
+    outcomes, eta = program.local.rows(kept), conic.solved.checked.multipliers.eta
+    features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
+    basis = np.column_stack([features / (abs(features).max(axis=0) + 1e-300), np.ones(len(kept))])
+    roots = np.sqrt(p[kept])
+    fitted = basis @ np.linalg.lstsq(basis * roots[:, None], logs * roots)[0]
+    scores = features @ eta + program.targets.origin @ eta
+    return ConicForm(
+        scores, logs, conic.log_partition, float(np.linalg.norm(roots * (logs - fitted)))
+    )
+
+
+class Evidence:
+    """Works feature by feature, in the Program's order."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solved = solved = solution.solved
+        self.dual, self.targets = solved.dual, solved.targets
+        self.eta, self.means = solved.checked.multipliers.eta, solved.checked.means
+        self.labels = [solved.layout.entries[owner].feature for owner in solved.layout.owners]
+        self.finite = np.isfinite(solution.eta_values)[solved.layout.owners]
+
+    @cached_property
+    def spreads(self) -> Array:
+        found = self.dual.at(self.eta, Detail(diagonal=True))
+        assert found.hessian is not None
+        variances = found.hessian if found.hessian.ndim == 1 else found.hessian.diagonal()
+        return np.asarray(np.sqrt(np.where(variances > 1e-12 * self.means**2, variances, 0.0)))
+
+    @cached_property
+    def checked(self) -> Array:
+        """A few features that vary, those that matter most first."""
+        usable = np.flatnonzero(self.finite & (self.spreads > 0))
+        order = np.argsort(-abs(self.eta * self.spreads)[usable], kind="stable")
+        return np.sort(usable[order[:MOST_CHECKED]])
+
+    def target(self, feature: int) -> float:
+        return float(self.targets.nearest(self.means)[feature] + self.targets.origin[feature])
+
+    def _log_partition(self, eta: Array) -> float:
+        with np.errstate(all="ignore"):
+            return self.dual.at(eta, None).value
+
+    def objective(self, eta: Array) -> float:
+        """The dual function, A(η) − η·b, with the term that soft targets add."""
+        pressed = self.targets.pressed(eta)
+        return float(self._log_partition(eta) - eta @ pressed + self.targets.softness @ eta**2 / 2)
+
+    def _penalty(self, targets: Targets, means: Array) -> float:
+        soft = targets.softness > 0
+        return float((means - targets.nearest(means))[soft] ** 2 @ (0.5 / targets.softness[soft]))
+
+    @property
+    def primal(self) -> float:
+        """The objective, summed from p itself where that is at hand."""
+        answer, checked = self.solved.answer, self.solved.checked
+        divergence = checked.divergence
+        if answer is not None and checked.p is not None:
+            p, log_h = checked.p[checked.p > 0], answer.program.local.log_h[checked.p > 0]
+            divergence = float(p @ (np.log(p) - log_h))
+        return -divergence - self._penalty(self.targets, self.means)
+
+    def best_entropy(self, feature: int, move: float) -> float:
+        """The optimum with one target moved; NaN if there is none."""
+        shift = move * (np.arange(len(self.eta)) == feature)
+        targets = replace(
+            self.targets, lower=self.targets.lower + shift, upper=self.targets.upper + shift
+        )
+        answer = self.solved.answer
+        if answer is None:
+            with np.errstate(all="ignore"):
+                run = Search(replace(self.dual, targets=targets), 1e-9).run(self.eta)  # type: ignore[type-var]
+            value = (
+                run.value
+                - run.point @ targets.pressed(run.point)
+                + targets.softness @ run.point**2 / 2
+            )
+            return float(value) if run.settled else np.nan
+        try:
+            checked = solve_program(
+                answer.program.with_targets(targets), "newton", 1e-9, answer
+            ).checked
+        except (OutOfReachError, GaveUpError):
+            return np.nan
+        return -checked.divergence - self._penalty(targets, checked.means)
+
+    def derivatives(self) -> pd.DataFrame:
+        """Central differences of A, beside the moments that they should equal."""
+        rows, centre = [], self._log_partition(self.eta)
+        steps = (
+            np.eye(len(self.eta))[self.checked] * (3 * STEP / self.spreads[self.checked])[:, None]
+            if len(self.eta) < 3000
+            else np.zeros((0, 0))
+        )
+        for feature, step in zip(self.checked, steps, strict=False):
+            up, down, size = (
+                self._log_partition(self.eta + step),
+                self._log_partition(self.eta - step),
+                step[feature],
+            )
+            origin = self.targets.origin[feature]
+            first, second = (up - down) / (2 * size), (up + down - 2 * centre) / size**2
+            rows.append(
+                (
+                    self.labels[feature],
+                    first + origin,
+                    self.means[feature] + origin,
+                    second,
+                    self.spreads[feature] ** 2,
+                )
+            )
+        return pd.DataFrame(rows, columns=["φ", "∂A/∂η", "E[φ]", "∂²A/∂η²", "Var[φ]"])
+
+    def mixed_derivative(self) -> tuple[float, float] | None:
+        """∂²A/∂η₁∂η₂ by differences and Cov[φ₁, φ₂], for the first two checked features."""
+        if len(self.checked) < 2 or len(self.eta) > 600:
+            return None
+        pair = self.checked[:2]
+        a, b = np.eye(len(self.eta))[pair] * (3 * STEP / self.spreads[pair])[:, None]
+        corners = sum(
+            s * t * self._log_partition(self.eta + s * a + t * b) for s in (1, -1) for t in (1, -1)
+        )
+        return corners / (4 * a.sum() * b.sum()), float(self.solved.covariance()[pair[0], pair[1]])
+
+    def likelihood_gap(self) -> float:
+        """How far a general optimiser's maximum of η·mean − A(η) is from our η, in spreads."""
+        from scipy.optimize import minimize
+
+        chosen = self.checked
+
+        def loss(steps: Array) -> tuple[float, Array]:
+            eta = self.eta.copy()
+            eta[chosen] += steps / self.spreads[chosen]
+            found = self.dual.at(eta, None)
+            slopes = (found.gradient - self.means)[chosen] / self.spreads[chosen]
+            return found.value - eta @ self.means, slopes
+
+        start = -0.2 * (self.eta * self.spreads)[chosen]
+        with np.errstate(all="ignore"):
+            result = minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-10})
+        return float(np.sqrt(abs(result.x @ loss(result.x)[1])))
+
+    def prices(self) -> pd.DataFrame:
+        rows = []
+        for feature in self.checked:
+            step = STEP * self.spreads[feature]
+            slope = (self.best_entropy(feature, step) - self.best_entropy(feature, -step)) / (
+                2 * step
+            )
+            binds = bool(self.targets.equal[feature] or self.eta[feature])
+            text = self.solved.layout.entries[self.solved.layout.owners[feature]].text
+            noise = 1e-9 / self.spreads[feature]
+            rows.append(
+                (text, binds, *(0.0 if abs(v) < noise else v for v in (-self.eta[feature], slope)))
+            )
+        return pd.DataFrame(rows, columns=["constraint", "binds", "−η", "slope, by solving again"])

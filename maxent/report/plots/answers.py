@@ -1,0 +1,163 @@
+"""Pictures of the distribution itself."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError
+from maxent.language.linear import Requirement
+from maxent.language.tree import Given, Name, walk
+from maxent.model.finite_distribution import FiniteDistribution
+from maxent.model.solution import Solution
+from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, plain, prepared
+from maxent.supports.finite import Outcomes, Product
+from maxent.supports.reading import Region
+
+MOST_BARS = 60
+DRAWS = 40_000  # for a marginal that has no grid
+
+
+def _variable(solution: Solution, variable: str | None) -> str:
+    """The one asked for, or else the first that a constraint mentions."""
+    names = solution.solved.distribution.names
+    mentioned = [
+        name
+        for item in solution.problem.stated
+        for name in (
+            [node.name for node in walk(item.subject) if isinstance(node, Name)]
+            if isinstance(item, Requirement)
+            else map(str, item.columns)
+        )
+    ]
+    if variable is not None and variable not in names:
+        raise ProblemError(f"There is no variable '{variable}'.")
+    if not names:
+        raise ProblemError("The support has no variable to plot.")
+    return variable or next((name for name in mentioned if name in names), names[0])
+
+
+def plot_answer(solution: Solution, ax: Any = None, *, variable: str | None = None) -> Any:
+    """The answer against the prior: a heat map for two variables, or else one's marginal."""
+    support, distribution = solution.problem.space.support, solution.solved.distribution
+    if variable is None and isinstance(support, Product | Region) and len(support.axes) == 2:
+        return plot_heatmap(solution, ax)
+    name, prior = _variable(solution, variable), solution.problem.space.prior
+    if isinstance(distribution, FiniteDistribution):
+        assert isinstance(prior, FiniteDistribution) and isinstance(support, Outcomes)
+        values = support.frame().iloc[:, support.position(name)]
+        return _listed(
+            ax,
+            name,
+            values,
+            distribution.p,
+            prior.p,
+            by_row=not isinstance(support, Product) or _on_arrays(solution),
+        )
+    if not isinstance(support, Region):
+        raise ProblemError("This picture needs the outcomes in memory. Plot a sample of the rows.")
+    if len(support.axes) > 1:
+        return _listed(
+            ax, name, solution.rvs(DRAWS, 0)[name], np.full(DRAWS, 1 / DRAWS), None, by_row=True
+        )
+    frame = solution.to_frame()
+    x, density = frame.iloc[:, 0], frame.iloc[:, 1].to_numpy()
+    before = None if prior is None else np.exp(prior.log_density(x))
+    if not distribution.continuous and len(x) <= MOST_BARS:
+        return _bars(ax, name, x, density, before)
+    ax = _curves(
+        ax, name, "density" if distribution.continuous else "probability", x, density, before
+    )
+    ax.set_ylim(0, 1.08 * min(density.max(), 4 * np.quantile(density, 0.98)))
+    return ax
+
+
+def _on_arrays(solution: Solution) -> bool:
+    subjects = (item.subject for item in solution.problem.stated if isinstance(item, Requirement))
+    return any(
+        isinstance(node, Given) and not callable(node.value) for s in subjects for node in walk(s)
+    )
+
+
+def _listed(
+    ax: Any, name: str, values: pd.Series, p: Array, prior: Array | None, *, by_row: bool
+) -> Any:
+    weights = pd.DataFrame({"p": p, "prior": np.nan if prior is None else prior})
+    numeric = values.dtype.kind in "iuf"
+    if numeric and by_row and values.nunique() > MOST_BARS:
+        edges = np.histogram_bin_edges(values.dropna(), 50)
+        ax = prepared(ax, name, "density")
+        ax.hist(values, edges, weights=p, density=True, color=ANSWER, alpha=0.75, label="answer")
+        if prior is not None:
+            ax.hist(
+                values,
+                edges,
+                weights=prior,
+                density=True,
+                histtype="step",
+                color=INK,
+                label="prior",
+            )
+        return legend(ax)
+    totals = weights.groupby(values.to_numpy(), sort=numeric).sum()
+    totals = totals if numeric or len(totals) <= MOST_BARS else totals.nlargest(MOST_BARS, "p")
+    before = None if prior is None else totals["prior"]
+    if len(totals) <= MOST_BARS:
+        return _bars(ax, name, totals.index, totals["p"], before)
+    return _curves(ax, name, "probability", totals.index, totals["p"], before)
+
+
+def _bars(ax: Any, name: str, values: Any, p: Any, prior: Any) -> Any:
+    ax = prepared(ax, name, "probability")
+    x = np.asarray(values)
+    gaps = np.diff(x) if x.dtype.kind in "iuf" else np.zeros(0)
+    if not len(gaps) or gaps.min() < np.ptp(x) / 100:
+        x, gaps = np.arange(len(x)), np.ones(1)
+        ax.set_xticks(x, [plain(value, 16) for value in values], rotation=90 * (len(x) > 10))
+    elif len(x) <= 12:
+        ax.set_xticks(x)
+    elif x.dtype.kind in "iu":
+        ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.bar(x, p, 0.7 * gaps.min(), color=ANSWER, label="answer")
+    if prior is not None:
+        ax.plot(x, prior, "o", color=INK, markerfacecolor="white", markersize=5, label="prior")
+    return legend(ax)
+
+
+def _curves(ax: Any, name: str, height: str, x: Any, answer: Any, prior: Any) -> Any:
+    ax = prepared(ax, name, height)
+    ax.fill_between(x, answer, color=ANSWER, alpha=0.15, linewidth=0)
+    ax.plot(x, answer, color=ANSWER, label="answer")
+    if prior is not None:
+        ax.plot(x, prior, "--", color=PRIOR, label="prior")
+    ax.set_ylim(bottom=0)
+    ax.margins(x=0)
+    return legend(ax)
+
+
+def plot_heatmap(solution: Solution, ax: Any = None) -> Any:
+    """The joint distribution of a product of two variables."""
+    support = solution.problem.space.support
+    if not isinstance(support, Product | Region) or len(support.axes) != 2:
+        raise ProblemError("A heat map needs a product of two variables.")
+    frame = solution.to_frame().set_axis(["across", "up", "height"], axis=1)
+    table = frame.pivot_table("height", "up", "across", aggfunc="sum")
+    ax = prepared(ax, *solution.solved.distribution.names)
+    places = []
+    for axis, values in ((ax.xaxis, table.columns), (ax.yaxis, table.index)):
+        listed = len(values) <= 12 or values.dtype.kind not in "iuf"
+        places.append(np.arange(len(values)) if listed else values)
+        if listed:
+            axis.set_ticks(places[-1], [plain(value, 16) for value in values])
+    heights = table.to_numpy()
+    top = (
+        min(heights.max(), 20 * np.quantile(heights, 0.99))
+        if solution.solved.distribution.continuous
+        else None
+    )
+    mesh = ax.pcolormesh(
+        *places, heights, cmap="Blues", shading="nearest", vmin=0, vmax=top, rasterized=True
+    )
+    ax.figure.colorbar(mesh, ax=ax, label="density" if top else "probability")
+    return ax

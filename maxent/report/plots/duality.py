@@ -1,0 +1,116 @@
+"""Pictures of the multipliers at work."""
+
+from typing import Any
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.errors import ProblemError
+from maxent.model.solution import Solution
+from maxent.report.evidence import Evidence, conic_form
+from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
+from maxent.solvers.newton import Search
+
+
+def plot_exponential_form(solution: Solution, ax: Any = None) -> Any:
+    """log(p/h) from CVXPY's own p, against η·φ. The exponential form is the straight line."""
+    form = conic_form(solution)
+    if form is None:
+        raise ProblemError("This picture needs a problem that is small enough for CVXPY.")
+    ax = prepared(ax, "η·φ(x)", "log(p / h)")
+    ends = np.array([form.scores.min(), form.scores.max()])
+    ends += np.array([-1, 1]) * (0.05 * np.ptp(ends) or 1.0)
+    ax.plot(ends, ends - form.log_partition, color=PRIOR, label="η·φ − A")
+    step = max(len(form.scores) // 150, 1)
+    ax.plot(
+        form.scores[::step],
+        form.logs[::step],
+        "o",
+        color=ANSWER,
+        markersize=6 if len(form.scores) < 30 else 3,
+        label="CVXPY's p",
+    )
+    return legend(ax)
+
+
+def _newton_path(evidence: Evidence) -> Array:
+    """From η = 0 where A(0) is finite, and otherwise from well short of the answer."""
+    listed = hasattr(evidence.solved.distribution, "p")
+    start = evidence.eta * (0.0 if listed else 0.35)
+    with np.errstate(all="ignore"):
+        return np.array(Search(evidence.dual, 1e-9).run(start).path)
+
+
+def plot_dual(solution: Solution, ax: Any = None) -> Any:
+    """The dual function with Newton's path; past two constraints, its excess at each step."""
+    evidence = Evidence(solution)
+    if not len(evidence.eta) or solution.boundary or solution.problem.ratio_bounds:
+        raise ProblemError("This picture needs finite multipliers, and no ratio bounds.")
+    path, labels = _newton_path(evidence), [f"η for {label}" for label in evidence.labels]
+    values = np.array([evidence.objective(point) for point in path])
+    if len(labels) > 2:
+        ax = prepared(ax, "Newton step", "dual function above its minimum")
+        ax.semilogy((values - values.min()).clip(1e-16)[:-1], "o-", color=ACCENT)
+        ax.xaxis.get_major_locator().set_params(integer=True)
+        return ax
+    reach = np.maximum(np.ptp(path, axis=0), 0.3 / np.maximum(evidence.spreads, 1e-300))
+    low, high = path.min(axis=0) - 0.25 * reach, path.max(axis=0) + 0.5 * reach
+    if not hasattr(solution.solved.distribution, "p"):  # nodes say nothing of A(η) near its edge
+        low = np.where(evidence.eta > 0, np.maximum(low, 0.25 * evidence.eta), low)
+        high = np.where(evidence.eta < 0, np.minimum(high, 0.25 * evidence.eta), high)
+    if len(labels) == 1:
+        ax, grid = prepared(ax, labels[0], "A(η) − η·b"), np.linspace(low, high, 200)
+        ax.plot(
+            grid[:, 0],
+            [evidence.objective(point) for point in grid],
+            color=ANSWER,
+            label="dual function",
+        )
+        steps = path[:, 0], values
+    else:
+        ax, (across, up) = prepared(ax, *labels), np.linspace(low, high, 45).T
+        heights = np.array([[evidence.objective(np.array([a, b])) for a in across] for b in up])
+        levels = np.unique(
+            np.quantile(heights[np.isfinite(heights)], np.linspace(0.08, 0.95, 11) ** 2)
+        )
+        ax.contour(
+            across,
+            up,
+            np.ma.masked_invalid(heights),
+            levels,
+            colors=ANSWER,
+            linewidths=0.7,
+            linestyles="solid",
+        )
+        steps = path[:, 0], path[:, 1]
+    ax.plot(*steps, "o-", color=ACCENT, markersize=4, linewidth=1, label="Newton's steps")
+    ax.plot(steps[0][-1], steps[1][-1], "*", color=INK, markersize=12, label="minimum")
+    return legend(ax)
+
+
+def plot_entropy_curve(solution: Solution, ax: Any = None, *, constraint: int = 0) -> Any:
+    """The best entropy as one target moves. Its slope at the answer is −η."""
+    evidence = Evidence(solution)
+    features = np.flatnonzero(solution.solved.layout.owners == constraint)
+    if not len(features) or not np.isfinite(solution.eta_values[constraint]):
+        raise ProblemError(f"There is no constraint {constraint} with a finite multiplier.")
+    feature = int(features[0])
+    listed = hasattr(solution.solved.distribution, "p")
+    moves = np.linspace(-1, 1, 61) * evidence.spreads[feature] * (2.5 if listed else 0.35)
+    curve = np.array([evidence.best_entropy(feature, move) for move in moves])
+    target, best = evidence.target(feature), evidence.best_entropy(feature, 0.0)
+    name = (
+        "entropy"
+        if solution.problem.prior is None and solution.problem.log_prior is None
+        else "entropy relative to h"
+    )
+    ax = prepared(ax, f"target for E[{evidence.labels[feature]}]", name)
+    ax.plot(target + moves, curve, color=ANSWER, label="best entropy")
+    known = moves[np.isfinite(curve)]
+    near = np.array([-1, 1]) * (np.ptp(known) / 5 or evidence.spreads[feature] / 5)
+    slope = 0.0 - evidence.eta[feature]
+    ax.plot(
+        target + near, best + slope * near, color=ACCENT, label=plain(f"slope −η = {slope:.4g}")
+    )
+    ax.plot(target, best, "o", color=INK)
+    return legend(ax)

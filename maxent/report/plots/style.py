@@ -1,0 +1,31 @@
+"""The look that all the pictures share."""
+
+from typing import Any
+
+from maxent.errors import import_extra, shorten
+
+ANSWER, PRIOR, ACCENT, INK = "#1f62a8", "#8a8f98", "#d1561b", "#222222"
+SIZE = (6.2, 3.9)
+
+
+def new_figure(columns: int = 1, size: tuple[float, float] = SIZE) -> tuple[Any, Any]:
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    figure, axes = pyplot.subplots(1, columns, figsize=size, layout="constrained")
+    return figure, axes
+
+
+def prepared(ax: Any, x: str, y: str) -> Any:
+    ax = new_figure()[1] if ax is None else ax
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel=plain(x), ylabel=plain(y))
+    return ax
+
+
+def plain(text: object, width: int = 60) -> str:
+    """Users' words, which matplotlib must not read as mathematics."""
+    return shorten(text, width).replace("$", r"\$")
+
+
+def legend(ax: Any, **placement: Any) -> Any:
+    ax.legend(frameon=False, fontsize="small", **placement)
+    return ax

@@ -1,0 +1,274 @@
+"""A short CVXPY program that poses the problem at hand and runs as printed."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from maxent.core.program import Program
+from maxent.language.constraints import as_node
+from maxent.language.linear import Requirement
+from maxent.language.tree import Node, walk
+from maxent.model.finite_space import FiniteSpace
+from maxent.model.infinite.distribution import QuadratureDistribution
+from maxent.model.infinite.space import RegionSpace
+from maxent.model.problem import Problem
+from maxent.model.solution import Solution
+from maxent.report.notation import UnprintableError, identifier, numpy, python_number
+from maxent.supports.finite import Product
+from maxent.supports.landmarks import Scanner
+
+MOST_NUMBERS = 300  # written out
+MOST_OUTCOMES = 20_000
+MOST_FEATURES = 30
+RULE = [
+    "t = np.linspace(-3, 3, 121)  # tanh-sinh quadrature on each piece",
+    "s = 1 / (1 + np.exp(-np.pi * np.sinh(t)))",
+    "a, b = edges[:-1, None], edges[1:, None]",
+    "{x} = (a + (b - a) * s).ravel()",
+    "w = ((b - a) * s * (1 - s) * np.pi * np.cosh(t) * (t[1] - t[0])).ravel()",
+]
+
+
+def _array(values: Iterable[Any]) -> str:
+    items = [ascii(v) if isinstance(v, str) else python_number(v) for v in values]
+    if len(items) > MOST_NUMBERS:
+        raise UnprintableError
+    lines, line = [], ""
+    for item in items:
+        if line and len(line) + len(item) > 76:
+            lines.append(line.rstrip())
+            line = ""
+        line += f"{item}, "
+    return (
+        f"[{line[:-2]}]"
+        if not lines
+        else "[\n" + textwrap.indent("\n".join([*lines, line.rstrip()]), "    ") + "\n]"
+    )
+
+
+def _varies(node: Node, names: dict[str, str]) -> bool:
+    return any(getattr(part, "name", None) in names for part in walk(node))
+
+
+def _values(axis: Any) -> str:
+    values = np.asarray(axis)
+    if values.dtype.kind not in "iuf":
+        if not all(isinstance(value, str) for value in axis):
+            raise UnprintableError
+        return f"np.array({_array(axis)})"
+    ends = f"{python_number(values[0])}, {python_number(values[-1])}"
+    even = np.allclose(
+        values, np.linspace(values[0], values[-1], len(values)), 1e-15, 1e-15 * np.ptp(values)
+    )
+    if even and len(values) > 8:
+        return f"np.linspace({ends}, {len(values)})"
+    return f"np.array({_array(values)}, dtype=float)"
+
+
+def _listed_outcomes(space: FiniteSpace, names: dict[str, str]) -> list[str]:
+    support = space.support
+    if not isinstance(support, Product) or support.size > MOST_OUTCOMES:
+        raise UnprintableError
+    lines = [
+        f"{name} = {_values(axis)}" for name, axis in zip(names.values(), support.axes, strict=True)
+    ]
+    if len(names) > 1:
+        together = ", ".join(names.values())
+        lines.append(f"{together} = (v.ravel() for v in np.meshgrid({together}, indexing='ij'))")
+    return lines
+
+
+def _nodes(space: RegionSpace, solution: Solution | None, x: str) -> tuple[list[str], bool]:
+    """Lines that make x, and whether they make weights w too."""
+    distribution = solution and solution.solved.distribution
+    if (
+        solution is None
+        or not isinstance(distribution, QuadratureDistribution)
+        or len(distribution.names) > 1
+    ):
+        raise UnprintableError
+    ((name, ends),) = space.support.ranges.items()
+    first, middle, last = solution.ppf([0.01, 0.5, 0.99])
+    low, high = solution.ppf(1e-10), solution.isf(1e-10)
+    if high - low > 30 * (last - first) + 60 * (not distribution.continuous):
+        raise UnprintableError  # a heavy tail needs the solver's own nodes
+    if not distribution.continuous:
+        if high - low > MOST_OUTCOMES:
+            raise UnprintableError
+        return [
+            f"{x} = np.arange({low:.1f}, {high + 1:.1f})  # the rest has no mass to speak of"
+        ], False
+    digits = int(2 - np.floor(np.log10(high - low)))
+    room = (high - low) / 2
+    low = ends.lo if low - room < ends.lo else round(low, digits)
+    high = ends.hi if high + room > ends.hi else round(high, digits)
+    kinks = Scanner(space.support, name).kinks(
+        [*space.integrand.features, space.log_prior or as_node(0)]
+    )
+    inner = [kink for kink in kinks if low < kink < high] or [round(middle, digits + 1)]
+    edges = np.unique([low, *inner, high])
+    return [f"edges = np.array({_array(edges)})", *(line.format(x=x) for line in RULE)], True
+
+
+def _symbolic(problem: Problem, solution: Solution | None) -> tuple[list[str], bool]:
+    """Lines that make phi, and log_h if the second result says so, from the user's own words."""
+    space, weighted = problem.space, False
+    if not isinstance(space, FiniteSpace | RegionSpace) or len(space.layout.owners) > MOST_FEATURES:
+        raise UnprintableError
+    variables = space.support.names if isinstance(space, FiniteSpace) else list(space.support.axes)
+    names = {name: identifier(name, at) for at, name in enumerate(variables)}
+    first = next(iter(names.values()), "x")
+    if isinstance(space, FiniteSpace):
+        lines = _listed_outcomes(space, names)
+        if space.log_prior is not None and space.log_prior.min() == -np.inf:
+            raise UnprintableError
+    else:
+        lines, weighted = _nodes(space, solution, first)
+    if not all(isinstance(item, Requirement) for item in problem.stated):
+        raise UnprintableError
+    trees = [
+        part.feature
+        for item in problem.stated
+        if isinstance(item, Requirement)
+        for part in item.parts
+    ]
+    features = [
+        numpy(tree, names) + ("" if _varies(tree, names) else f" * np.ones(len({first}))")
+        for tree in trees
+    ]
+    if features:
+        joined = ", ".join(features)
+        listed = joined if len(joined) < 60 else "\n" + "".join(f"    {f},\n" for f in features)
+        lines.append(f"phi = np.array([{listed}])")
+    given = problem.prior if problem.log_prior is None else problem.log_prior
+    terms = ["np.log(w)"] * weighted
+    if isinstance(space, RegionSpace) and space.log_prior is not None:
+        terms.insert(0, numpy(space.log_prior, names, 1))
+    elif isinstance(space, FiniteSpace) and space.log_prior is not None:
+        worded = isinstance(given, str) and given not in names and _varies(as_node(given), names)
+        shown = numpy(as_node(given), names) if worded else f"np.array({_array(space.log_prior)})"
+        terms.append(f"np.log({shown})" if worded and problem.log_prior is None else shown)
+    lines += [f"log_h = {' + '.join(terms)}"] if terms else []
+    return [*lines, "", f"p = cp.Variable(len({first}))"], bool(terms)
+
+
+def _written_out(program: Program) -> tuple[list[str], bool]:
+    if program.rows.count * max(program.rows.width, 1) > MOST_NUMBERS:
+        raise UnprintableError
+    outcomes = program.local.allowed()
+    rows = (outcomes.features.dense() + program.targets.origin).T
+    lines = [
+        "phi = np.array([",
+        *(textwrap.indent(_array(row), "    ") + "," for row in rows),
+        "])",
+    ]
+    lines = lines if len(rows) else []
+    if outcomes.log_prior is not None:
+        lines.append(f"log_h = np.array({_array(outcomes.log_prior)})")
+    return [
+        *lines,
+        "",
+        f"p = cp.Variable({outcomes.features.height})",
+    ], outcomes.log_prior is not None
+
+
+def _model(problem: Problem, program: Program, *, has_prior: bool) -> list[str]:
+    stated = problem.space.layout.targets()
+    lower, upper, count = stated.lower, stated.upper, len(stated.lower)
+    objective = "cp.sum(cp.entr(p))" + " + log_h @ p" * has_prior
+    lines, moments = ["total = cp.sum(p) == 1"], "phi @ p"
+    if stated.any_soft:
+        lines.append(f"miss = cp.Variable({count})  # in units of each soft target's spread")
+        moments += f" - cp.multiply({_array(np.sqrt(stated.softness))}, miss)"
+        objective += " - cp.sum_squares(miss) / 2"
+    sizes = abs(stated.centres) + program.extent * isinstance(problem.space, FiniteSpace)
+    scaled = count and (sizes.max() > 1e3 or (0 < sizes.max() < 1e-3))
+    if scaled:
+        lines.append("unit = abs(phi).max(axis=1)  # the solver prefers numbers near 1")
+    names, signs = ["total"], []
+    for name, sense, chosen, bound, sign in (
+        ("equal", "==", stated.equal, lower, "-"),
+        ("at_least", ">=", ~stated.equal & np.isfinite(lower), lower, "+"),
+        ("at_most", "<=", ~stated.equal & np.isfinite(upper), upper, "-"),
+    ):
+        if not chosen.any():
+            continue
+        pick = "" if chosen.all() else f"[{np.flatnonzero(chosen).tolist()}]"
+        left = f"({moments}){pick}" if pick or (scaled and stated.any_soft) else moments
+        right, per = f"np.array({_array(bound[chosen])})", f" / unit{pick}" if scaled else ""
+        lines.append(f"{name} = {left}{per} {sense} {right}{per}")
+        names.append(name)
+        signs.append(f"eta{pick} {sign}= {name}.dual_value{per}")
+    if problem.ratio_bounds is not None:
+        low, high = problem.ratio_bounds
+        lines.append("q = np.exp(log_h) / np.exp(log_h).sum()" if has_prior else "q = 1 / p.size")
+        names += [f"p >= {python_number(low)} * q"] + [f"p <= {python_number(high)} * q"] * (
+            high < np.inf
+        )
+    lines += [
+        f"entropy = {objective}",
+        f"cp.Problem(cp.Maximize(entropy), [{', '.join(names)}]).solve(cp.CLARABEL)",
+    ]
+    if count and stated.all_equal:
+        signs = [signs[0].replace("eta -= ", "eta = -")]
+    else:
+        signs.insert(0, f"eta = np.zeros({count})")
+    return [*lines, "", *signs, "A = total.dual_value + 1"]
+
+
+def _from_the_library(problem: Problem, *, solved: bool) -> list[str]:
+    start = [
+        "# `problem` is the maxent.Problem, as in solution.problem; its data are too many to print."
+    ]
+    if problem.path is not None:
+        start = [
+            "import cvxpy as cp",
+            "import maxent",
+            "",
+            f"problem = maxent.load({problem.path!a})",
+        ]
+    else:
+        start = ["import cvxpy as cp", "", *start]
+    if not solved and isinstance(problem.space, RegionSpace):
+        return [
+            *start[-1:],
+            "# CVXPY needs nodes, and any finite set of them would hide this verdict.",
+        ]
+    lines = [*start, "model = problem.to_cvxpy()", "model.solve(cp.CLARABEL)"]
+    targets = problem.space.layout.targets()
+    if not solved:
+        return [*lines, "print(model.status)"]
+    if len(targets.lower) and targets.all_equal and len(set(targets.softness > 0)) == 1:
+        return [
+            *lines,
+            "",
+            "eta = -model.constraints[1].dual_value",
+            "A = model.constraints[0].dual_value + 1",
+        ]
+    return [*lines, "", "duals = [constraint.dual_value for constraint in model.constraints]"]
+
+
+def cvxpy_program(problem: Problem, solution: Solution | None) -> str:
+    space = problem.space
+    try:
+        if getattr(space, "writers", None) or not isinstance(space, FiniteSpace | RegionSpace):
+            raise UnprintableError
+        try:
+            lines, has_prior = _symbolic(problem, solution)
+        except UnprintableError:
+            if not isinstance(space, FiniteSpace):
+                raise
+            lines, has_prior = _written_out(space.program)
+        model = _model(problem, space.sketch(), has_prior=has_prior)
+    except UnprintableError:
+        return "\n".join(_from_the_library(problem, solved=solution is not None))
+    if solution is None:
+        model = [
+            *model[: model.index("") - 1],
+            f"print({model[model.index('') - 1]})  # -inf: infeasible",
+        ]
+    imports = ["import cvxpy as cp", "import numpy as np"]
+    imports += ["from scipy import special"] * any("special.gammaln" in line for line in lines)
+    return "\n".join([*imports, "", *lines, *model])
