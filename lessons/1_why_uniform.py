@@ -22,9 +22,9 @@ def _(mo):
     mo.md(r"""
     # Why uniform
 
-    Entropy, $-\sum p \log p$, measures how little a distribution commits to. Suppose that all we know
-    is $\sum p = 1$. Give that constraint the multiplier $\lambda$, and set the derivative of the
-    Lagrangian to zero:
+    Entropy, $-\sum p \log p$, measures how little a distribution commits to. Suppose that all we
+    know is $\sum p = 1$. Give that constraint the multiplier $\lambda$, and set the derivative of
+    the Lagrangian to zero:
 
     $$-\log p(x) - 1 + \lambda = 0 \quad\Longrightarrow\quad p(x) = e^{\lambda - 1}.$$
 
@@ -61,7 +61,8 @@ def _(mo):
     ## Anything else has less entropy
 
     Each point of the triangle is a distribution on three outcomes, and the rings are contours of
-    entropy. Fix one probability anywhere but at 1/3, and the best that is left lies on a lower ring.
+    entropy. Fix one probability anywhere but at 1/3, and the best that is left lies on a lower
+    ring.
     """)
     return
 

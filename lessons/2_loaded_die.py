@@ -24,8 +24,8 @@ def _(mo):
 
     $$-\log p(x) - 1 + \lambda + \eta x = 0 \quad\Longrightarrow\quad p(x) = e^{\eta x - A}.$$
 
-    CVXPY reports $-\eta$ as the dual of the constraint. At a mean of 3.5 it is zero, and towards 6 it
-    grows without limit.
+    CVXPY reports $-\eta$ as the dual of the constraint. At a mean of 3.5 it is zero, and towards
+    6 it grows without limit.
     """)
     return
 
@@ -49,7 +49,8 @@ def _(mo):
     mo.md(r"""
     ## The form emerges
 
-    CVXPY treats the six probabilities as free unknowns. Their logarithms fall on a line all the same.
+    CVXPY treats the six probabilities as free unknowns. Their logarithms fall on a line all the
+    same.
     """)
     return
 

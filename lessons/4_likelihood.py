@@ -20,8 +20,9 @@ def _(mo):
     mo.md(r"""
     # The log-partition function and maximum likelihood
 
-    $A(\eta) = \log \sum_x h(x) e^{\eta \phi(x)}$ looks like a mere normaliser, but its derivatives are
-    the moments: $A' = E[\phi]$ and $A'' = \mathrm{Var}[\phi]$. Here is a die, with $\phi = x$.
+    $A(\eta) = \log \sum_x h(x) e^{\eta \phi(x)}$ looks like a mere normaliser, but its
+    derivatives are the moments: $A' = E[\phi]$ and $A'' = \mathrm{Var}[\phi]$. Here is a die,
+    with $\phi = x$.
     """)
     return
 

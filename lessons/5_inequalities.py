@@ -20,9 +20,9 @@ def _(mo):
     mo.md(r"""
     # Inequalities, slackness and infeasibility
 
-    An inequality either binds, and has a price $\eta \ne 0$, or has room to spare, and has $\eta = 0$.
-    That is complementary slackness. Raise the floor on a die's mean, and lower the ceiling on its
-    second moment. Watch each multiplier leave zero, until no distribution is left.
+    An inequality either binds, and has a price $\eta \ne 0$, or has room to spare, and has $\eta
+    = 0$. That is complementary slackness. Raise the floor on a die's mean, and lower the ceiling
+    on its second moment. Watch each multiplier leave zero, until no distribution is left.
     """)
     return
 

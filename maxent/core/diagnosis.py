@@ -52,9 +52,9 @@ class Diagnosis:
         found = screen(self.program)
         if found and (found.infeasible or found.cuts):
             return found
-        if self.hint is not None and (found := examine(self.program, self.hint)):
-            if found.infeasible:
-                return found
+        found = None if self.hint is None else examine(self.program, self.hint)
+        if found and found.infeasible:
+            return found
         try:
             found, closest = self._separate(self.hard)
             return found or self._face(closest.moments)

@@ -9,10 +9,7 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.program import Multipliers, Program, Targets
-from maxent.features.categorical import TwoWay
 from maxent.features.rows import Chunk, exponentiate
-
-SAFE_EXPONENT = 250.0  # two such factors and a prior as uneven still multiply without underflow
 
 
 @dataclass(frozen=True)
@@ -84,18 +81,6 @@ def _sums(chunk: Chunk, peak: float, weights: Array, curved: Array, detail: Deta
 
 
 def _tilted_sums(eta: Array, detail: Detail | None, chunk: Chunk) -> _Sums:
-    table = chunk.features
-    if isinstance(table, TwoWay) and (detail is None or detail.diagonal):
-        # exp(η·φ) is an outer product here, so two matrix products replace every exponential.
-        by_line, by_column = table.split(eta)
-        if max(np.ptp(by_line), np.ptp(by_column)) < SAFE_EXPONENT:
-            peak, kernel = chunk.scaled_prior
-            kernel = kernel.reshape(len(by_line), -1)
-            line_peak, u = exponentiate(by_line.copy())
-            column_peak, v = exponentiate(by_column.copy())
-            lines = u * np.dot(kernel, v)
-            first = table.join(lines, v * np.dot(u, kernel))
-            return _Sums(peak + line_peak + column_peak, float(lines.sum()), first, first)
     peak, weights = exponentiate(chunk.log_weights(eta))
     return _sums(chunk, peak, weights, weights, detail)
 
@@ -150,7 +135,7 @@ class LogPartition:
         def factor(chunk: Chunk) -> tuple[float, float, Array]:
             peak, weights = exponentiate(chunk.log_weights(point))
             centred = (chunk.features.dense() - gradient) * np.sqrt(weights)[:, None]
-            return peak, weights.sum(), np.linalg.qr(centred, mode="r")
+            return peak, weights.sum(), np.asarray(np.linalg.qr(centred, mode="r"))
 
         peaks, totals, factors = zip(*self.program.rows.map(factor), strict=True)
         _, scales = exponentiate(np.array(peaks))
@@ -198,7 +183,8 @@ class CappedDual(LogPartition):
             scores = chunk.features.times(point[:-1]) + point[-1]
             free = np.flatnonzero((scores >= self.caps[0]) & (scores <= self.caps[1]))
             rows = np.column_stack([chunk.features.rows(free).dense(), np.ones(len(free))])
-            return np.linalg.qr(rows * np.exp((scores + chunk.log_h)[free, None] / 2), mode="r")
+            roots = np.exp((scores + chunk.log_h)[free, None] / 2)
+            return np.asarray(np.linalg.qr(rows * roots, mode="r"))
 
         return np.vstack([*self.program.rows.map(factor), np.zeros(len(point))])
 

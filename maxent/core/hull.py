@@ -61,7 +61,7 @@ class Vertices:
         found = self.rows.map(partial(_best_rows, weights, level, self.batch))
         scores = np.concatenate([scores for scores, _, _ in found])
         cutoff = np.sort(scores)[-self.batch :].min(initial=np.inf)
-        added = []
+        added: list[Any] = []
         for scores, positions, block in found:
             new = [i for i in np.flatnonzero(scores >= cutoff) if positions[i] not in self.taken]
             if new and sum(part.shape[0] for part in added) < self.batch:

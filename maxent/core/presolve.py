@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def merge_equal_rows(program: Program) -> Program:
     peak, scales = exponentiate(np.array(peaks))
     if peak - rows.least_log_prior > SAFE_PRIOR_RANGE:
         return program
-    totals = sum(scale * part for scale, part in zip(scales, parts, strict=True))
+    totals: Any = sum(scale * part for scale, part in zip(scales, parts, strict=True))
     present = np.flatnonzero(totals)
     merged = Categorical(np.unravel_index(present, sizes), sizes)
     features = Dense(merged.dense()) if merged.height * merged.width <= SMALL_ENTRIES else merged

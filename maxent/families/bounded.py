@@ -63,7 +63,7 @@ class Beta(Named):
 
     @property
     def eta(self) -> Array:
-        return np.array([self.a, self.b]) - 1.0
+        return np.asarray(np.array([self.a, self.b]) - 1.0)
 
     @property
     def log_partition(self) -> float:
@@ -141,7 +141,7 @@ class VonMises(Named):
 
     @property
     def eta(self) -> Array:
-        return np.array([np.cos(self.mu), np.sin(self.mu)]) * self.kappa
+        return np.asarray(np.array([np.cos(self.mu), np.sin(self.mu)]) * self.kappa)
 
     @property
     def log_partition(self) -> float:

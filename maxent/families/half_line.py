@@ -234,7 +234,7 @@ class InverseGaussian(Named):
     @property
     def covariance(self) -> Array:
         mu, shape = self.mu, self.shape
-        return np.array([[mu**3, -mu], [-mu, 1 / mu + 2 / shape]]) / shape
+        return np.asarray(np.array([[mu**3, -mu], [-mu, 1 / mu + 2 / shape]]) / shape)
 
     @property
     def scipy(self) -> Any:

@@ -32,7 +32,7 @@ class Normal(Named):
 
     @property
     def eta(self) -> Array:
-        return np.array([self.mu, -0.5]) / self.sigma**2
+        return np.asarray(np.array([self.mu, -0.5]) / self.sigma**2)
 
     @property
     def log_partition(self) -> float:
@@ -45,7 +45,7 @@ class Normal(Named):
     @property
     def covariance(self) -> Array:
         mu, variance = self.mu, self.sigma**2
-        return np.array([[1.0, 2 * mu], [2 * mu, 4 * mu**2 + 2 * variance]]) * variance
+        return np.asarray(np.array([[1.0, 2 * mu], [2 * mu, 4 * mu**2 + 2 * variance]]) * variance)
 
     @property
     def scipy(self) -> Any:
@@ -170,4 +170,4 @@ class MultivariateNormal(Named):
 
 def _dimension(parameters: Any) -> int:
     """d, from the count d + d(d + 1)/2."""
-    return round(((9 + 8 * len(parameters)) ** 0.5 - 3) / 2)
+    return round(float(np.sqrt(9 + 8 * len(parameters)) - 3) / 2)

@@ -8,6 +8,8 @@ import numpy as np
 from maxent.arrays import Array
 
 Selection = slice | Array
+CHUNK_ENTRIES = 400_000  # stays in cache between the two products of a pass
+TALLEST_CHUNK = 65_536
 WIDEST_DENSE_GRAM = 96  # up to here, BLAS on zeros beats a sparse product
 
 
@@ -17,7 +19,6 @@ class Block(ABC):
     height: int
     width: int
     entries_per_row: float  # what a row costs in one pass
-    row_multiple = 1  # slices that start and end on a multiple of this keep their structure
     indicators = False  # whether every entry is 0 or 1
 
     @abstractmethod
@@ -35,6 +36,12 @@ class Block(ABC):
     @abstractmethod
     def sparse(self) -> Any:
         """F as a CSR array."""
+
+    @property
+    def chunk_height(self) -> int:
+        """How many rows a pass should take at a time."""
+        dense = self.entries_per_row >= self.width
+        return min(max(CHUNK_ENTRIES // max(self.width * dense, 1), 512), TALLEST_CHUNK)
 
     def dense(self) -> Array:
         return np.asarray(self.sparse().toarray())

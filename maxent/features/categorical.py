@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.features.block import Block, Selection
+from maxent.features.block import CHUNK_ENTRIES, Block, Selection
 
 MOST_FUSED_CELLS = 4096  # a table of this size stays in the first-level cache
 
@@ -17,7 +17,7 @@ MOST_FUSED_CELLS = 4096  # a table of this size stays in the first-level cache
 def joint_codes(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
     """One code for each combination of levels; the last variable runs fastest."""
     narrow = np.int16 if math.prod(sizes) < 2**15 else np.intp
-    joint = codes[0].astype(narrow)
+    joint: Array = codes[0].astype(narrow)
     for column, size in zip(codes[1:], sizes[1:], strict=True):
         joint *= size
         joint += column
@@ -125,8 +125,11 @@ class TwoWay(Block):
     def __init__(self, shape: tuple[int, int], lines: range | None = None) -> None:
         self.shape = shape
         self.lines = range(shape[0]) if lines is None else lines
-        self.row_multiple = shape[1]
         self.height, self.width = len(self.lines) * shape[1], sum(shape)
+
+    @property
+    def chunk_height(self) -> int:
+        return max(CHUNK_ENTRIES // self.shape[1], 1) * self.shape[1]  # whole lines
 
     def split(self, vector: Array) -> tuple[Array, Array]:
         """The entries of `vector` for these lines, and for the table's columns."""

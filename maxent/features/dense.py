@@ -7,6 +7,8 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.features.block import Block, Selection
 
+NARROW = 16  # up to here, BLAS's general product beats its symmetric one
+
 
 class Dense(Block):
     """An array of any real type, minus a shift.
@@ -55,6 +57,8 @@ class Dense(Block):
 
     def gram(self, weights: Array | None) -> Array:
         matrix = self.dense()
+        if weights is not None and self.width <= NARROW:
+            return np.asarray(np.dot(matrix.T * weights, matrix))
         if weights is not None:
             matrix = matrix * np.sqrt(weights)[:, None]
         return np.asarray(np.dot(matrix.T, matrix))

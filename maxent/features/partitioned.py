@@ -3,6 +3,7 @@
 Every pass computes the partitions afresh and keeps only small sums, so a lost worker loses nothing.
 """
 
+import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
@@ -33,15 +34,18 @@ def each(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Res
 def lazily(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
     import dask
 
-    task = dask.delayed(_Quietly(function), pure=False)
+    task = dask.delayed(Opaque(function), pure=False)
     return [task(*row) for row in zip(*arguments, strict=True)]
 
 
-class _Quietly:
+class Opaque:
     """Hides the function's own arguments from Dask, and NumPy's warnings from the workers."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.__name__ = function, "maxent"
+        self.function, self.__name__, self.token = function, "maxent", uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
 
     def __call__(self, *arguments: Any) -> Any:
         with np.errstate(all="ignore"):
@@ -56,8 +60,15 @@ def _over_chunks(function: Callable[[Chunk], Result], whole: Chunk, start: int) 
 class PartitionedRows(Rows):
     """`parts` are delayed Chunks with these `heights`, and features like `pattern`."""
 
-    def __init__(self, parts: Sequence[Any], heights: Sequence[int], pattern: Block) -> None:
+    def __init__(
+        self,
+        parts: Sequence[Any],
+        heights: Sequence[int],
+        pattern: Block,
+        changes: Sequence[Callable[[Chunk], Chunk]] = (),
+    ) -> None:
         self.parts, self.heights, self.pattern = parts, heights, pattern
+        self.changes = changes  # those made since the parts were compiled
         self.count = sum(heights)
 
     def map(self, function: Callable[[Chunk], Result]) -> list[Result]:
@@ -66,7 +77,9 @@ class PartitionedRows(Rows):
         return [result for results in found for result in results]
 
     def changed(self, change: Callable[[Chunk], Chunk]) -> "PartitionedRows":
-        return PartitionedRows(lazily(change, self.parts), self.heights, self.pattern)
+        return PartitionedRows(
+            lazily(change, self.parts), self.heights, self.pattern, [*self.changes, change]
+        )
 
     def sample(self, count: int) -> LocalRows:
         import scipy.sparse

@@ -14,7 +14,6 @@ from maxent.features.threads import FEWEST_ITEMS, serial_blas, threaded_map
 
 Result = TypeVar("Result")
 
-CHUNK_ENTRIES = 400_000  # stays in a core's cache between the two products of a pass
 SAMPLE_RUN = 8  # neighbours share a cache line, so they come at no extra cost
 
 
@@ -157,12 +156,7 @@ class LocalRows(Rows):
 
     @cached_property
     def chunks(self) -> list[Chunk]:
-        features = self.whole.features
-        # Only a dense chunk is read twice; for the rest, the vectors are what must stay in cache.
-        entries = self.entries_per_row
-        cost = entries if entries >= self.width else min(entries, 6)
-        size = max(int(CHUNK_ENTRIES / max(cost, 6)), 512)
-        size = -(-size // features.row_multiple) * features.row_multiple
+        size = self.pattern.chunk_height
         if self.count <= 2 * size:
             return [self.whole]
         return [self.whole.rows(slice(at, at + size), at) for at in range(0, self.count, size)]

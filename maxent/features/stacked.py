@@ -23,7 +23,10 @@ class Stacked(Block):
         ]
         self.height, self.width = blocks[0].height, starts[-1]
         self.entries_per_row = sum(block.entries_per_row for block in blocks)
-        self.row_multiple = max(block.row_multiple for block in blocks)
+
+    @property
+    def chunk_height(self) -> int:
+        return min(block.chunk_height for block in self.blocks)
 
     def times(self, vector: Array) -> Array:
         return np.asarray(sum(block.times(vector[part]) for block, part in self.parts))

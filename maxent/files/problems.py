@@ -89,7 +89,9 @@ def build_problem(spec: dict[str, Any], folder: Path, *, every_column: bool = Tr
     constraints = [constraints] if isinstance(constraints, str) else constraints
     if not isinstance(constraints, list) or not all(isinstance(c, str) for c in constraints):
         raise ProblemError('constraints must be a list of strings, such as ["E[x] == 4.5"].')
-    options = {key: spec[key] for key in ("prior", "log_prior", "ratio_bounds") if key in spec}
+    options: dict[str, Any] = {
+        key: spec[key] for key in ("prior", "log_prior", "ratio_bounds") if key in spec
+    }
     for key in (k for k in ("prior", "log_prior") if not isinstance(spec.get(k, ""), str | list)):
         raise ProblemError(f"{key} must be an expression in quotes, or a list of numbers.")
     options |= {key: spec.get(key, "") for key in ("title", "description")}
@@ -157,7 +159,7 @@ def read_support_spec(spec: Any, *, nested: bool = False) -> Any:
         raise ProblemError(f"a whole number in {kind} is past the limit of 2^63.")
     if kind == "values":
         return value
-    ends = [
+    ends: list[Any] = [
         {"inf": np.inf, "+inf": np.inf, "-inf": -np.inf}.get(str(end).lower(), end) for end in value
     ]
     if len(ends) != 2:

@@ -1,7 +1,7 @@
 """Constraints as Python objects: E, P, Var and their comparisons, and margins."""
 
 import numbers
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from maxent.errors import ProblemError, shorten
 from maxent.language.parser import parse_constraint, parse_expression
-from maxent.language.tree import Given, Node, Number, call, show
+from maxent.language.tree import Given, Name, Node, Number, call, show
 
 
 def as_node(value: Any) -> Node:
@@ -24,6 +24,11 @@ def as_node(value: Any) -> Node:
     if value is None or isinstance(value, Relation):
         raise ProblemError(f"Expected an expression, a callable or an array, not {value!r}.")
     return Given(value)
+
+
+def column_or_node(value: Any, names: Collection[str]) -> Node:
+    """Like `as_node`, but a column's whole name needs no backticks."""
+    return Name(value) if isinstance(value, str) and value in names else as_node(value)
 
 
 @dataclass(frozen=True, eq=False)

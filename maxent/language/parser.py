@@ -93,7 +93,7 @@ def _moment(name: str, arguments: tuple[Node, ...], condition: Node | None) -> N
     return moment if condition is None else call("given", moment, condition)
 
 
-BUILDERS: dict[str, Callable[..., Any]] = {
+BUILDERS: dict[str, Any] = {
     "constraint": lambda *items: (items[:-2:2], _relations(items[1:-2:2]), items[-1]),
     "either": lambda *parts: call("or", *parts),
     "both": lambda *parts: call("and", *parts),

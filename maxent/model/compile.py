@@ -13,10 +13,10 @@ from maxent.features.dense import Dense
 from maxent.features.sparse import Sparse
 from maxent.features.stacked import side_by_side
 from maxent.features.threads import threaded_map
-from maxent.language.constraints import Margin, as_node
+from maxent.language.constraints import Margin, column_or_node
 from maxent.language.evaluate import Evaluator, Scope, is_sparse
 from maxent.language.linear import Requirement, naming
-from maxent.language.tree import COMPARISONS, Call, Given, Name, Node, show, walk
+from maxent.language.tree import COMPARISONS, Call, Given, Node, show, walk
 from maxent.model.layout import Group, Layout
 from maxent.model.levels import are_shares, cell_codes
 from maxent.solvers.pipeline import LARGEST_FEATURE
@@ -36,26 +36,32 @@ def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | No
         return None
     what, given = ("prior", prior) if log_prior is None else ("log_prior", log_prior)
     with naming(f"the {what}"):
-        is_column = isinstance(given, str) and given in outcomes.names
-        values = Evaluator(outcomes)(Name(given) if is_column else as_node(given))
+        values = Evaluator(outcomes)(column_or_node(given, outcomes.names))
         if feature_width(outcomes, values) is not None:
             raise ProblemError(f"one number an outcome is needed, not shape {values.shape}.")
     values = outcomes.flat(np.asarray(values, dtype=np.float64))
-    least = 0.0 if what == "prior" else -np.inf
-    if not (values.min() >= least and values.max() < np.inf):
-        at = int(np.argmin((values >= least) & (values < np.inf)))
+    logs = np.empty(len(values))
+
+    def fill(start: int) -> float:
+        part, convert = (
+            slice(start, start + THREADED_ABOVE),
+            np.log if what == "prior" else np.positive,
+        )
+        return float(convert(values[part], out=logs[part]).max())
+
+    with np.errstate(all="ignore"):
+        greatest = np.max(threaded_map(fill, range(0, len(values), THREADED_ABOVE)))
+    if not greatest < np.inf:
+        unusable = np.flatnonzero(~(logs < np.inf))
         rule = "finite, and not negative" if what == "prior" else "finite, or -inf"
         name = f" ({shorten(given)})" if isinstance(given, str) else ""
-        count = np.count_nonzero(~((values >= least) & (values < np.inf)))
         raise ProblemError(
-            f"The {what}{name} is {_shown(values[at])} at {outcomes.describe(at)}"
-            f"{_and_more(count)}. It must be {rule}."
+            f"The {what}{name} is {_shown(values[unusable[0]])} at "
+            f"{outcomes.describe(int(unusable[0]))}{_and_more(len(unusable))}. It must be {rule}."
         )
-    with np.errstate(divide="ignore"):
-        logs = np.log(values) if what == "prior" else values.copy()
-    if logs.max() == -np.inf and not outcomes.partial:
+    if greatest == -np.inf and not outcomes.partial:
         raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
-    return np.asarray(logs)
+    return logs
 
 
 def _shown(value: float) -> str:
@@ -163,7 +169,7 @@ def _dense_block(outcomes: Outcomes, singles: list[Any], excluded: Array | None)
         with naming(single[0].relation):
             return Evaluator(outcomes)(single[1])
 
-    dtype = np.dtype(np.float64)
+    dtype: np.dtype[Any] = np.dtype(np.float64)
     if outcomes.size * len(singles) > COMPACT_ABOVE and all(
         _fits_a_byte(values_of(single)) for single in singles
     ):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, shorten
-from maxent.language.constraints import as_node
+from maxent.language.constraints import as_node, column_or_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import (
     Call,
@@ -87,8 +87,7 @@ class Distribution(ABC):
         return Evaluator(None, self._moment)(node)
 
     def expect(self, f: Any, prior: "Distribution | None" = None) -> Any:
-        is_column = isinstance(f, str) and f in self.names
-        node = Name(f) if is_column else as_node(f)
+        node = column_or_node(f, self.names)
         value = self.average(self._resolved(node, prior))
         return value if np.ndim(value) else float(value)
 

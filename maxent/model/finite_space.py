@@ -82,7 +82,7 @@ class ListedSpace(Space):
             if self.writers:
                 answer = solve_with(self.program, self.writers, tol)
             else:
-                answer = solve_program(self.program, method, tol, start and start.answer)
+                answer = solve_program(self.program, method, tol, start.answer if start else None)
         distribution = self.distribution(answer)
         self.require_conditions(answer, distribution)
         return Solved(self.layout, answer.program.targets, answer.checked, distribution, answer)

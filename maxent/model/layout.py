@@ -46,7 +46,7 @@ class Entry:
 
     @property
     def is_plain(self) -> bool:
-        """Whether its quantity is E[φ] under any distribution; a variance is so only at its mean."""
+        """Whether its quantity is E[φ] under any distribution, which a variance is not."""
         parts = walk(self.requirement.subject) if self.requirement else ()
         return not any(
             is_moment(part) and part.op not in ("E", "P")

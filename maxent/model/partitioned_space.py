@@ -1,8 +1,8 @@
 """Problems on Dask data. Each partition compiles as an ordinary table does."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,10 +11,12 @@ from maxent.arrays import Array
 from maxent.core.certificate import log_probabilities
 from maxent.core.program import Multipliers, Program
 from maxent.errors import ProblemError
+from maxent.features.block import Block
 from maxent.features.partitioned import PartitionedRows, each, lazily
 from maxent.features.rows import Chunk
-from maxent.language.constraints import Margin, Relation, Statistic, as_node
-from maxent.language.tree import Given, Name, Node, rewritten, walk
+from maxent.language.constraints import Margin, Relation, Statistic, column_or_node
+from maxent.language.evaluate import CONSTANTS
+from maxent.language.tree import Given, Name, Node, rewritten
 from maxent.model.compile import Stated, compile_features, read_log_prior, unusable_feature
 from maxent.model.distribution import Distribution
 from maxent.model.finite_distribution import FiniteDistribution, unused_name
@@ -22,77 +24,81 @@ from maxent.model.finite_space import ListedSpace
 from maxent.model.layout import Group, Layout
 from maxent.model.space import require_possible_conditions
 from maxent.solvers.pipeline import Answer
-from maxent.supports.partitions import Partition, Partitions, Slot
+from maxent.supports.partitions import Columns, FramePartitions, Partition, Partitions, Slot
 from maxent.supports.reading import is_partitioned
 
 HISTOGRAM_POINTS = 2000  # quantiles from each partition
 
 
-class Reading:
-    """Trees with their Dask collections taken out, and the partitions that they need."""
+class Recipe:
+    """How to compile any partition: the trees, with their Dask collections replaced by slots."""
 
-    def __init__(self, support: Partitions) -> None:
-        self.support = support
+    def __init__(
+        self, names: Sequence[str], priors: tuple[Any, Any], stated: Sequence[Stated]
+    ) -> None:
         self.collections: list[Any] = []
-        self.columns: set[str] | None = set()
+        self.mentioned: set[str] = set()
+        self.has_callable = False
+        self.stated = [self._restated(item) for item in stated]
+        self.priors = [
+            None if given is None else Statistic(self.slotted(column_or_node(given, names)))
+            for given in priors
+        ]
+        self.names = set(names)
 
-    def tree(self, node: Node) -> Node:
-        for part in walk(node):
-            if isinstance(part, Given) and callable(part.value):
-                self.columns = None
-            elif isinstance(part, Name) and self.columns is not None:
-                self.columns.add(part.name)
-        return rewritten(node, self._slotted)
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get their own pieces, and never the whole collections."""
+        return self.__dict__ | {"collections": []}
 
-    def _slotted(self, leaf: Node) -> Node:
-        if not (isinstance(leaf, Given) and is_partitioned(leaf.value)):
+    @property
+    def columns(self) -> Columns:
+        """An unknown name needs them all, to suggest the right one."""
+        known = self.mentioned <= {*self.names, *CONSTANTS}
+        return self.mentioned if known and not self.has_callable else None
+
+    def slotted(self, node: Node) -> Node:
+        return rewritten(node, self._leaf)
+
+    def _leaf(self, leaf: Node) -> Node:
+        if isinstance(leaf, Name):
+            self.mentioned.add(leaf.name)
+        if not isinstance(leaf, Given):
+            return leaf
+        if not is_partitioned(leaf.value):
+            self.has_callable |= callable(leaf.value)
             return leaf
         if not any(leaf.value is known for known in self.collections):
             self.collections.append(leaf.value)
         position = next(at for at, known in enumerate(self.collections) if known is leaf.value)
         return Given(Slot(position, leaf.value))
 
-    def stated(self, item: Stated) -> Stated:
+    def _restated(self, item: Stated) -> Stated:
         if isinstance(item, Margin):
-            for name in item.columns:
-                self.tree(Name(str(name)))
+            self.mentioned.update(map(str, item.columns))
             return item
         return replace(
             item,
             relation=Relation((), (), source=str(item.relation)),
-            subject=self.tree(item.subject),
-            parts=tuple(part._replace(feature=self.tree(part.feature)) for part in item.parts),
-            condition=item.condition and self.tree(item.condition),
+            subject=self.slotted(item.subject),
+            parts=tuple(part._replace(feature=self.slotted(part.feature)) for part in item.parts),
+            condition=item.condition and self.slotted(item.condition),
         )
 
-    def tables(self) -> list[Any]:
-        known = self.columns is not None and self.columns <= {*self.support.names, "pi"}
-        return self.support.tables(self.columns if known else None, self.collections)
+    def compiled(self, table: Partition) -> tuple[Chunk, Layout]:
+        log_prior = read_log_prior(table, *self.priors)
+        features, layout = compile_features(table, self.stated, log_prior)
+        return Chunk(features, log_prior), layout
 
+    def chunk(self, table: Partition) -> Chunk:
+        return self.compiled(table)[0]
 
-def _log_prior(priors: tuple[Any, Any], table: Partition) -> Array | None:
-    return read_log_prior(table, *priors)
+    def pattern(self, table: Partition) -> tuple[Block, Layout]:
+        chunk, layout = self.compiled(table)
+        return chunk.features.rows(np.arange(min(table.size, 64))), layout
 
-
-def _compiled(
-    priors: tuple[Any, Any], stated: list[Stated], table: Partition
-) -> tuple[Chunk, Layout]:
-    log_prior = _log_prior(priors, table)
-    features, layout = compile_features(table, stated, log_prior)
-    return Chunk(features, log_prior), layout
-
-
-def _chunk(priors: tuple[Any, Any], stated: list[Stated], table: Partition) -> Chunk:
-    return _compiled(priors, stated, table)[0]
-
-
-def _pattern(priors: tuple[Any, Any], stated: list[Stated], table: Partition) -> tuple[Any, Layout]:
-    chunk, layout = _compiled(priors, stated, table)
-    return chunk.features.rows(np.arange(min(table.size, 64))), layout
-
-
-def _unusable(priors: tuple[Any, Any], layout: Layout, table: Partition) -> ProblemError | None:
-    return unusable_feature(table, layout, _log_prior(priors, table))
+    def unusable(self, table: Partition) -> ProblemError | None:
+        chunk, layout = self.compiled(table)
+        return unusable_feature(table, layout, chunk.log_prior)
 
 
 class PartitionedSpace(ListedSpace):
@@ -107,91 +113,91 @@ class PartitionedSpace(ListedSpace):
     ) -> None:
         self.support, self.ratio_bounds, self.priors = support, ratio_bounds, (prior, log_prior)
 
-    def _rows(self, stated: Sequence[Stated]) -> tuple[PartitionedRows, Layout]:
-        reading = Reading(self.support)
-        self._stated = [reading.stated(item) for item in stated]
-        self._priors: Any = tuple(
-            None if given is None
-            else Statistic(reading.tree(Name(given) if isinstance(given, str) and given in self.support.names else as_node(given)))
-            for given in self.priors
-        )  # fmt: skip
-        self._tables = reading.tables()
-        pattern, layout = each(partial(_pattern, self._priors, self._stated), self._tables[:1])[0]
-        parts = lazily(partial(_chunk, self._priors, self._stated), self._tables)
-        heights = [height for height in self.support.heights or () if height]
-        return PartitionedRows(parts, heights, pattern), layout
+    def recipe(self) -> Recipe:
+        return Recipe(self.support.names, self.priors, self.stated)
 
     def state(self, stated: Sequence[Stated]) -> None:
-        rows, self._slotted_layout = self._rows(stated)
-        pairs = zip(stated, self._slotted_layout.groups, strict=True)
-        self.layout = Layout(
-            [Group(item, group.width) for item, group in pairs], self._slotted_layout.order
-        )
-        if any(given is not None for given in self.priors) and rows.log_prior_total == -np.inf:
+        self.stated = stated
+        recipe = self.recipe()
+        tables = self.support.tables(recipe.columns, recipe.collections)
+        pattern, layout = each(recipe.pattern, tables[:1])[0]
+        pairs = zip(stated, layout.groups, strict=True)
+        self.layout = Layout([Group(item, group.width) for item, group in pairs], layout.order)
+        heights = [height for height in self.support.heights or () if height]
+        rows = PartitionedRows(lazily(recipe.chunk, tables), heights, pattern)
+        if all(given is None for given in self.priors):
+            rows.least_log_prior, rows.log_prior_total = 0.0, float(np.log(rows.count))
+        elif rows.log_prior_total == -np.inf:
             raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
         with np.errstate(all="ignore"):
             self.program = Program.build(rows, self.layout.targets(), self.ratio_bounds)
 
     @cached_property
     def prior(self) -> Distribution:
-        rows = PartitionedSpace(self.support, *self.priors, None)._rows([])[0]
+        bare = PartitionedSpace(self.support, *self.priors, None)
+        bare.state([])
         return PartitionedDistribution(
-            self.support, rows, Multipliers(np.zeros(0), rows.log_prior_total), None
+            bare, bare.program, Multipliers(np.zeros(0), bare.log_prior_total)
         )
 
     def unusable(self) -> ProblemError | None:
-        return next(
-            filter(
-                None, each(partial(_unusable, self._priors, self._slotted_layout), self._tables)
-            ),
-            None,
-        )
+        recipe = self.recipe()
+        found = each(recipe.unusable, self.support.tables(recipe.columns, recipe.collections))
+        return next(filter(None, found), None)
 
     def distribution(self, answer: Answer) -> Distribution:
-        program = answer.program
-        assert isinstance(program.rows, PartitionedRows)
-        return PartitionedDistribution(
-            self.support, program.rows, answer.checked.multipliers, program.caps
-        )
+        return PartitionedDistribution(self, answer.program, answer.checked.multipliers)
 
     def require_conditions(self, answer: Answer, distribution: Distribution) -> None:
         require_possible_conditions(self.layout, distribution)
 
 
-def _probabilities(
-    multipliers: Multipliers, caps: tuple[float, float] | None, chunk: Chunk
-) -> Array:
-    return np.asarray(np.exp(log_probabilities(multipliers, caps, chunk)))
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """p on any partition, however the rows are grouped."""
 
+    recipe: Recipe
+    changes: Sequence[Callable[[Chunk], Chunk]]
+    multipliers: Multipliers
+    caps: tuple[float, float] | None
 
-def _partial_average(node: Node, table: Partition, p: Array) -> Any:
-    return FiniteDistribution(table, p).average(node)
+    def p(self, table: Partition) -> Array:
+        chunk = reduce(lambda chunk, change: change(chunk), self.changes, self.recipe.chunk(table))
+        return np.asarray(np.exp(log_probabilities(self.multipliers, self.caps, chunk)))
 
+    def share_of_mean(self, node: Node, table: Partition) -> Any:
+        return FiniteDistribution(table, self.p(table)).average(node)
 
-def _figures(p: Array) -> tuple[float, float, Array]:
-    positive = p[p > 0]
-    return -positive @ np.log(positive), p @ p, np.quantile(p, np.linspace(0, 1, HISTOGRAM_POINTS))
+    def figures(self, table: Partition) -> tuple[float, float, Array, Array]:
+        """Shares of the entropy and of Σ p²; quantiles of p, and the rows that each stands for."""
+        part = FiniteDistribution(table, self.p(table))
+        levels = np.linspace(0, 1, min(HISTOGRAM_POINTS, table.size))
+        counts = np.full(len(levels), table.size / len(levels))
+        return part.entropy, float(part.p @ part.p), np.quantile(part.p, levels), counts
 
 
 class PartitionedDistribution(Distribution):
-    def __init__(
-        self,
-        support: Partitions,
-        rows: PartitionedRows,
-        multipliers: Multipliers,
-        caps: tuple[float, float] | None,
-    ) -> None:
-        self.support, self.heights = support, rows.heights
-        self.names, self.lone = support.names, support.lone
-        self.parts = lazily(partial(_probabilities, multipliers, caps), rows.parts)
+    def __init__(self, space: PartitionedSpace, program: Program, multipliers: Multipliers) -> None:
+        assert isinstance(program.rows, PartitionedRows)
+        self.space, self.support = space, space.support
+        self.names, self.lone = self.support.names, self.support.lone
+        self.answer = program.rows.changes, multipliers, program.caps
+
+    def _formula(self) -> Formula:
+        return Formula(self.space.recipe(), *self.answer)
+
+    def _tables(self, formula: Formula) -> list[Any]:
+        return self.support.tables(formula.recipe.columns, formula.recipe.collections)
 
     @cached_property
     def p(self) -> Any:
-        return self.support.collected(self.parts)
+        formula = self._formula()
+        return self.support.mapped(formula.p, formula.recipe.columns, formula.recipe.collections)
 
     @cached_property
     def _figures(self) -> list[tuple[Any, ...]]:
-        return list(zip(*each(_figures, self.parts), strict=True))
+        formula = self._formula()
+        return list(zip(*each(formula.figures, self._tables(formula)), strict=True))
 
     @property
     def entropy(self) -> float:
@@ -202,27 +208,23 @@ class PartitionedDistribution(Distribution):
         return float(1 / sum(self._figures[1]))
 
     def histogram(self) -> tuple[Array, Array]:
-        """Quantiles of p from each partition, and the number of rows that each stands for."""
-        return np.concatenate(self._figures[2]), np.repeat(
-            self.heights, HISTOGRAM_POINTS
-        ) / HISTOGRAM_POINTS
+        return np.concatenate(self._figures[2]), np.concatenate(self._figures[3])
 
     @property
     def numeric_names(self) -> Sequence[str]:
-        source = self.support.source
-        return (
-            self.names
-            if self.lone
-            else [str(name) for name, kind in source.dtypes.items() if kind.kind in "biuf"]
-        )
+        if not isinstance(self.support, FramePartitions):
+            return self.names
+        return [
+            str(name) for name, kind in self.support.source.dtypes.items() if kind.kind in "biuf"
+        ]
 
     def average(self, node: Node) -> Any:
-        reading = Reading(self.support)
-        node = reading.tree(node)
-        return sum(each(partial(_partial_average, node), reading.tables(), self.parts))
+        formula = self._formula()
+        share = partial(formula.share_of_mean, formula.recipe.slotted(node))
+        return sum(each(share, self._tables(formula)))
 
     def frame(self) -> Any:
-        if self.lone:
+        if not isinstance(self.support, FramePartitions):
             self._refuse()
         return self.support.source.assign(**{unused_name("p", self.names): self.p})
 

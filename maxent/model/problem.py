@@ -21,7 +21,7 @@ from maxent.solvers.conic.further import Writer, as_features, written
 from maxent.solvers.conic.posing import Posed, cvxpy_lock
 from maxent.solvers.pipeline import METHODS
 from maxent.supports.finite import Outcomes
-from maxent.supports.partitions import Partitions
+from maxent.supports.partitions import Partitions, partitions_of
 from maxent.supports.reading import is_partitioned, read_support
 
 TOLERANCES = (1e-14, 1e-2)
@@ -59,7 +59,7 @@ class Problem:
         self.ratio_bounds = _read_ratio_bounds(ratio_bounds)
         constraints = _read_constraints(constraints)
         if isinstance(support, range) and _mentions_dask(constraints, prior, log_prior):
-            support = Partitions(support)
+            support = partitions_of(support)
         self.space = _space(support, prior, log_prior, self.ratio_bounds)
         self._state(constraints)
 
@@ -83,7 +83,9 @@ class Problem:
 
     def _as_relations(self, writer: Writer) -> list[Relation] | None:
         found = as_features(writer, self._outcomes("A constraint written in CVXPY").size)
-        return found and [
+        if found is None:
+            return None
+        return [
             Relation((call("E", Given(features)), Given(targets)), (sense,))
             for features, sense, targets in found
         ]

@@ -135,10 +135,10 @@ class Solution(Printable):
             [_value(e, m, solved.distribution) for e, m in zip(entries, moments, strict=True)]
         )
         before = space.prior_means()
-        moments = [None] * len(entries) if before is None else layout.by_entry(before)
+        priors: Any = [None] * len(entries) if before is None else layout.by_entry(before)
         prior = [
             _value(e, m, None) if m is not None and e.is_plain else _value(e, None, space.prior)
-            for e, m in zip(entries, moments, strict=True)
+            for e, m in zip(entries, priors, strict=True)
         ]
         lower, upper = (np.array([getattr(e, end) for e in entries]) for end in ("lower", "upper"))
         with np.errstate(invalid="ignore"):

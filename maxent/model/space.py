@@ -91,7 +91,7 @@ def require_possible_conditions(layout: Layout, distribution: Distribution) -> N
     if all(getattr(group.stated, "condition", None) is None for group in layout.groups):
         return
     for position, entry in enumerate(layout.entries):
-        condition = entry.requirement and entry.requirement.condition
+        condition = entry.requirement.condition if entry.requirement else None
         if condition is not None and not distribution.average(condition):
             raise InfeasibleError(
                 f"{shorten(entry.text)} cannot hold: it would leave {shorten(show(condition))} no "

@@ -21,6 +21,7 @@ def cell(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
+        value = float(value)
         if 1e5 <= abs(value) < 1e12:
             return f"{value:,.0f}" if abs(value - round(value)) < 1e-4 else f"{value:,.2f}"
         return "-" if np.isnan(value) else f"{value + 0.0:.6g}"

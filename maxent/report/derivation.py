@@ -97,7 +97,7 @@ class Steps:
         )
 
     def _duals(self) -> Iterator[Part]:
-        raw = self.conic and self.conic.cvxpy
+        raw = self.conic.cvxpy if self.conic else None
         if raw is None:
             yield (
                 "This problem is too large for CVXPY to be quick, so η comes from Newton's method "

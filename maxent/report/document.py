@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -36,7 +36,7 @@ class Picture(NamedTuple):
     caption: str
 
 
-Part = str | Heading | Formula | Code | Picture | pd.DataFrame
+Part: TypeAlias = str | Heading | Formula | Code | Picture | pd.DataFrame
 
 STYLE = """
 .maxent{max-width:46rem;margin:0 auto;padding:1rem 1.2rem 3rem;font:17px/1.55 Georgia,serif}
@@ -149,9 +149,10 @@ class Derivation:
                 )
             elif isinstance(part, pd.DataFrame):
                 (header, *rows), numeric = cells(part)
+                columns = "".join("lr"[right] for right in numeric)
                 body = "".join(" & ".join(map(_latex, row)) + " \\\\\n" for row in rows)
                 blocks.append(
-                    f"\\begin{{center}}\\small\\begin{{tabular}}{{{''.join('lr'[n] for n in numeric)}}}\n"
+                    f"\\begin{{center}}\\small\\begin{{tabular}}{{{columns}}}\n"
                     f"\\hline\n{' & '.join(map(_latex, header))} \\\\\n\\hline\n{body}"
                     "\\hline\n\\end{tabular}\\end{center}"
                 )

@@ -40,7 +40,7 @@ class DenseCurvature:
     def __init__(
         self, hessian: Array, noise: Array, find_root: Callable[[], Array | None] | None = None
     ) -> None:
-        self.hessian = hessian
+        self.hessian = self.measured = hessian
         self.noise = noise
         self.find_root = find_root
         self.root: Array | None = None

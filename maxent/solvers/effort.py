@@ -15,12 +15,13 @@ FAR = 0.3  # spreads from the answer, beyond which a Hessian is soon out of date
 class Effort:
     def __init__(self, dual: Dual, *, patient: bool) -> None:
         width = len(dual.targets.lower)
+        dense = dual.entries_per_row > width / 2
         wide = patient or dual.entries_per_row > width / 4
         self.diagonal = width > (WIDEST_HESSIAN_AT_ALL if wide else WIDEST_HESSIAN)
         self.cheap = patient or dual.count * dual.entries_per_row <= CHEAP_PASS
         self.always_fresh = self.cheap or self.diagonal
         self.may_factor = patient or dual.count * width**2 <= CHEAP_ROOT
-        self.whole = Detail(1.0, self.diagonal, rough=not self.always_fresh)
+        self.whole = Detail(1.0, self.diagonal, rough=dense and not self.always_fresh)
         self.cost = dual.gram_cost
         drawn = max(dual.count / 16, 60 * width, 4000)
         worth_drawing = not self.always_fresh and self.cost > 2 and drawn < dual.count / 2

@@ -15,6 +15,8 @@ from maxent.arrays import EPS, Array
 from maxent.core.dual import Detail, Dual, Point, dual_of
 from maxent.core.presolve import merge_equal_rows
 from maxent.core.program import Multipliers, Program
+from maxent.core.two_way import ColumnDual
+from maxent.features.categorical import TwoWay
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
 from maxent.solvers.effort import WIDEST_HESSIAN, Effort
 from maxent.solvers.linesearch import Line
@@ -151,7 +153,7 @@ class Search:
             path.append(point)
             if line.runs_away(trial):
                 break
-        dense = self.curvature.hessian if isinstance(self.curvature, DenseCurvature) else None
+        dense = self.curvature.measured if isinstance(self.curvature, DenseCurvature) else None
         return Run(point, found.value, settled, dense, path)
 
     def _shrinkage(self, size: float, ratio: float, previous: float) -> float:
@@ -201,6 +203,8 @@ def newton(
 ) -> tuple[Multipliers, Run]:
     program = merge_equal_rows(program)
     dual = dual_of(program)
+    if isinstance(program.rows.pattern, TwoWay) and program.caps is None and not patient:
+        dual = ColumnDual(program) if program.rows.pattern.shape[1] > WIDEST_HESSIAN else dual
     if start is None and not patient:
         start, hessian = _from_sample(program)
     search = Search(dual, tol, patient=patient)

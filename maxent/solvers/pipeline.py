@@ -117,14 +117,14 @@ def _diagnose(program: Program, answer: Answer | None) -> Finding | None:
     from maxent.core.diagnosis import Diagnosis
 
     require_finite(program)
-    return Diagnosis(program, answer and answer.checked.multipliers.eta).finding()
+    return Diagnosis(program, answer.checked.multipliers.eta if answer else None).finding()
 
 
 def _attempt(program: Program, tol: float, conic: bool, start: Answer | None) -> Answer | None:
     if conic:
         require_finite(program)
         readout = read_duals(program)
-        return readout and _polished(program, tol, readout.multipliers, readout=readout)
+        return _polished(program, tol, readout.multipliers, readout=readout) if readout else None
     if start is not None:
         return _polished(program, tol, start.checked.multipliers, nearby=start)
     return _polished(program, tol, None)
@@ -139,7 +139,7 @@ def _polished(
     nearby: Answer | None = None,
     patient: bool = False,
 ) -> Answer:
-    hessian = nearby and nearby.run.hessian
+    hessian = nearby.run.hessian if nearby else None
     multipliers, run = newton(program, tol, start, hessian, patient=patient)
     checked = certify(program, multipliers, tol)
     if run.settled and not checked.certificate.passed and not patient:
@@ -167,7 +167,7 @@ def _persist(program: Program, method: str, tol: float, first: Answer | None) ->
 def _second_attempts(
     program: Program, method: str, tol: float, first: Answer | None
 ) -> Iterator[Answer]:
-    readout = first and first.readout
+    readout = first.readout if first else None
     polish = partial(_polished, program, tol, patient=True)
     if first is not None:
         yield polish(first.checked.multipliers, readout=readout)
@@ -217,9 +217,9 @@ def _survives_lifting(answer: Answer, tol: float) -> bool:
     program, multipliers = answer.program, answer.checked.multipliers
     rows, targets = program.rows, program.targets
     whole_table = isinstance(rows.pattern, TwoWay)
-    if whole_table and program.caps is None and targets.all_equal and targets.lower.min() > 0:
-        if program.local.log_h.min() > -np.inf:
-            return True  # the product of the margins has no zeros
+    whole_table = whole_table and program.caps is None and targets.lower.min() > 0
+    if whole_table and program.local.log_h.min() > -np.inf:
+        return True  # the product of the margins has no zeros
     scale = np.where(program.extent > 0, program.extent, 1.0)
     floor = np.log(100 * (abs(answer.checked.certificate.misses) / scale).max() + 1e-14)
 

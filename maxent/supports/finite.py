@@ -58,7 +58,7 @@ def as_labels(name: str, column: pd.Series | pd.Index) -> Labels:
 def as_numbers(value: Any, what: str) -> Any:
     """A user's array as a real NumPy or SciPy array, without a copy where possible."""
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     try:
         if isinstance(value, pd.Series | pd.DataFrame):
             plain = value.to_numpy()

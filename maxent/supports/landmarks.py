@@ -71,8 +71,8 @@ class Scanner:
 
         return values
 
-    def zeros(self, node: Node, centre: float) -> list[float]:
-        """Those nearest the centre, each to full precision."""
+    def zeros(self, node: Node, centre: float, *, exactly: bool = True) -> list[float]:
+        """Those nearest the centre: to full precision, or else by one zoom and a secant."""
         lo, hi = self.ends.lo - centre, self.ends.hi - centre
         offsets = _OFFSETS
         if hi - lo < np.inf:
@@ -84,12 +84,18 @@ class Scanner:
         changes = changes[np.argsort(abs(offsets[changes]))[:MOST_ROOTS]]
         left, right, before = offsets[changes], offsets[changes + 1], signs[changes, None]
         rows = np.arange(len(changes))
-        for _ in range(9 if len(changes) else 0):
+        if not len(changes):
+            return []
+        for _ in range(9 if exactly else 1):
             trials = left[:, None] + (right - left)[:, None] * _STEPS
             trials[:, -1] = right
-            first = np.argmax(np.sign(function(trials)) != before, axis=1).clip(1)
+            values = function(trials)
+            first = np.argmax(np.sign(values) != before, axis=1).clip(1)
             left, right = trials[rows, first - 1], trials[rows, first]
         found = np.where(before[:, 0] == 0, left, right)
+        if not exactly:
+            low, high = values[rows, first - 1], values[rows, first]
+            found = left + (right - left) * np.nan_to_num(low / (low - high)).clip(0, 1)
         found[abs(found) < 1e-98] = 0.0
         return [float(zero) for zero in centre + found]
 
@@ -110,11 +116,11 @@ class Scanner:
         """Where each feature equals its target: there must be mass on both sides."""
         own = [miss for miss in misses if self.concerns(miss)]
         centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
-        found = [self.zeros(miss, centre)[:4] for miss in own]
+        found = [self.zeros(miss, centre, exactly=False)[:4] for miss in own]
         seen = [zero for zeros in found for zero in zeros]
         for miss, zeros in zip(own, found, strict=True):
             if not zeros and seen:  # a narrow dip, as (x − μ)² has, shows only from μ
-                seen += self.zeros(miss, seen[0])[:4]
+                seen += self.zeros(miss, seen[0], exactly=False)[:4]
         return [hint for hint in seen if self.ends.lo < hint < self.ends.hi][:MOST_HINTS]
 
 

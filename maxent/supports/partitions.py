@@ -1,16 +1,21 @@
 """Dask collections, as a series of ordinary tables."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from maxent.arrays import Array
 from maxent.errors import ProblemError, import_extra
-from maxent.features.partitioned import each, lazily
+from maxent.features.partitioned import Opaque, each, lazily
 from maxent.supports.finite import Table
+
+Columns = set[str] | None  # those that must be read; None for all
 
 
 class Slot:
@@ -18,7 +23,6 @@ class Slot:
 
     def __init__(self, position: int, collection: Any) -> None:
         self.position, self.ndim = position, collection.ndim
-        self.name = getattr(collection, "name", None) if hasattr(collection, "index") else None
 
 
 class Partition(Table):
@@ -29,24 +33,9 @@ class Partition(Table):
         self.pieces, self.lone = pieces, lone
 
     def given(self, value: Any) -> Any:
-        if isinstance(value, Slot):
-            piece = self.pieces[value.position]
-            return super().given(piece.to_numpy() if hasattr(piece, "index") else piece)
-        if not callable(value):
-            raise ProblemError("beside Dask data, an array must be a Dask array or a column too.")
-        return super().given(value)
-
-
-class _Assembly(NamedTuple):
-    lone: bool
-    numbered: bool  # whether x is the row's number
-
-    def __call__(self, own: Any, *pieces: Any) -> Partition:
-        if self.numbered:
-            own = pd.DataFrame({"x": np.arange(*own)}, pd.RangeIndex(*own), copy=False)
-        elif not isinstance(own, pd.DataFrame):
-            own = pd.Series(own).to_frame("x")
-        return Partition(own, pieces, lone=self.lone)
+        if not (isinstance(value, Slot) or callable(value)):
+            raise ProblemError("beside Dask data, an array must be a column, or in Dask too.")
+        return super().given(self.pieces[value.position] if isinstance(value, Slot) else value)
 
 
 def read_folder(path: Path) -> Any:
@@ -59,106 +48,141 @@ def read_folder(path: Path) -> Any:
         raise ProblemError(f"Cannot read the Parquet files in {path}: {error}") from None
 
 
-class Partitions:
-    """A Dask DataFrame's rows; a Dask array's values; or a range, cut like the arrays over it."""
-
-    def __init__(self, source: Any) -> None:
-        self.source = source
-        self.lone = not hasattr(source, "columns")
-        self.names = ["x"] if self.lone else [str(column) for column in source.columns]
-        if self.lone and getattr(source, "ndim", 1) != 1:
-            raise ProblemError("For a Dask matrix of features F, pass range(len(F)) and E(F) == b.")
-        self.heights: list[int] | None = None
+class Partitions(ABC):
+    names: list[str]
+    lone: bool
+    heights: list[int] | None = None  # known once `tables` has been called
 
     def __repr__(self) -> str:
         rows = "" if self.heights is None else f"{sum(self.heights):,} rows in "
         return f"{rows}Dask partitions"
 
-    def _measure(self, collections: Sequence[Any]) -> list[int]:
-        if self.heights is None:
-            cut = collections[0] if isinstance(self.source, range) else self.source
-            if hasattr(cut, "chunks") and not np.isnan(cut.chunks[0]).any():
-                self.heights = list(cut.chunks[0])
-            else:
-                narrow = (
-                    cut.index
-                    if hasattr(cut, "index")
-                    else cut.rechunk({1: -1} if cut.ndim > 1 else {})
-                )
-                self.heights = each(
-                    len,
-                    list(
-                        np.ravel(narrow.to_delayed())
-                        if hasattr(cut, "chunks")
-                        else narrow.to_delayed()
-                    ),
-                )
-            if isinstance(self.source, range) and sum(self.heights) != len(self.source):
-                raise ProblemError(
-                    f"An array has {sum(self.heights):,} rows, but there are "
-                    f"{len(self.source):,} outcomes."
-                )
-            if not sum(self.heights):
-                raise ProblemError("The support is empty: the table has no rows.")
-        return self.heights
+    @abstractmethod
+    def tables(self, columns: Columns, collections: Sequence[Any]) -> list[Any]:
+        """A delayed Partition for each that has rows."""
 
-    def _pieces(self, collection: Any, heights: list[int]) -> list[Any]:
-        if not hasattr(collection, "chunks"):
-            if collection.npartitions != len(heights):
-                raise ProblemError("A Dask Series must be partitioned like the support.")
-            return list(collection.to_delayed())
-        if np.isnan(collection.shape[0]) and collection.numblocks[0] == len(heights):
-            return list(
-                collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-                .to_delayed()
-                .ravel()
-            )
-        if collection.shape[0] != sum(heights):
+    @abstractmethod
+    def mapped(
+        self, function: Callable[[Partition], Array], columns: Columns, collections: Sequence[Any]
+    ) -> Any:
+        """A number for each outcome, lazily. `function` must treat each row by itself."""
+
+    def _filled(self, parts: Sequence[Any]) -> list[Any]:
+        assert self.heights is not None
+        if not sum(self.heights):
+            raise ProblemError("The support is empty: the table has no rows.")
+        return [part for part, height in zip(parts, self.heights, strict=True) if height]
+
+
+def _from_frame(count: int, frame: pd.DataFrame) -> Partition:
+    """The last `count` columns are the pieces of other collections."""
+    own = frame.shape[1] - count
+    pieces = [frame.iloc[:, at].to_numpy() for at in range(own, frame.shape[1])]
+    return Partition(frame.iloc[:, :own], pieces, lone=False)
+
+
+def _as_series(
+    function: Callable[[Partition], Array], count: int, frame: pd.DataFrame
+) -> pd.Series:
+    with np.errstate(all="ignore"):
+        values = function(_from_frame(count, frame)) if len(frame) else []
+    return pd.Series(values, frame.index, float, "p")
+
+
+class FramePartitions(Partitions):
+    """The rows of a Dask DataFrame."""
+
+    lone = False
+
+    def __init__(self, source: Any) -> None:
+        self.source, self.names = source, [str(column) for column in source.columns]
+
+    def _read(self, columns: Columns, collections: Sequence[Any]) -> Any:
+        if any(
+            collection.ndim != 1 or not hasattr(collection, "index") for collection in collections
+        ):
             raise ProblemError(
-                f"An array has {collection.shape[0]:,} rows, but there are {sum(heights):,} "
-                "outcomes."
+                "Beside a Dask DataFrame, use its columns, expressions or Dask Series."
             )
-        return list(
-            collection.rechunk((tuple(heights), *collection.shape[1:])).to_delayed().ravel()
-        )
+        kept = [name for name in self.source.columns if columns is None or str(name) in columns]
+        extra = {f"maxent piece {at}": series for at, series in enumerate(collections)}
+        return self.source.assign(**extra)[[*(kept or self.source.columns[:1]), *extra]]
 
-    def tables(self, columns: set[str] | None, collections: Sequence[Any]) -> list[Any]:
-        """A delayed Partition for each that has rows, with only these columns read."""
-        heights, source = self._measure(collections), self.source
-        if isinstance(source, range):
-            ends = pairwise([source.start + source.step * at for at in (0, *accumulate(heights))])
-            own: list[Any] = [(*pair, source.step) for pair in ends]
-        elif self.lone or columns is None:
-            own = self._pieces(source, heights)
-        else:
-            kept = [column for column in source.columns if str(column) in columns]
-            own = self._pieces(source[kept or list(source.columns[:1])], heights)
-        pieces = [self._pieces(collection, heights) for collection in collections]
-        parts = lazily(_Assembly(self.lone, isinstance(source, range)), own, *pieces)
-        return [part for part, height in zip(parts, heights, strict=True) if height]
+    def tables(self, columns: Columns, collections: Sequence[Any]) -> list[Any]:
+        # Dask's full optimiser would regroup the partitions, differently for each set of columns.
+        frames = self._read(columns, collections).simplify().to_delayed(optimize_graph=False)
+        if self.heights is None:
+            self.heights = each(len, frames)
+        if len(frames) != len(self.heights):
+            raise ProblemError("A Dask Series must be partitioned like the DataFrame.")
+        return lazily(partial(_from_frame, len(collections)), self._filled(frames))
 
-    def collected(self, parts: Sequence[Any]) -> Any:
-        """Delayed values, one for each partition with rows, as a Dask Series or array."""
+    def mapped(
+        self, function: Callable[[Partition], Array], columns: Columns, collections: Sequence[Any]
+    ) -> Any:
+        series = Opaque(partial(_as_series, function, len(collections)))
+        return self._read(columns, collections).map_partitions(series, meta=("p", float))
+
+
+def _from_values(values: Any, *pieces: Array) -> Partition:
+    if isinstance(values, range):
+        index = pd.RangeIndex.from_range(values)
+        return Partition(pd.DataFrame({"x": index}, index), pieces, lone=True)
+    return Partition(pd.DataFrame({"x": values}), pieces, lone=True)
+
+
+class ArrayPartitions(Partitions):
+    """A Dask array's values; or a range, cut like the first Dask array over it."""
+
+    lone = True
+
+    def __init__(self, source: Any) -> None:
+        if getattr(source, "ndim", 1) != 1:
+            raise ProblemError("For a Dask matrix of features F, pass range(len(F)) and E(F) == b.")
+        self.source, self.names = source if isinstance(source, range) else _sized(source), ["x"]
+
+    def tables(self, columns: Columns, collections: Sequence[Any]) -> list[Any]:
+        source, arrays = self.source, [_sized(collection) for collection in collections]
+        for array in (array for array in arrays if len(array) != len(source)):
+            raise ProblemError(
+                f"An array has {len(array):,} rows, but there are {len(source):,} outcomes."
+            )
+        if self.heights is None:
+            if isinstance(source, range) and not arrays:
+                raise ProblemError(
+                    "For prior(...) on a Dask array, give the prior as a Dask array too."
+                )
+            self.heights = list((arrays[0] if isinstance(source, range) else source).chunks[0])
+        heights = tuple(self.heights)
+
+        def pieces(array: Any) -> list[Any]:
+            if isinstance(array, range):
+                return [array[start:stop] for start, stop in pairwise([0, *accumulate(heights)])]
+            return list(array.rechunk((heights, *array.shape[1:])).to_delayed().ravel())
+
+        return self._filled(lazily(_from_values, *map(pieces, [source, *arrays])))
+
+    def mapped(
+        self, function: Callable[[Partition], Array], columns: Columns, collections: Sequence[Any]
+    ) -> Any:
         import dask.array
 
-        assert self.heights is not None
-        supply = iter(parts)
-        blocks = [
-            dask.array.from_delayed(next(supply), (height,), float)
-            if height
-            else dask.array.zeros(0)
-            for height in self.heights
-        ]
-        values = (
-            dask.array.concatenate(blocks) if all(self.heights) else _joined(blocks, self.heights)
+        parts = zip(
+            lazily(function, self.tables(columns, collections)),
+            self._filled(self.heights or []),
+            strict=True,
         )
-        if not hasattr(self.source, "index") or isinstance(self.source, range):
-            return values
-        return values.to_dask_dataframe(columns="p", index=self.source.index)
+        return dask.array.concatenate(
+            [dask.array.from_delayed(part, (height,), float) for part, height in parts]
+        )
 
 
-def _joined(blocks: list[Any], heights: list[int]) -> Any:
-    """`concatenate` drops empty blocks, which must stay in step with the frame's partitions."""
-    import dask.array
+def _sized(collection: Any) -> Any:
+    """As a Dask array whose chunks' lengths are known."""
+    if hasattr(collection, "index"):
+        return collection.to_dask_array(lengths=True)
+    return collection.copy().compute_chunk_sizes() if np.isnan(collection.shape[0]) else collection
 
-    return dask.array.concatenate(blocks).rechunk((tuple(heights),))
+
+def partitions_of(source: Any) -> Partitions:
+    return FramePartitions(source) if hasattr(source, "columns") else ArrayPartitions(source)

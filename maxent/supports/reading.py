@@ -5,21 +5,21 @@ import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, shorten
 from maxent.supports.finite import Outcomes, Product, Table
-from maxent.supports.partitions import Partitions, read_folder
+from maxent.supports.partitions import Partitions, partitions_of, read_folder
 from maxent.supports.ranges import Integers, Interval
 
 MOST_OUTCOMES = 50_000_000  # in a product; a table or a list is as large as the user made it
 MOST_LISTED_INTEGERS = 20_000_000  # longer runs are summed by quadrature
 MOST_VARIABLES = 60  # in a finite product; NumPy has no more axes
 
-Axis = pd.Index | range | Integers | Interval
+Axis: TypeAlias = pd.Index | range | Integers | Interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def read_support(support: Any) -> Outcomes | Region | Partitions:
     if isinstance(support, str | os.PathLike) and os.path.isdir(support):
         support = read_folder(Path(support))
     if is_partitioned(support):
-        return Partitions(support)
+        return partitions_of(support)
     if isinstance(support, pd.Series):
         _axis("x", support)
         return Table.of_values(support)

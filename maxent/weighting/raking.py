@@ -10,8 +10,7 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.errors import MaxEntError, ProblemError, suggestion
-from maxent.language.constraints import E, Margin, Statistic, as_node, margin
-from maxent.language.tree import Name
+from maxent.language.constraints import E, Margin, Statistic, column_or_node, margin
 from maxent.model.levels import are_shares
 from maxent.model.problem import Problem
 from maxent.model.solution import Solution
@@ -210,7 +209,7 @@ def rake(
         for name, target in (targets or {}).items():
             if not isinstance(target, number_types.Real):
                 raise ProblemError(f"The mean or total of {name} must be a number, not {target!r}.")
-            node = Name(str(name)) if str(name) in support.names else as_node(name)
+            node = column_or_node(str(name), support.names)
             constraints.append(E(Statistic(node)) == float(target) / scale)
             scales.append(np.array([scale]))
     problem = Problem(support, constraints, prior=weights, ratio_bounds=ratio_bounds)

@@ -9,10 +9,9 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.errors import ProblemError, listing
 from maxent.features.block import Block
-from maxent.language.constraints import as_node
+from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
-from maxent.language.tree import Name
 from maxent.supports.finite import Table
 
 WIDEST_REGRESSION = 5000
@@ -35,8 +34,8 @@ class Estimate(NamedTuple):
 
 def numbers(table: Table, what: Any) -> Array:
     """A column, an expression or an array, with a number in every row."""
-    node = Name(str(what)) if np.isscalar(what) and str(what) in table.names else as_node(what)
-    name = what if np.isscalar(what) else "the array"
+    node = column_or_node(what, table.names)
+    name = str(what) if np.isscalar(what) else "the array"
     with naming(name):
         values = table.flat(Evaluator(table)(node)).astype(float)
     if not np.isfinite(values).all():
@@ -61,6 +60,7 @@ class Design:
 
     def __init__(self, table: Table, cluster: Any, strata: Any, fpc: Any) -> None:
         rows = np.arange(table.size)
+        self.stratum: Array
         self.stratum, names = (
             (rows * 0, pd.Index(["all"])) if strata is None else _groups(table, strata)
         )
@@ -89,13 +89,13 @@ class Design:
 
     def standard_error(self, influence: Array) -> float:
         """Of the sum of each row's influence."""
-        totals = np.bincount(self.unit, influence)
-        totals -= (np.bincount(self.unit_stratum, totals) / self.sampled)[self.unit_stratum]
+        totals: Array = np.bincount(self.unit, influence)
+        totals = totals - (np.bincount(self.unit_stratum, totals) / self.sampled)[self.unit_stratum]
         factors = self.unsampled * self.sampled / np.maximum(self.sampled - 1, 1)
         return float(np.sqrt(factors[self.unit_stratum] @ totals**2))
 
     def jackknife(self, weights: Array) -> Iterator[tuple[float, Array]]:
-        """For each cluster left out: the share of its squared deviation that counts, and weights."""
+        """For each cluster left out: its factor in the variance, and the weights."""
         for unit, stratum in enumerate(self.unit_stratum):
             count = self.sampled[stratum]
             if self.unsampled[stratum] > 0:

@@ -211,7 +211,7 @@ class QuadratureDistribution(Distribution):
         )
 
     def frame(self) -> pd.DataFrame:
-        axes = {}
+        axes: dict[str, Any] = {}
         for name, axis in self.region.axes.items():
             if name not in self.region.ranges:
                 axes[name] = np.asarray(axis)

@@ -73,17 +73,14 @@ def quadratic_moments(forms: Array, mean: Array, covariance: Array) -> tuple[Arr
     return means, 2 * flat @ turned.T + 4 * slopes @ covariance @ slopes.T
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class GaussianDual:
     forms: Array
     prior: Array
     targets: Targets
     count: int = 1
     gram_cost: float = 1.0
-
-    @property
-    def entries_per_row(self) -> float:
-        return len(self.forms)
+    entries_per_row: float = 1.0
 
     def exponent(self, eta: Array) -> Array:
         return np.asarray(self.prior + np.tensordot(eta, self.forms, 1))
@@ -234,7 +231,7 @@ class NormalDistribution(Distribution):
         )
         moved = [minus(Name(name), self.mean[at]) for name, at in zip(names, used, strict=True)]
         terms = (
-            call("*", Number(-precision[a, b] / 2), call("*", moved[a], moved[b]))
+            call("*", Number(float(precision[a, b]) / -2), call("*", moved[a], moved[b]))
             for a, b in np.ndindex(precision.shape)
         )
         space = RegionSpace(Region(dict.fromkeys(names, Interval()), lone=False), None, None, None)

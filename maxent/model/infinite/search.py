@@ -220,7 +220,7 @@ class Deriver:
                 self.grid = widened(self.grid, name, side, 3.0)
 
     def _examine_ends(self, adapted: Adapted, multipliers: Multipliers) -> Derived | None:
-        """The density does not fall along some rays. Is that the window's doing, or the problem's?"""
+        """Some rays do not fall. Is that the window's doing, or the problem's?"""
         from maxent.model.infinite.escape import can_carry, carries, level_rays, without_leaders
 
         if adapted.diverging.tobytes() in self.examined:
@@ -246,7 +246,7 @@ class Deriver:
         found = replace(limit.multipliers, eta=back @ limit.multipliers.eta)
         watched = watched_features(self.integrand)
         settled = adapt(self.tails, limit.grid, found, watched, accuracy=self.accuracy)
-        leaders, ray = rises[rays].any(axis=0), int(rays.argmax())
+        leaders, ray = np.asarray(rises[rays].any(axis=0)), int(rays.argmax())
         if not settled.done or settled.unspent.any():
             if forced:
                 raise EscapeError(leaders, None, ray)

@@ -81,7 +81,7 @@ class RegionSpace(Space):
 
     @property
     def prior(self) -> Distribution | None:
-        return self._under_prior and self._under_prior.distribution
+        return self._under_prior.distribution if self._under_prior else None
 
     @property
     def log_prior_total(self) -> float:
@@ -127,8 +127,6 @@ class RegionSpace(Space):
         for item in self.requirements:
             with naming(item.relation):
                 require_conditions(points, item.subject)
-                for part in item.parts:
-                    Evaluator(points)(part.feature)
                 if item.condition is not None and not np.any(Evaluator(points)(item.condition)):
                     raise ProblemError(f"{shorten(show(item.condition))} has no probability.")
         integrand.require_defined(points, exactly=not region.continuous)
@@ -161,7 +159,8 @@ class RegionSpace(Space):
         except NotFiniteError:
             raise ProblemError("A feature is below 1e-140 in size; change its units.") from None
         integrand, checked = derived.integrand, answer.checked
-        integrand.require_defined(derived.grid.points()[0], exactly=False)
+        if derived.grid is not grid:
+            integrand.require_defined(derived.grid.points()[0], exactly=False)
         distribution = QuadratureDistribution(
             integrand, derived.grid, rays, checked.multipliers, checked.divergence
         )

@@ -116,7 +116,9 @@ class Posed:
         p = np.zeros(len(self.allowed))
         p[self.allowed] = self.p.value
         normalisation = float(stored + eta @ targets.origin - 1)
-        return Readout(p, duals, normalisation, Multipliers(eta, stored), self.problem.status)
+        return Readout(
+            p, duals, normalisation, Multipliers(eta, float(stored)), self.problem.status
+        )
 
 
 def run(problem: Any, accuracy: float | None = None) -> bool:
