@@ -18,7 +18,7 @@ import matplotlib
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n)?```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def _console(block):
@@ -34,12 +34,12 @@ def _console(block):
 
 
 def run_page(page, folder):
-    """Python sessions and commands are run and compared; a block with a title is a file."""
+    """Python sessions and commands are run and compared; a block marked as a file is written."""
     matplotlib.use("agg")
     shutil.copytree(ROOT / "problems", folder / "problems")
     names, report = {}, []
     with chdir(folder):
-        for kind, title, block in BLOCK.findall(page.read_text(encoding="utf-8")):
+        for title, kind, block in BLOCK.findall(page.read_text(encoding="utf-8")):
             if title:
                 Path(title).write_text(block, encoding="utf-8")
             elif kind == "console":

@@ -85,7 +85,7 @@ def _as_series(
     function: Callable[[Partition], Array], count: int, frame: pd.DataFrame
 ) -> pd.Series:
     with np.errstate(all="ignore"):
-        values = function(_from_frame(count, frame)) if len(frame) else []
+        values: Any = function(_from_frame(count, frame)) if len(frame) else []
     return pd.Series(values, frame.index, float, "p")
 
 
