@@ -43,7 +43,8 @@ STYLE = """
 .maxent h1{font-size:1.7em;line-height:1.2}
 .maxent h2{font-size:1.2em;margin-top:2em;border-bottom:1px solid #8884}
 .maxent p{white-space:pre-line;overflow-wrap:anywhere}
-.maxent .wide{overflow-x:auto;margin:1em 0}.maxent math{font-size:1.1em;padding:.2em 0}
+.maxent .wide{overflow:auto hidden;margin:.6em 0;padding:.4em 0}
+.maxent math{font:1.1em 'Latin Modern Math','STIX Two Math','Cambria Math',math}
 .maxent pre{background:#8881;padding:.8em 1em;overflow-x:auto;font-size:.76em;line-height:1.45}
 .maxent table{border-collapse:collapse;margin:0 auto;font:.82em/1.4 system-ui,sans-serif;
 border-top:2px solid;border-bottom:2px solid;font-variant-numeric:tabular-nums}

@@ -265,10 +265,8 @@ def cvxpy_program(problem: Problem, solution: Solution | None) -> str:
     except UnprintableError:
         return "\n".join(_from_the_library(problem, solved=solution is not None))
     if solution is None:
-        model = [
-            *model[: model.index("") - 1],
-            f"print({model[model.index('') - 1]})  # -inf: infeasible",
-        ]
+        *posing, solving = model[: model.index("")]
+        model = [*posing, f"best = {solving}", "print(best)  # -inf means infeasible"]
     imports = ["import cvxpy as cp", "import numpy as np"]
     imports += ["from scipy import special"] * any("special.gammaln" in line for line in lines)
     return "\n".join([*imports, "", *lines, *model])

@@ -42,14 +42,14 @@ class Statement:
     def total(self, latex_term: str, text: str) -> Formula:
         """A sum or an integral over the support."""
         if self.continuous:
-            return Formula(rf"\int {latex_term} \, dx", f"∫ {text} dx")
+            return Formula(rf"\int \, {latex_term} \, dx", f"∫ {text} dx")
         return Formula(rf"\sum_x {latex_term}", f"Σ {text}")
 
     @property
     def entropy(self) -> Formula:
         if self.flat:
-            return self.total(r"p(x) \log p(x)", "p log p")
-        return self.total(r"p(x) \log \frac{p(x)}{h(x)}", "p log(p/h)")
+            return self.total(r"p(x) \, \log \, p(x)", "p log p")
+        return self.total(r"p(x) \, \log \frac{p(x)}{h(x)}", "p log(p/h)")
 
     def primal(self) -> Iterator[Part]:
         support, soft = self.problem.space.support, self.targets.any_soft
@@ -148,7 +148,8 @@ class Statement:
         ratio = ("p(x)", "p") if self.flat else (r"\frac{p(x)}{h(x)}", "(p/h)")
         tilt = [f" + {part}" if self.count else "" for part in self.exponent()]
         yield Formula(
-            rf"\frac{{\partial L}}{{\partial p(x)}} = - \log {ratio[0]} - 1 + \lambda{tilt[0]} = 0",
+            rf"\frac{{\partial L}}{{\partial p(x)}} = - \log \, {ratio[0]} - 1 + \lambda{tilt[0]} "
+            r"= 0",
             f"∂L/∂p(x) = −log {ratio[1]} − 1 + λ{tilt[1]} = 0",
         )
         if not self.count:
@@ -159,7 +160,7 @@ class Statement:
         h, exponent = "" if self.flat else "h(x) ", self.exponent()
         inner = self.total(rf"{h}\exp\left({exponent.latex}\right)", f"{h}exp({exponent.text})")
         yield "Normalisation then fixes A, the log-partition function:"
-        yield Formula(rf"A(\eta) = \log {inner.latex}", f"A(η) = log {inner.text}")
+        yield Formula(rf"A(\eta) = \log \, {inner.latex}", f"A(η) = log {inner.text}")
         yield (
             "Put this p back into L and what is left is the dual function, A(η) − η·b. It is "
             "convex, and its minimum is the best entropy."

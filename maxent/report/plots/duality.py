@@ -41,6 +41,23 @@ def _newton_path(evidence: Evidence) -> Array:
         return np.array(Search(evidence.dual, 1e-9).run(start).path)
 
 
+def _contours(ax: Any, evidence: Evidence, low: Array, high: Array) -> None:
+    """On a polar mesh that is stretched like the valley, so that a narrow one stays smooth."""
+    size = high - low
+    curvature = evidence.solved.covariance() * np.outer(size, size)
+    values, vectors = np.linalg.eigh(curvature + 1e-6 * np.trace(curvature) * np.eye(2))
+    angles = np.linspace(0, 2 * np.pi, 121)
+    rays = np.column_stack([np.cos(angles), np.sin(angles)]) / np.sqrt(values) @ vectors.T
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    mesh = evidence.eta + np.linspace(0, 1.2, 30)[:, None, None] ** 2 * rays * size
+    heights = np.ma.masked_invalid([[evidence.objective(point) for point in ring] for ring in mesh])
+    inside = ((mesh >= low) & (mesh <= high)).all(axis=2)
+    depths = np.sqrt((heights - heights.min()).clip(0))
+    levels = np.linspace(0.2, 1, 9) ** 2 * np.quantile(depths[inside].compressed(), 0.97)
+    ax.contour(mesh[..., 0], mesh[..., 1], depths, levels, colors=ANSWER, linewidths=0.6, alpha=0.7)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+
+
 def plot_dual(solution: Solution, ax: Any = None) -> Any:
     """The dual function with Newton's path; past two constraints, its excess at each step."""
     evidence = Evidence(solution)
@@ -68,20 +85,8 @@ def plot_dual(solution: Solution, ax: Any = None) -> Any:
         )
         steps = path[:, 0], values
     else:
-        ax, (across, up) = prepared(ax, *labels), np.linspace(low, high, 45).T
-        heights = np.array([[evidence.objective(np.array([a, b])) for a in across] for b in up])
-        levels = np.unique(
-            np.quantile(heights[np.isfinite(heights)], np.linspace(0.08, 0.95, 11) ** 2)
-        )
-        ax.contour(
-            across,
-            up,
-            np.ma.masked_invalid(heights),
-            levels,
-            colors=ANSWER,
-            linewidths=0.7,
-            linestyles="solid",
-        )
+        ax = prepared(ax, *labels)
+        _contours(ax, evidence, low, high)
         steps = path[:, 0], path[:, 1]
     ax.plot(*steps, "o-", color=ACCENT, markersize=4, linewidth=1, label="Newton's steps")
     ax.plot(steps[0][-1], steps[1][-1], "*", color=INK, markersize=12, label="minimum")

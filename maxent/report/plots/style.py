@@ -27,5 +27,5 @@ def plain(text: object, width: int = 60) -> str:
 
 
 def legend(ax: Any, **placement: Any) -> Any:
-    ax.legend(frameon=False, fontsize="small", **placement)
+    ax.legend(edgecolor="none", framealpha=0.85, fontsize="small", **placement)
     return ax

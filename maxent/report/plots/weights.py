@@ -15,6 +15,7 @@ def plot_balance(result: Weighted, ax: Any = None) -> Any:
     table = result.imbalance
     table = table.iloc[np.sort(np.argsort(-abs(table["before"].to_numpy()))[:MOST_ROWS])]
     ax, rows = prepared(ax, "difference, in standard deviations", ""), -np.arange(len(table))
+    ax.locator_params("x", nbins=5)
     ax.axvline(0, color=PRIOR, linewidth=0.8)
     ax.hlines(rows, table["before"], table["after"], color=PRIOR, linewidth=0.6)
     ax.plot(table["before"], rows, "o", color=INK, markerfacecolor="white", label="before")
