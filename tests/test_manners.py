@@ -135,6 +135,24 @@ def test_heavy_libraries_load_only_when_needed(python):
 import sys, maxent, maxent.cli.main
 print('pandas' in sys.modules)
 maxent.solve(range(500), 'E[x] == 100')
-print(*(name in sys.modules for name in ('cvxpy', 'scipy.stats', 'scipy.optimize', 'matplotlib', 'dask')))
+heavy = 'cvxpy', 'scipy.stats', 'scipy.optimize', 'matplotlib', 'dask'
+print(*(name in sys.modules for name in heavy))
 """
     assert set(python(script).split()) == {"False"}
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("filler", [np.nan, 1e300, 9.97e36])
+def test_what_stands_where_the_prior_is_zero_does_not_count(form, filler):
+    features, prior = form(np.append(np.full(7, filler), np.arange(5))[:, None]), np.arange(12) >= 7
+    wanted = maxent.solve(range(5), "E[x] == 1").p
+    assert_allclose(maxent.solve(range(12), E(features) == 1, prior=prior).p[7:], wanted)
+    assert_allclose(maxent.solve_many(range(12), features, [1], prior=prior).p[0, 7:], wanted)
+
+
+def test_a_sparse_column_with_a_large_offset_keeps_its_digits(rng):
+    values = np.round(rng.normal(size=(50_000, 3)) * 64) / 64
+    found = maxent.solve(
+        range(50_000), E(scipy.sparse.csr_array(values + 2.0**34)) == 2.0**34 + 0.25
+    )
+    assert_allclose(found.p @ values, 0.25, atol=1e-9)

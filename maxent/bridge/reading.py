@@ -10,7 +10,7 @@ import scipy.sparse
 from maxent.arrays import Array
 from maxent.bridge.objective import Entropic, read_objective
 from maxent.errors import ProblemError, shorten
-from maxent.language.constraints import E, Relation
+from maxent.language.constraints import E
 from maxent.model.problem import Problem
 from maxent.solvers.conic.affine import linear_constraint
 from maxent.solvers.conic.posing import cvxpy_lock
@@ -27,10 +27,6 @@ class Linear(NamedTuple):
     targets: Array
     sign: float
     role: str = "moment"
-
-    def relation(self, total: float) -> Relation:
-        mean, targets = E(self.features), self.targets / total
-        return {"==": mean.__eq__, "<=": mean.__le__, ">=": mean.__ge__}[self.sense](targets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +59,8 @@ def translate(model: Any) -> Translation:
         linears = [_linear(constraint, variable) for constraint in model.constraints]
     log_h = -objective.slope / objective.weight
     shares = _normalisation(linears)
-    total = float(
-        sum(share @ linear.targets for share, linear in zip(shares, linears, strict=True))
-    )
+    pairs = zip(shares, linears, strict=True)
+    total = float(sum(share @ linear.targets for share, linear in pairs if share.any()))
     if not total > 0:
         raise ProblemError(f"The variable must add up to a positive total, not {total:g}.")
     prior = np.exp(log_h - log_h.max())
@@ -78,7 +73,11 @@ def translate(model: Any) -> Translation:
             linears[at] = linear._replace(role=_bound_role(linear.sense, bound, prior, ratios))
     problem = Problem(
         range(variable.size),
-        [linear.relation(total) for linear in linears if linear.role == "moment"],
+        [
+            E(linear.features).compared(linear.sense, linear.targets / total)
+            for linear in linears
+            if linear.role == "moment"
+        ],
         log_prior=log_h if log_h.any() else None,
         ratio_bounds=(ratios.get("floor"), ratios.get("cap")),
     )
@@ -160,6 +159,8 @@ def _bound_role(sense: str, bound: Array, prior: Array, ratios: dict[str, float]
     """A bound in proportion to the prior is a ratio bound, which costs no multipliers."""
     if sense == ">=" and bound.max() <= 0:
         return "idle"
+    if not np.isfinite(bound).all():
+        return "moment"
     role, ratio = "floor" if sense == ">=" else "cap", float(bound.sum() / prior.sum())
     proportional = (abs(bound - ratio * prior) <= 1e-12 * abs(bound)).all()
     if not proportional or role in ratios or (ratio > 1) != (role == "cap"):

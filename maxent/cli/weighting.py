@@ -56,7 +56,7 @@ def rake(
         from maxent.cli.outputs import check_outputs, write_picture, write_with_column
         from maxent.files.margins import read_margins
         from maxent.files.reading import read_sheet
-        from maxent.supports.partitions import read_folder
+        from maxent.supports.parquet import read_folder
         from maxent.weighting.raking import rake as rake_frame
 
         check_outputs(out, plot, [sample, margins], force=force)

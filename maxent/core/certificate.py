@@ -50,7 +50,12 @@ class Certificate:
     def __str__(self) -> str:
         verdict = "passed" if np.all(self.passed) else "failed"
         residual, gap = np.max(self.residual), np.max(np.abs(self.gap))
-        return f"{verdict}: residual {residual:.1e}, duality gap {gap:.1e}, tolerance {self.tol:g}"
+        figures = f"residual {residual:.1e}, duality gap {gap:.1e}, tolerance {self.tol:g}"
+        if np.any(self.stationarity > 100 * self.tol):
+            figures += (
+                f", but η is so large that log p is rounded by {np.max(self.stationarity):.0e}"
+            )
+        return f"{verdict}: {figures}"
 
 
 def judge(

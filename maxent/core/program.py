@@ -50,11 +50,14 @@ class Targets:
         bound = np.where(abs(self.lower) < abs(self.upper), self.lower, self.upper)
         return np.where(np.isfinite(bound), bound, 0.0)
 
+    @cached_property
+    def bounded(self) -> Array:
+        return np.asarray(np.isfinite(self.lower) | np.isfinite(self.upper))
+
     @property
     def hard(self) -> Array:
         """The positions of the targets that must be met."""
-        bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
-        return np.flatnonzero((self.softness == 0) & bounded)
+        return np.flatnonzero((self.softness == 0) & self.bounded)
 
     @cached_property
     def any_soft(self) -> bool:
@@ -74,6 +77,10 @@ class Targets:
     def resolution(self, values: Array) -> Array:
         """How finely float64 can state a target near these values."""
         return np.asarray(TARGET_ULPS * EPS * np.abs(self.origin + values))
+
+    def is_edge(self, eta: Array) -> bool:
+        """Whether rounding the targets moves the entropy as much as halving a variance would."""
+        return bool(abs(eta) @ self.resolution(0 * eta) > 0.05)
 
     def moved(self, shift: Array) -> "Targets":
         return Targets(self.lower - shift, self.upper - shift, self.softness, self.origin + shift)
@@ -116,11 +123,12 @@ class Program:
             least, greatest = sample.extremes
             origin = _origin(targets, least, greatest)
             origin[~(np.abs(origin) > FAR_OFFSET * (greatest - least))] = 0.0
-            _, origin = sample.whole.features.moved(origin)
-            if origin.any():
-                rows = rows.changed(
-                    lambda chunk: Chunk(chunk.features.moved(origin)[0], chunk.log_prior)
-                )
+            if isinstance(rows, LocalRows) and origin.any():
+                features, origin = rows.whole.features.moved(origin)
+                rows = LocalRows(features, rows.whole.log_prior)
+            elif origin.any():
+                origin = rows.pattern.moved(origin)[1]
+                rows = rows.changed(lambda c: Chunk(c.features.moved(origin)[0], c.log_prior))
         caps = None
         if ratio_bounds is not None:
             with np.errstate(divide="ignore"):

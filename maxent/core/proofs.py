@@ -85,11 +85,14 @@ def examine(program: Program, weights: Array) -> Finding | None:
     else:
         outcomes = program.local.allowed()
         scores, error = direction.scores(outcomes)
-        best, level = fill_greedily(scores, *probability_bounds(outcomes.log_h, program.caps))
-        # The caps went through a logarithm and back.
-        ulps = DIRECTION_ULPS + 4 * abs(outcomes.log_h).max()
-        slop = best @ (error + ulps * EPS * abs(scores - level))
-        low, high = best @ scores - slop, best @ scores + slop
+        least, most = probability_bounds(outcomes.log_h, program.caps)
+        level = fill_greedily(scores, least, most)[1]
+        # This bounds the best mean score for any level, and needs no running sum.
+        best = np.where(scores > level, most, least)
+        reach = level + np.sum(best * (scores - level))
+        ulps = DIRECTION_ULPS + 4 * abs(outcomes.log_h).max()  # the caps went through a logarithm
+        slop = best @ (error + ulps * EPS * abs(scores - level)) + error[scores == level].max()
+        low, high = reach - slop, reach + slop
         direction = replace(direction, level=level)
         cuts = program.caps[0] == -np.inf and (scores + CLEARLY * error < level).any()
     if high < 0:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.errors import ProblemError
+from maxent.errors import ProblemError, UnboundedError
 from maxent.language.constraints import E, Statistic, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node, Number, call, scaled, show_number
@@ -90,7 +90,14 @@ class ExponentialFamily(ABC):
         form = self.form
         terms = [scaled(float(e), as_node(f)) for e, f in zip(self.eta, form.features, strict=True)]
         base = Number(0.0) if form.log_prior is None else as_node(form.log_prior)
-        return solve(form.support, log_prior=Statistic(call("+", base, *terms)), method="newton")
+        try:
+            return solve(
+                form.support, log_prior=Statistic(call("+", base, *terms)), method="newton"
+            )
+        except UnboundedError:
+            raise ProblemError(
+                f"A(η) is infinite at η = {_shown(self.eta)}; choose another."
+            ) from None
 
     def phi(self, x: Any) -> Array:
         """The sufficient statistics, a row for each point."""
@@ -127,10 +134,13 @@ class ExponentialFamily(ABC):
         base = 0.0 if log_prior is None else self.numerical.expect(log_prior)
         return float(self.log_partition - self.eta @ self.mean_parameters - base)
 
-    def kl(self, other: Self) -> float:
-        """KL(self ‖ other), for another member of the same family."""
+    def _require_sibling(self, other: Self) -> None:
         if type(other) is not type(self) or repr(other.form) != repr(self.form):
             raise ProblemError(f"{other} is not in the same family as {self}.")
+
+    def kl(self, other: Self) -> float:
+        """KL(self ‖ other), for another member of the same family."""
+        self._require_sibling(other)
         shift = (self.eta - other.eta) @ self.mean_parameters
         return max(float(shift - self.log_partition + other.log_partition), 0.0)
 
@@ -154,7 +164,7 @@ class Named(ExponentialFamily):
                 (np.asarray(value) > 0) & (np.asarray(value) < top)
             ):
                 raise ProblemError(
-                    f"{type(self).__name__} needs {name} between 0 and {top}, not {value}."
+                    f"{type(self).__name__} needs {name} strictly between 0 and {top}, not {value}."
                 )
 
     @classmethod
@@ -172,16 +182,30 @@ class Named(ExponentialFamily):
         """The frozen scipy.stats distribution, for densities and sampling."""
 
     @classmethod
+    def _checked_form(cls, fixed: dict[str, Any]) -> Form:
+        try:
+            return cls.form_of(**fixed)
+        except KeyError as missing:
+            raise ProblemError(
+                f"{cls.__name__} needs the keyword {missing.args[0]}= too."
+            ) from None
+
+    @classmethod
     def from_natural(cls, eta: Any, **fixed: Any) -> Self:
         with np.errstate(all="ignore"):
-            values = cls.usual(cls.form_of(**fixed).vector(eta, "natural parameters"), **fixed)
+            values = cls.usual(cls._checked_form(fixed).vector(eta, "natural parameters"), **fixed)
         free = [field.name for field in fields(cls) if field.name not in cls.fixed]  # type: ignore[arg-type]
         plain = (value if np.ndim(value) else float(value) for value in values)
-        return cls(**dict(zip(free, plain, strict=True)), **fixed)
+        try:
+            return cls(**dict(zip(free, plain, strict=True)), **fixed)
+        except ProblemError as error:
+            raise ProblemError(
+                f"A(η) is infinite at η = {_shown(np.ravel(eta))}: {error}"
+            ) from None
 
     @classmethod
     def from_mean(cls, means: Any, **fixed: Any) -> Self:
-        return cls.from_natural(cls.form_of(**fixed).matching(means).eta, **fixed)
+        return cls.from_natural(cls._checked_form(fixed).matching(means).eta, **fixed)
 
     @property
     def parameters(self) -> dict[str, Any]:

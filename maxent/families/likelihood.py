@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, shorten
+from maxent.errors import ConvergenceError, InfeasibleError, NotAttainedError, ProblemError, shorten
 from maxent.language.constraints import E, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
@@ -97,8 +97,14 @@ def fit(
     constraints = [E(feature) == _sample_mean(sample, feature, counts) for feature in features]
     try:
         solution = solve(space, constraints, prior=prior, log_prior=log_prior, method="newton")
-    except (InfeasibleError, NotAttainedError) as error:
+    except (InfeasibleError, NotAttainedError, ConvergenceError) as error:
+        _refuse_offset(sample, features)
+        if isinstance(error, ConvergenceError):
+            raise
         raise NotAttainedError(f"The likelihood has no maximum in this family. {error}") from None
+    stored = solution.solved
+    if abs(stored.checked.multipliers.eta) @ stored.targets.resolution(stored.checked.means) > 1e-7:
+        _refuse_offset(sample, features)
     logs = solution.solved.distribution.log_density(
         sample.frame()["x"] if space.lone else sample.frame()
     )
@@ -159,6 +165,19 @@ def _require_inside(sample: Table, name: str, axis: Any) -> None:
             f"the support {shorten(axis)}; the first is {name} = {column.iloc[at]}, in "
             f"{sample.describe(at)}. Widen the support, or drop them."
         )
+
+
+def _refuse_offset(sample: Table, features: list[Any]) -> None:
+    """Raw powers of data far from zero lose, in their means, the digits that fix the shape."""
+    for name in sample.names if len(features) > 1 else ():
+        x = sample.lookup(name)
+        if isinstance(x, np.ndarray) and 0 < 100 * x.std() < abs(x.mean()):
+            centre = round(float(x.mean()), int(-np.floor(np.log10(x.std()))))
+            raise ProblemError(
+                f"The values of {name} are too far from zero, beside their spread, for the means "
+                "of "
+                f"these features to keep enough digits. Write ({name} - {centre:.15g}) for {name}."
+            )
 
 
 def _sample_mean(sample: Table, feature: Any, counts: Array) -> float:

@@ -1,6 +1,6 @@
 """Named families on the whole real line, in one variable or several."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -55,6 +55,11 @@ class Normal(Named):
     def entropy(self) -> float:
         """In closed form, because A − η·E[φ] cancels when mu is many sigmas from zero."""
         return float(np.log(self.sigma * np.sqrt(2 * np.pi * np.e)))
+
+    def kl(self, other: Self) -> float:
+        """About this member's own mean, for the same reason."""
+        self._require_sibling(other)
+        return Named.kl(replace(self, mu=0.0), replace(other, mu=other.mu - self.mu))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -148,6 +153,11 @@ class MultivariateNormal(Named):
     def log_partition(self) -> float:
         log_volume = np.linalg.slogdet(2 * np.pi * np.asarray(self.cov))[1]
         return float(np.linalg.solve(self.cov, self.mu) @ self.mu + log_volume) / 2
+
+    def kl(self, other: Self) -> float:
+        self._require_sibling(other)
+        here, there = np.zeros(len(self.mu)), np.subtract(other.mu, self.mu)
+        return Named.kl(replace(self, mu=here), replace(other, mu=there))
 
     def _moments(self) -> tuple[Array, Array]:
         form = self.form

@@ -79,10 +79,9 @@ def _member(candidate: Candidate, x: Array, logs: Array, features: Array) -> tup
     basis = form.phi(x - centre)
     if not np.isfinite(basis).all():
         raise ProblemError("φ is not finite at the nodes.")
-    member = kind.from_natural(_regressed(basis, logs - form.log_h(x))[0], **fixed)
+    eta = _regressed(basis, logs - form.log_h(x))[0]
+    member = kind.from_natural(np.where(abs(eta) * np.ptp(basis, axis=0) < 1e-9, 0.0, eta), **fixed)
     if isinstance(member, Normal | TruncatedNormal):
-        if member.sigma > 1e4 * np.ptp(x):
-            raise ProblemError("The curvature is only rounding.")
         mu = member.mu + centre
         member = replace(member, mu=0.0 if abs(mu) < 1e-13 * member.sigma else mu)
     return member, _regressed(basis, features)[1] < 1e-5

@@ -25,6 +25,16 @@ class Sparse(Block):
     def transposed_times(self, weights: Array) -> Array:
         return np.asarray(self._transposed @ weights)
 
+    def moved(self, origin: Array) -> tuple[Block, Array]:
+        """Only a column with no zeros can be moved, and only such a one has a large offset."""
+        if not origin.any():
+            return self, origin
+        matrix = self.sparse()
+        matrix.sum_duplicates()
+        origin = origin * (np.bincount(matrix.indices, minlength=self.width) == self.height)
+        matrix.data -= origin[matrix.indices]
+        return Sparse(matrix), origin
+
     def rows(self, selection: Selection) -> Block:
         if not isinstance(selection, slice):
             return Sparse(self.matrix[selection])

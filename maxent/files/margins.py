@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, listing, suggestion
+from maxent.files.numbers import is_number
 from maxent.files.sheet import Sheet, find_column
 
 ROLES = {
@@ -45,11 +46,19 @@ class Margins:
 def read_margins(sheet: Sheet, names: list[str]) -> Margins:
     """`names` are the sample's columns."""
     find = partial(find_column, names=names)
+    if len(sheet.names) == 3 and is_number(sheet.names[2]):
+        sheet = _with_header(sheet)
     in_sample = [name for name in sheet.names if find(name) is not None]
     if len(in_sample) >= len(sheet.names) - 1 > 0:
-        rows = _wide_rows(sheet, find, in_sample)
+        column = next((name for name in sheet.names if name not in in_sample), sheet.names[-1])
+        rows = _wide_rows(sheet, find, column)
     else:
-        rows = _long_rows(sheet, find, names)
+        rows, column = _long_rows(sheet, find, names), _roles(sheet)[2]
+    lines: dict[Any, list[int]] = {}
+    for line, key, _, _ in rows:
+        lines.setdefault(key, []).append(line)
+    for own_lines in lines.values():
+        sheet.require_one_unit(column, own_lines)
     margins = Margins()
     for line, key, level, target in rows:
         if np.isnan(target):
@@ -73,11 +82,16 @@ def read_margins(sheet: Sheet, names: list[str]) -> Margins:
 Row = tuple[int, Any, Any, float]  # its number in the file, the column or columns, level, target
 
 
-def _wide_rows(sheet: Sheet, find: Finder, in_sample: list[str]) -> list[Row]:
-    target = next((name for name in sheet.names if name not in in_sample), sheet.names[-1])
-    variables = {str(find(name)): sheet.labels(name) for name in in_sample if name != target}
+def _with_header(sheet: Sheet) -> Sheet:
+    """What was taken for the header is the first target."""
+    first = pd.DataFrame([sheet.names], [sheet.cells.index[0] - 1], list(ROLES), object)
+    return replace(sheet, cells=pd.concat([first, sheet.cells.set_axis(list(ROLES), axis=1)]))
+
+
+def _wide_rows(sheet: Sheet, find: Finder, target: str) -> list[Row]:
+    variables = {str(find(name)): sheet.labels(name) for name in sheet.names if name != target}
     rows = []
-    for line, amount in sheet.numbers(target).items():
+    for line, amount in sheet.numbers(target, mixed=True).items():
         cell = {name: column[line] for name, column in variables.items() if pd.notna(column[line])}
         if not cell:
             raise ProblemError(f"In {sheet.path}, row {line} has a target but no level.")
@@ -106,7 +120,7 @@ def _roles(sheet: Sheet) -> list[str]:
 
 def _long_rows(sheet: Sheet, find: Finder, names: list[str]) -> list[Row]:
     variable, level, target = _roles(sheet)
-    columns = sheet.labels(variable).ffill(), sheet.labels(level), sheet.numbers(target)
+    columns = sheet.labels(variable).ffill(), sheet.labels(level), sheet.numbers(target, mixed=True)
     rows = []
     for line, name, label, amount in zip(sheet.cells.index, *columns, strict=True):
         if pd.isna(name) or pd.isna(label):

@@ -50,3 +50,12 @@ def plain_numbers(column: pd.Series) -> Array | None:
 def is_code(text: str) -> bool:
     """Whether digits would lose something as a number: a leading zero, or a sixteenth digit."""
     return bool(re.fullmatch(r"\s*(0\d+|\d{16,})\s*", text))
+
+
+def unit_of(value: object) -> str:
+    return "".join(re.findall("[%$€£]", str(value)))
+
+
+def is_number(value: object) -> bool:
+    parsed = (parse_number(str(value), mark) for mark in ".,")
+    return any(number is not None and number == number for number in parsed)

@@ -20,7 +20,7 @@ from maxent.language.parser import parse_expression
 from maxent.language.tree import Name, Node, walk
 from maxent.model.problem import Problem
 from maxent.supports.finite import Table
-from maxent.supports.partitions import read_folder
+from maxent.supports.parquet import read_folder
 from maxent.supports.ranges import Integers, Interval
 
 FORMAT = 1

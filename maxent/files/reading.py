@@ -11,18 +11,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from maxent.errors import ProblemError, import_extra, listing, suggestion
-from maxent.files.numbers import MISSING, parse_number
+from maxent.errors import ProblemError, import_extra, suggestion
+from maxent.files.header import HEAD_ROWS, under_header
+from maxent.files.numbers import parse_number
 from maxent.files.sheet import Sheet
 from maxent.files.storage import read_text, reading
 
 EXCEL, PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 MOST_TEXT_BYTES = 2_000_000_000
 MOST_WORKBOOK_BYTES = 2_000_000_000  # unpacked
-HEAD_ROWS = 200
 SEPARATORS = ",;\t|"
 
 
@@ -36,10 +35,10 @@ def read_sheet(path: Path, *, sheet: str | None = None, decimal: str | None = No
     if kind in PARQUET:
         cells = _parquet(path)
     elif kind in EXCEL:
-        cells = _under_header(path, _workbook(path, sheet))
+        cells = under_header(path, _workbook(path, sheet))
     else:
         grid, separator = _delimited(path, decimal)
-        cells = _under_header(path, grid)
+        cells = under_header(path, grid)
     if not len(cells):
         raise ProblemError(f"{path} has no rows of data.")
     return Sheet(path, cells, separator, decimal)
@@ -49,7 +48,7 @@ def _parquet(path: Path) -> pd.DataFrame:
     arrow = import_extra("pyarrow", "parquet")
     with reading(path):
         try:
-            frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
+            frame = pd.read_parquet(path, dtype_backend="pyarrow")
         except arrow.ArrowException as error:
             raise ProblemError(f"{path} is not a Parquet file that can be read: {error}") from None
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
@@ -128,16 +127,21 @@ def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
     filled = [line for line in lines if line.strip()]
     if not filled or "\0" in text:
         raise ProblemError(f"{path} is {'not a text file' if filled else 'empty'}.")
-    separator = _sniffed(filled)
+    separator = _sniffed([re.sub(r'"[^"]*"|"', "x", line) for line in filled])
     if separator == "," and _is_one_column_of_numbers(filled):
         separator = None
     single = separator is None
     separator = separator or next((s for s in "\t;|\x1f" if s not in text), "\x1f")
+    if single and (gap := re.search(r'(?m)^""\r?$', text)):
+        raise ProblemError(
+            f"In {path}, row {text.count(chr(10), 0, gap.start()) + 1} has no value."
+        )
+    quoting = _quoting(path, text, separator)
     try:
-        width = max(map(len, csv.reader(lines, delimiter=separator)))
+        width = max(map(len, csv.reader(lines, delimiter=separator, quoting=quoting)))
         grid = pd.read_csv(
             io.StringIO(text), sep=separator, header=None, names=range(width), dtype=object,
-            na_filter=False, skip_blank_lines=False,
+            na_filter=False, skip_blank_lines=False, quoting=quoting,
         )  # fmt: skip
     except (pd.errors.ParserError, csv.Error) as error:
         reason = str(error).strip().removeprefix("Error tokenizing data. C error: ")
@@ -147,79 +151,26 @@ def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
     return grid, "\t" if single else separator
 
 
+def _quoting(path: Path, text: str, separator: str) -> Any:
+    """Quotes that do not pair up round whole cells are an error, but between tabs, just text."""
+    rows, line = (
+        csv.reader(io.StringIO(text * ('"' in text), newline=""), delimiter=separator, strict=True),
+        1,
+    )
+    try:
+        for _ in rows:
+            line = rows.line_num + 1
+    except csv.Error:
+        if separator == "\t":
+            return csv.QUOTE_NONE
+        raise ProblemError(
+            f"In {path}, row {line} has an unclosed quote, or text after a closing one. Put the "
+            "whole cell in quotes, and double each quote inside it."
+        ) from None
+    return csv.QUOTE_MINIMAL
+
+
 def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
     """Decimal commas under a header with none can pass for two columns under a title."""
     heading = [at for at, line in enumerate(lines) if parse_number(line, ",") is None]
     return bool(heading) and heading[-1] < min(5, len(lines) - 1) and "," not in lines[heading[-1]]
-
-
-def _is_blank(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else value is None or value != value
-
-
-def _under_header(path: Path, grid: pd.DataFrame) -> pd.DataFrame:
-    """The rows below the header, without titles above it, or rows and columns that are empty."""
-    grid = grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
-    blank = np.arange(len(grid))
-    for _, column in grid.items():
-        blank = blank[[_is_blank(value) for value in column.to_numpy()[blank]]]
-    grid = grid.drop(grid.index[blank]) if len(blank) else grid
-    if not len(grid):
-        raise ProblemError(f"{path} is empty.")
-    filled = ~grid.head(HEAD_ROWS).map(_is_blank).to_numpy(dtype=bool)
-    start = _header_row(grid, filled)
-    header, body = grid.iloc[start].tolist(), grid.iloc[start + 1 :]
-    used = [
-        not _is_blank(name) or not all(map(_is_blank, body[at]))
-        for at, name in zip(grid, header, strict=True)
-    ]
-    if sum(used) == 1 and _is_number(header[used.index(True)]):
-        return grid.iloc[start:, used].set_axis(["x"], axis=1)
-    last_named = max(at for at, name in enumerate(header) if not _is_blank(name))
-    for at in (at for at in range(last_named + 1, len(used)) if used[at]):
-        rows = body.index[[not _is_blank(value) for value in body.iloc[:, at]]]
-        raise ProblemError(
-            f"In {path}, row {listing(rows, 3)} has more cells than the header in row "
-            f"{grid.index[start]}. Put quotes round a value that holds the separator, as in "
-            '"1,234", or give the column a name.'
-        )
-    names = ["" if _is_blank(name) else str(name) for name in header]
-    return body.set_axis(names, axis=1).iloc[:, used]
-
-
-def _is_number(value: Any) -> bool:
-    parsed = (parse_number(str(value), mark) for mark in ".,")
-    return any(number is not None and number == number for number in parsed)
-
-
-def _header_row(grid: pd.DataFrame, filled: Any) -> int:
-    """The first row that is about as full as the table. A title has a cell or two."""
-    counts = filled.sum(axis=1)
-    usual = int(np.quantile(counts, 0.75, method="higher"))
-    if usual == 1:
-        return _single_header_row(grid.iloc[:6, int(filled.sum(axis=0).argmax())])
-    last = int(np.flatnonzero(filled[counts >= usual].mean(axis=0) >= 0.5).max(initial=0))
-    for row, count in enumerate(counts):
-        numeric = any(
-            _is_number(value) for value in grid.iloc[row + 1 : row + 2].to_numpy().ravel()
-        )
-        if filled[row, last] or count >= usual or (count > max(1, usual / 2) and numeric):
-            return row
-    return 0
-
-
-def _single_header_row(column: pd.Series) -> int:
-    """In one column, a title shows only by the gap under it, or by being a phrase above a name."""
-    texts = [str(value).strip() for value in column]
-    for row in range(min(3, len(texts) - 2), 0, -1):
-        is_name = not re.search(r"[\d#]", texts[row]) and texts[row].casefold() not in {
-            *MISSING,
-            "inf",
-            "infinity",
-        }
-        apart = column.index[row] > column.index[row - 1] + 1
-        phrases = all(" " in text for text in texts[:row])
-        titles = phrases or (apart and not any(map(_is_number, texts[:row])))
-        if is_name and titles and (_is_number(texts[row + 1]) or (apart and phrases and row == 1)):
-            return row
-    return 0

@@ -1,5 +1,6 @@
 """A table as its file holds it, and its columns as numbers where they are wanted as such."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.errors import ProblemError, listing, shorten, suggestion
-from maxent.files.numbers import is_code, marks_that_fit, parse_number, plain_numbers
+from maxent.files.numbers import is_code, marks_that_fit, parse_number, plain_numbers, unit_of
 from maxent.language.evaluate import CONSTANTS
 from maxent.model.levels import match_levels
 
@@ -79,19 +80,22 @@ class Sheet:
             for t in texts
             if parse_number(t, ".") != parse_number(t, ",") and any(map(str.isdigit, t))
         ]
-        if len(self.marks) == 1 and self.separator != ",":
-            return min(self.marks)
-        if self.separator == "," and self.marks == {","}:
-            return ","
-        plain = self.separator in (",", None) or (
-            self.separator != ";" and "," not in "".join(doubtful)
+        # Other columns may confirm what the separator suggests, but not make 1.234 a thousand.
+        usual = {",": ".", ";": "", None: "."}.get(
+            self.separator, "" if "," in "".join(doubtful) else "."
         )
-        if doubtful and not plain:
-            raise ProblemError(
-                f"In {self.path}, {name} has {doubtful[0]}, which could have a decimal mark or a "
-                "thousands separator. Give the decimal mark: --decimal . or --decimal ,"
-            )
-        return "."
+        if not doubtful or (usual and self.marks != {","}):
+            return "."
+        if (
+            not usual
+            and len(self.marks) == 1
+            and (self.separator == ";" or "." not in "".join(doubtful))
+        ):
+            return min(self.marks)
+        raise ProblemError(
+            f"In {self.path}, {name} has {doubtful[0]}, which could have a decimal mark or a "
+            "thousands separator. Give the decimal mark: --decimal . or --decimal ,"
+        )
 
     def labels(self, name: str) -> pd.Series:
         """A column as levels. Only an empty cell is missing; NA is a level."""
@@ -103,7 +107,7 @@ class Sheet:
         merged, distinct = pd.factorize(pd.Series([*levels, None], dtype=object))
         return pd.Series(pd.Categorical.from_codes(merged[codes], distinct), column.index)
 
-    def _parsed(self, name: str) -> tuple[Array, Array]:
+    def _parsed(self, name: str, *, mixed: bool = False) -> tuple[Array, Array]:
         """A column's numbers, and where a cell is neither a number nor missing."""
         column = self._column(name)
         pointed = self.decimal != "," and self.separator != ";" and self.marks != {","}
@@ -112,17 +116,29 @@ class Sheet:
         codes, levels = pd.factorize(column)
         mark = self._mark(name, [level for level in levels if isinstance(level, str)])
         values = [_number(level, mark) for level in levels] + [np.nan]
+        if not mixed and None not in values:
+            self.require_one_unit(name)
         return np.array(values, dtype=float)[codes], np.array([v is None for v in values])[codes]
 
-    def numbers(self, name: str) -> pd.Series:
-        values, strays = self._parsed(name)
+    def require_one_unit(self, name: str, rows: Any = slice(None)) -> None:
+        """45% beside 50, or $45 beside €50, is a slip or needs converting."""
+        examples = {
+            unit_of(text): text
+            for text in self._column(name).loc[rows].dropna().unique()
+            if re.search(r"[1-9]", str(text))
+        }
+        if len(examples) > 1 and ("%" in examples or len(examples) > 1 + ("" in examples)):
+            raise ProblemError(f"In {self.path}, {name} mixes units: {listing(examples.values())}.")
+
+    def numbers(self, name: str, *, mixed: bool = False) -> pd.Series:
+        values, strays = self._parsed(name, mixed=mixed)
         if strays.any():
             first = int(strays.argmax())
             raise ProblemError(
                 f"In {self.path}, {name} should hold numbers, but row {self.cells.index[first]} "
                 f"has '{shorten(self._column(name).iloc[first])}' ({strays.sum():,} such rows)."
             )
-        return pd.Series(values, self.cells.index)
+        return pd.Series(values, self.cells.index, name=name)
 
     def typed(self, name: str, *, strict: bool = False) -> pd.Series:
         """Numbers if every cell is one, and labels otherwise.

@@ -22,6 +22,8 @@ def read_text(path: Path, most_bytes: int) -> str:
         )
     if len(data) > most_bytes:
         raise ProblemError(f"{path} is larger than the limit of {most_bytes / 1e6:,.0f} MB.")
+    if not data:
+        raise ProblemError(f"{path} is empty.")
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 

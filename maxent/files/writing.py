@@ -107,7 +107,8 @@ def _write_parquet(path: Path, frame: pd.DataFrame) -> None:
     mixed = [
         name
         for name in frame
-        if pd.api.types.infer_dtype(frame[name]) in ("mixed", "mixed-integer")
+        if frame[name].dtype == object
+        and pd.api.types.infer_dtype(frame[name]) in ("mixed", "mixed-integer")
     ]
     frame.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.arrays import Array
 from maxent.errors import ProblemError, shorten
 from maxent.language.parser import parse_constraint, parse_expression
 from maxent.language.tree import Given, Name, Node, Number, call, show
@@ -28,7 +29,8 @@ def as_node(value: Any) -> Node:
 
 def column_or_node(value: Any, names: Collection[str]) -> Node:
     """Like `as_node`, but a column's whole name needs no backticks."""
-    return Name(value) if isinstance(value, str) and value in names else as_node(value)
+    named = isinstance(value, str | numbers.Integral) and str(value) in names
+    return Name(str(value)) if named else as_node(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,12 @@ class Statistic:
     def between(self, lower: Any, upper: Any) -> Relation:
         """lower <= self <= upper. An infinite end is open."""
         return Relation((as_node(lower), self.node, as_node(upper)), ("<=", "<="))
+
+    def compared(self, sense: str, targets: Any) -> Relation:
+        """For ==, <= or >=, where a bound may be infinite."""
+        return self.between(
+            -np.inf if sense == "<=" else targets, np.inf if sense == ">=" else targets
+        )
 
     def under_prior(self) -> "Statistic":
         """Its value under the prior, for use in a target."""
@@ -170,7 +178,8 @@ class Margin:
 
     columns: tuple[Hashable, ...]
     levels: list[Any] | pd.Index  # tuples, when there are several columns
-    amounts: np.typing.NDArray[np.float64]  # as stated: shares or counts
+    amounts: Array  # as stated: shares or counts
+    counts: bool = False  # whether they are known to be counts, however small
 
     @property
     def name(self) -> str:

@@ -41,7 +41,7 @@ class Part(NamedTuple):
 class Requirement:
     """lower ≤ subject ≤ upper as the user put it, and the linear parts that say the same.
 
-    Only a two-sided quantile or conditional has two parts, and at most one of them binds.
+    A quantile or a two-sided conditional can have two parts, of which at most one binds.
     """
 
     relation: Relation
@@ -193,7 +193,7 @@ class Linearisation:
         else:
             parts = (Part(_total(terms), lower, upper),)
         fixed = isinstance(lower, float) and isinstance(upper, float) and lower == upper
-        if fixed and not np.any(spread):
+        if fixed and not np.any(spread) and special != "Quantile":
             self.known.setdefault(condition, []).append((parts[0].feature, parts[0].lower))
         form = {None: "mean", "Std": "root"}.get(special, "other")
         if condition is not None:
@@ -245,10 +245,8 @@ class Linearisation:
         variable, level = moment.args[0], self.constant(moment.args[1])
         if np.ndim(level) or not 0 < level < 1:
             raise ProblemError("a quantile's level lies between 0 and 1, as in Quantile[x, 0.05].")
-        at_most = call("<=", variable, Number(upper))
-        if lower == upper:
-            return (Part(at_most, level, level),)
-        parts = [Part(at_most, level, np.inf)] if upper < np.inf else []
+        # v is a quantile when P[x < v] ≤ level ≤ P[x ≤ v].
+        parts = [Part(call("<=", variable, Number(upper)), level, np.inf)] if upper < np.inf else []
         if lower > -np.inf:
             parts.append(Part(call("<", variable, Number(lower)), -np.inf, level))
         return tuple(parts)

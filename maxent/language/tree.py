@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+import pandas as pd
+
 from maxent.errors import ProblemError
 
 DEEPEST = 100
@@ -33,15 +36,20 @@ class Name:
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    """An array or a callable from the user's program. Two are equal if they are one object."""
+    """An array or a callable from the user's program."""
 
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Given) and other.value is self.value
+        """Arrays go by value, because `frame["a"]` is a new object every time."""
+        if not isinstance(other, Given) or type(other.value) is not type(self.value):
+            return False
+        if other.value is self.value or isinstance(self.value, pd.Series):
+            return bool(other.value is self.value or self.value.equals(other.value))
+        return isinstance(self.value, np.ndarray | list) and np.array_equal(self.value, other.value)
 
     def __hash__(self) -> int:
-        return id(self.value)
+        return hash(type(self.value))
 
 
 @dataclass(frozen=True)

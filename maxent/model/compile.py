@@ -152,9 +152,14 @@ def compile_features(
 
 
 def _matrix_block(values: Any, excluded: Array | None) -> Block:
+    """Whatever stands where the prior is zero must not reach a product."""
     if is_sparse(values):
+        values = values.tocsr()
+        if excluded is not None and not (abs(values[excluded].data) < LARGEST_FEATURE).all():
+            values = values.copy()
+            values.data[np.isin(values.tocoo().row, excluded)] = 0
         return Sparse(values)
-    if excluded is not None and not np.isfinite(values[excluded]).all():
+    if excluded is not None and not (np.abs(values[excluded], dtype=float) < LARGEST_FEATURE).all():
         values = values.copy()
         values[excluded] = 0
     return Dense(values)

@@ -17,6 +17,7 @@ from maxent.language.tree import (
     Number,
     call,
     is_moment,
+    minus,
     show,
     unconditioned,
     walk,
@@ -88,7 +89,8 @@ class Distribution(ABC):
 
     def expect(self, f: Any, prior: "Distribution | None" = None) -> Any:
         node = column_or_node(f, self.names)
-        value = self.average(self._resolved(node, prior))
+        node = self._resolved(node, prior)
+        value = node.value if isinstance(node, Number) else self.average(node)
         return value if np.ndim(value) else float(value)
 
     def _resolved(self, node: Node, prior: "Distribution | None" = None) -> Node:
@@ -115,12 +117,20 @@ class Distribution(ABC):
         def mean(f: Node) -> Any:
             if condition is None:
                 return self.average(f)
-            return np.divide(self.average(call("when", condition, f)), self.average(condition))
+            share = self.average(condition)
+            return self.average(call("when", condition, f)) / share if share else np.nan
 
         if moment.op in ("E", "P"):
             return mean(arguments[0])
-        centred = [call("+", f, _constant(-mean(f))) for f in arguments]
+        means = [mean(f) for f in arguments]
+        if any(np.ndim(value) for value in means):
+            raise ProblemError("A variance or covariance is of one feature, not of a matrix.")
+        if not np.isfinite(means).all():
+            return np.inf if len(means) == 1 and np.isinf(means[0]) else np.nan
+        centred = [minus(f, float(value)) for f, value in zip(arguments, means, strict=True)]
         spread = mean(call("*", centred[0], centred[-1]))
+        if np.prod(np.spacing(np.abs([means[0], means[-1]]))) > 1e-18 * abs(spread):
+            spread -= mean(centred[0]) * mean(centred[-1])  # what rounding the means left over
         if moment.op == "Corr":
             return spread / np.sqrt(np.prod([mean(call("*", f, f)) for f in centred]))
         return np.sqrt(spread) if moment.op == "Std" else spread
@@ -148,9 +158,3 @@ class Distribution(ABC):
                 f"these have shape {array.shape}."
             )
         return list(array.reshape(-1, len(self.names)).T), array.shape[:-1]
-
-
-def _constant(value: Any) -> Node:
-    if np.ndim(value):
-        raise ProblemError("A variance or covariance is of one feature, not of a matrix.")
-    return Number(float(value))

@@ -123,24 +123,35 @@ class Group:
     def entries(self) -> list[Entry]:
         stated = self.stated
         if isinstance(stated, Requirement) and self.width is None:
-            feature = "; ".join(show(part.feature) for part in stated.parts)
+            feature = show(stated.parts[0].feature)
             lower, upper = (float(np.ravel(end)[0]) for end in (stated.lower, stated.upper))
             return [
                 Entry(str(stated.relation), feature, show(stated.subject), lower, upper, stated)
             ]
         if isinstance(stated, Margin):
-            kind, features = "P", [_cell(stated, level) for level in stated.levels]
-        elif self.column_names is not None:
-            kind, features = "E", [str(name) for name in self.column_names]
+            return _margin_entries(stated)
+        if self.column_names is not None:
+            features = [str(name) for name in self.column_names]
         else:
             base = show(stated.parts[0].feature, 9)
-            kind, features = "E", [f"{base}{column}" for column in range(self.count)]
+            features = [f"{base}{column}" for column in range(self.count)]
         return [
-            Entry(_sentence(f"{kind}[{f}]", low, high, soft), f, f"{kind}[{f}]", low, high, None)
+            Entry(_sentence(f"E[{f}]", low, high, soft), f, f"E[{f}]", low, high, None)
             for f, low, high, soft in zip(
                 features, *(end.tolist() for end in self.bounds()), strict=True
             )
         ]
+
+
+def _margin_entries(margin: Margin) -> list[Entry]:
+    entries, total = [], margin.total
+    for level, amount in zip(margin.levels, margin.amounts.tolist(), strict=True):
+        feature, share = _cell(margin, level), amount / total
+        target = show_number(share, 10) if abs(total - 1) < 0.05 else f"{amount:.10g}/{total:.10g}"
+        entries.append(
+            Entry(f"P[{feature}] == {target}", feature, f"P[{feature}]", share, share, None)
+        )
+    return entries
 
 
 def _cell(margin: Margin, level: Any) -> str:

@@ -18,7 +18,8 @@ SHARE_ROUNDING = 0.005  # a share printed as a whole percentage is off by at mos
 
 
 def _trimmed(level: Any) -> Hashable:
-    return " ".join(unicodedata.normalize("NFKC", str(level)).split())
+    text = str(level).removesuffix(" 00:00:00")  # so that a date matches its midnight
+    return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
 def _numeric(level: Any) -> Hashable:
@@ -128,6 +129,8 @@ def rounding_of(amounts: Array) -> float:
 def are_shares(margin: Margin) -> bool:
     """Whether the targets are shares of 1, and not counts. Shares far from 1 are refused."""
     total = margin.total
+    if margin.counts:
+        return False
     if abs(total - 1) < 1e-6:
         return True
     if margin.amounts.max() >= 1 or total > 1.5:

@@ -134,8 +134,8 @@ class Solutions(Printable):
             raise ProblemError("These outcomes cannot be listed. Take one answer, and use its pdf.")
         outcomes = space.program.local
         with np.errstate(all="ignore"):
-            features = outcomes.features.dense()
-            scores = self._eta @ (features - np.median(features, axis=0)).T + outcomes.log_h
+            middle = np.median(outcomes.allowed().features.dense(), axis=0)
+            scores = self._eta @ (outcomes.features.dense() - middle).T + outcomes.log_h
             p = np.exp(scores - scores.max(axis=1, keepdims=True))
             p /= p.sum(axis=1, keepdims=True)
         for row, solution in self._alone.items():
@@ -147,6 +147,8 @@ class Solutions(Printable):
 
     def __getitem__(self, position: int) -> Solution:
         """One problem's full Solution. If it failed, its error is raised."""
+        if not isinstance(position, int | np.integer):
+            raise ProblemError(f"Take one problem by its position, not by {position!r}.")
         return self._template.solve(self._targets[position], self._tol)
 
     def summary(self) -> Summary:

@@ -16,6 +16,7 @@ from maxent.features.partitioned import PartitionedRows, each, lazily
 from maxent.features.rows import Chunk
 from maxent.language.constraints import Margin, Relation, Statistic, column_or_node
 from maxent.language.evaluate import CONSTANTS
+from maxent.language.linear import naming
 from maxent.language.tree import Given, Name, Node, rewritten
 from maxent.model.compile import Stated, compile_features, read_log_prior, unusable_feature
 from maxent.model.distribution import Distribution
@@ -85,8 +86,9 @@ class Recipe:
         )
 
     def compiled(self, table: Partition) -> tuple[Chunk, Layout]:
-        log_prior = read_log_prior(table, *self.priors)
-        features, layout = compile_features(table, self.stated, log_prior)
+        with naming("one partition"):
+            log_prior = read_log_prior(table, *self.priors)
+            features, layout = compile_features(table, self.stated, log_prior)
         return Chunk(features, log_prior), layout
 
     def chunk(self, table: Partition) -> Chunk:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.errors import InfeasibleError, MaxEntError, ProblemError, shorten, suggestion
-from maxent.language.constraints import Margin, Relation, Statistic, as_node
+from maxent.language.constraints import E, Margin, Relation, Statistic, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import Requirement, linearise, naming
 from maxent.language.tree import Given, Node, call, has_moment, is_moment, unconditioned, walk
@@ -85,10 +85,7 @@ class Problem:
         found = as_features(writer, self._outcomes("A constraint written in CVXPY").size)
         if found is None:
             return None
-        return [
-            Relation((call("E", Given(features)), Given(targets)), (sense,))
-            for features, sense, targets in found
-        ]
+        return [E(features).compared(sense, targets) for features, sense, targets in found]
 
     def _outcomes(self, needed_by: str) -> Outcomes:
         if type(self.space) is not FiniteSpace:
@@ -120,6 +117,8 @@ class Problem:
             if method == "newton" and self.space.writers:
                 raise ProblemError('These constraints on p need method="cvxpy" or "auto".')
         self._refuse_crossed_bounds()
+        if start is not None and not isinstance(start, Solution):
+            raise ProblemError("start must be a Solution.")
         nearby: Solved | None = None if start is None else start.solved
         if nearby and len(nearby.targets.lower) != len(self.space.layout.owners):
             raise ProblemError("start must be the answer to a problem with the same features.")
@@ -170,7 +169,9 @@ class Problem:
             raise ProblemError("bounds cannot take nonlinear constraints on p into account.")
         node = as_node(expression)
         node = node if has_moment(node) else call("E", node)
-        centre = float(self.solve().solved.distribution.statistic(node))
+        centre = self.solve().solved.distribution.expect(Statistic(node), self.space.prior)
+        if np.ndim(centre):
+            raise ProblemError("bounds takes one feature at a time, not a matrix.")
         program = self.space.program
 
         def values(feature: Node) -> Any:
@@ -291,7 +292,7 @@ def _read_ratio_bounds(bounds: Any) -> tuple[float, float] | None:
     if bounds is None:
         return None
     try:
-        low, high = bounds
+        low, high = [] if isinstance(bounds, str) else bounds
         low, high = float(0 if low is None else low), float(np.inf if high is None else high)
     except (TypeError, ValueError):
         raise ProblemError(f"ratio_bounds must be (lo, hi), not {shorten(repr(bounds))}.") from None

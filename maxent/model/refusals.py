@@ -18,7 +18,7 @@ from maxent.model.layout import Entry, Layout
 from maxent.solvers.pipeline import GaveUpError, OutOfReachError
 from maxent.supports.finite import Outcomes
 
-QUICK_TO_ADVISE = 100_000  # outcomes; above this, the smallest cap is found only on request
+QUICK_TO_ADVISE = 2e7  # outcomes × features²; above this, the smallest cap is found only on request
 MOST_NAMED = 12
 
 
@@ -145,7 +145,10 @@ class Conflict:
             advice += "Change or drop one of them." if self.minimal else "Fewer may conflict too."
             heading = f"These {len(texts):,} constraints cannot hold together{within}:"
             message = "\n".join([heading, *lines, advice])
-        if capped and self.program.rows.count <= QUICK_TO_ADVISE:
+        if (
+            capped
+            and max(self.program.rows.count, 3000) * self.program.rows.width**2 <= QUICK_TO_ADVISE
+        ):
             with suppress(ConvergenceError):
                 cap = self.smallest_cap
                 unit = 10 ** np.floor(np.log10(cap) - 3) if cap else 1.0
@@ -154,6 +157,8 @@ class Conflict:
                     if cap
                     else " No upper ratio bound is enough; lower the lower one or change a target."
                 )
+        elif capped:
+            message += " The error's smallest_cap finds the upper ratio bound that would work."
         return message
 
     def error(self) -> InfeasibleError:

@@ -11,6 +11,8 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.core.certificate import Certificate
 from maxent.errors import MaxEntError, ProblemError
+from maxent.language.tree import is_moment, unconditioned
+from maxent.model.distribution import Distribution
 from maxent.model.duals import ConicDuals, read_back
 from maxent.model.layout import Entry
 from maxent.model.space import Solved
@@ -94,9 +96,10 @@ class Solution(Printable):
     @property
     def redundant(self) -> list[int]:
         """The positions of constraints that earlier ones imply."""
-        implied = list(self.solved.answer.implied) if self.solved.answer else []
-        forcing = self.boundary.constraints if self.boundary else []
-        return sorted(set(self.solved.layout.owners[implied].tolist()) - set(forcing))
+        needed = np.ones(len(self.solved.layout.owners))
+        needed[list(self.solved.answer.implied) if self.solved.answer else []] = 0
+        idle = (self.solved.layout.by_entry(needed) == 0) & np.isfinite(self.eta_values)
+        return list(map(int, np.flatnonzero(idle)))
 
     @property
     def log_partition(self) -> float:
@@ -250,6 +253,18 @@ class Solution(Printable):
         return summarise(self)
 
 
+def _nearest_quantile(entry: Entry, lowest: float, distribution: Distribution) -> float:
+    """Where the cdf is flat at the level, any value up to the next outcome is a quantile too."""
+    subject = entry.requirement.subject if entry.requirement else None
+    if subject is None or not is_moment(subject) or lowest >= entry.lower:
+        return lowest
+    moment, condition = unconditioned(subject)
+    if moment.op != "Quantile":
+        return lowest
+    level = float(distribution.statistic(moment.args[1])) + 1e-8
+    return min(entry.lower, distribution.quantile_of(moment.args[0], level, condition))
+
+
 def _value(entry: Entry, moment: float | None, distribution: Any) -> float:
     """The constraint's own quantity: from E[φ] where that gives it, else from the distribution."""
     if moment is not None and entry.form != "other":
@@ -257,6 +272,7 @@ def _value(entry: Entry, moment: float | None, distribution: Any) -> float:
     if distribution is None or entry.requirement is None:
         return np.nan
     try:
-        return float(distribution.statistic(entry.requirement.subject))
+        value = float(distribution.statistic(entry.requirement.subject))
+        return value if moment is None else _nearest_quantile(entry, value, distribution)
     except MaxEntError:  # a moment that a heavy-tailed prior does not have
         return np.nan

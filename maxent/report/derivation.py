@@ -58,12 +58,15 @@ class Steps:
         )
 
     def parts(self) -> Iterator[Part]:
-        nodes = (
-            " An integral becomes a sum over nodes, whose weights w join the prior."
-            * self.statement.continuous
-        )
-        yield f"CVXPY can pose this as it stands.{nodes}"
-        yield Code(cvxpy_program(self.solution.problem, self.solution))
+        if self.solution.solved.answer is None and self.conic is None:
+            yield (
+                "With quadratic features on all of space, A(η) has a closed form, so no nodes are "
+                "needed."
+            )
+        else:
+            nodes = " An integral becomes a sum over nodes, whose weights w join the prior."
+            yield f"CVXPY can pose this as it stands.{nodes * self.statement.continuous}"
+            yield Code(cvxpy_program(self.solution.problem, self.solution))
         yield Heading("2. The Lagrangian")
         yield from self.statement.lagrangian()
         if self.bent:
@@ -117,7 +120,23 @@ class Steps:
         yield raw.duals.set_axis(["φ", "sense", "dual from CVXPY", "η read back"], axis=1).head(
             2 * MOST_LISTED
         )
-        yield "These are good to about five digits. A step or two of Newton's method polishes them:"
+        if self.solution.boundary is not None:
+            yield (
+                "Those are for the outcomes that are left; on the whole support, CVXPY's duals "
+                "just grow until it stops. Newton's method polishes them, and the constraints "
+                "that force zeros get an infinite η:"
+            )
+        elif self.solution.redundant:
+            yield (
+                "Some constraints repeat what others say, so many η give the same p. Newton's "
+                "method polishes CVXPY's choice, and then each implied constraint hands its share "
+                "to the earlier ones:"
+            )
+        elif not self.bent:
+            yield (
+                "These are good to about five digits. A step or two of Newton's method polishes "
+                "them:"
+            )
 
     def _answer(self) -> Iterator[Part]:
         solution = self.solution

@@ -93,8 +93,8 @@ class Derivation:
 
     @property
     def code(self) -> str:
-        """The CVXPY program."""
-        return next(part.text for part in self.parts if isinstance(part, Code))
+        """The CVXPY program; empty where no finite set of nodes could pose the problem."""
+        return next((part.text for part in self.parts if isinstance(part, Code)), "")
 
     def text(self) -> str:
         blocks = [f"{self.title}\n{'=' * min(len(self.title), 88)}"]

@@ -11,6 +11,7 @@ from maxent.arrays import Array
 from maxent.core.dual import Detail
 from maxent.core.program import Targets
 from maxent.errors import ConvergenceError
+from maxent.model.infinite.distribution import QuadratureDistribution
 from maxent.model.solution import Solution
 from maxent.solvers.newton import Search
 from maxent.solvers.pipeline import GaveUpError, OutOfReachError, solve_program
@@ -93,6 +94,9 @@ class Evidence:
 
     def objective(self, eta: Array) -> float:
         """The dual function, A(η) − η·b, with the term that soft targets add."""
+        distribution = self.solved.distribution
+        if isinstance(distribution, QuadratureDistribution) and not distribution.is_finite_at(eta):
+            return np.inf
         pressed = self.targets.pressed(eta)
         return float(self._log_partition(eta) - eta @ pressed + self.targets.softness @ eta**2 / 2)
 

@@ -219,9 +219,7 @@ def _model(problem: Problem, program: Program, *, has_prior: bool) -> list[str]:
 
 
 def _from_the_library(problem: Problem, *, solved: bool) -> list[str]:
-    start = [
-        "# `problem` is the maxent.Problem, as in solution.problem; its data are too many to print."
-    ]
+    start = ["# `problem` is the maxent.Problem, as in solution.problem."]
     if problem.path is not None:
         start = [
             "import cvxpy as cp",

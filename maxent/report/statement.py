@@ -65,8 +65,11 @@ class Statement:
             rf"\text{{subject to}} \quad {one.latex} = 1",
             f"maximise  −{self.entropy.text}{penalty[1]}   subject to  {one.text} = 1",
         )
-        if not self.count:
+        if getattr(self.problem.space, "writers", None):
+            yield "p must also meet the further convex constraints that were written in CVXPY."
+        elif not self.count:
             yield "Normalisation is the only constraint."
+        if not self.count:
             return
         yield "and to what is known, each a constraint on the expectation of a feature φ:"
         for at, feature in enumerate(self.features or ()):

@@ -16,6 +16,7 @@ from maxent.core.dual import Detail, Dual, Point, dual_of
 from maxent.core.presolve import merge_equal_rows
 from maxent.core.program import Multipliers, Program
 from maxent.core.two_way import ColumnDual
+from maxent.features.block import TALLEST_CHUNK
 from maxent.features.categorical import TwoWay
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
 from maxent.solvers.effort import WIDEST_HESSIAN, Effort
@@ -84,7 +85,7 @@ class Search:
     def _step(self, point: Array, found: Point) -> tuple[Array, Array, Precision]:
         """The step, from a better Hessian if this one will not do; the slope; the precision."""
         slope = found.gradient + self.targets.softness * point
-        summing = EPS * math.sqrt(min(self.dual.count, 65_536) + 16) * abs(found.gradient)
+        summing = EPS * (4 + min(self.dual.count, TALLEST_CHUNK) / 8) * abs(found.gradient)
         rounding = self.targets.resolution(found.gradient) + summing
         while True:
             curvature, effort = self.curvature, self.effort

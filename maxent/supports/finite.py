@@ -63,12 +63,18 @@ def as_numbers(value: Any, what: str) -> Any:
         if isinstance(value, pd.Series | pd.DataFrame):
             plain = value.to_numpy()
             value = plain if plain.dtype != object else value.to_numpy(float, na_value=np.nan)
-        array = value if is_sparse(value) else np.asarray(value)
+        array: Any = value if is_sparse(value) else np.asarray(value)
         array = array.astype(float) if array.dtype == object else array
     except (TypeError, ValueError) as error:
         raise ProblemError(f"{what} must be numbers: {error}.") from None
     if array.dtype.kind not in "biuf":
         raise ProblemError(f"{what} must be real numbers, not {array.dtype.name}.")
+    if is_sparse(array) and array.ndim == 1:
+        return array.toarray()
+    if is_sparse(array) and array.dtype != np.float64:
+        array = array.tocsr(copy=True)
+        array.sum_duplicates()  # in its own type, where True and True make True
+        return array.astype(np.float64)
     return array
 
 
@@ -169,7 +175,7 @@ class Outcomes(ABC):
         if isinstance(value, Mapping):
             value = pd.Series(value)
         array = as_numbers(self.aligned(value), "An array over the outcomes")
-        if array.shape == self.shape:
+        if array.shape == self.shape and not is_sparse(array):
             return array
         if array.ndim not in (1, 2) or array.shape[0] != self.size:
             turned = array.ndim == 2 and array.shape[1] == self.size
@@ -189,8 +195,8 @@ class Outcomes(ABC):
         found = theirs.get_indexer(own) if theirs.is_unique else np.full(len(own), -1)
         if found.min() >= 0:
             return labelled.take(found)
-        if len(theirs) == self.size and theirs.equals(pd.RangeIndex(self.size)):
-            return labelled  # a default index labels nothing
+        if isinstance(self, Product) and theirs.equals(pd.RangeIndex(self.size)):
+            return labelled  # beside a list of values, a default index labels nothing
         if not theirs.is_unique:
             raise ProblemError("A Series has repeated labels, so it cannot be aligned by label.")
         raise ProblemError(

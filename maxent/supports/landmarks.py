@@ -93,11 +93,12 @@ class Scanner:
             first = np.argmax(np.sign(values) != before, axis=1).clip(1)
             left, right = trials[rows, first - 1], trials[rows, first]
         found = np.where(before[:, 0] == 0, left, right)
+        low, high = values[rows, first - 1], values[rows, first]
         if not exactly:
-            low, high = values[rows, first - 1], values[rows, first]
             found = left + (right - left) * np.nan_to_num(low / (low - high)).clip(0, 1)
         found[abs(found) < 1e-98] = 0.0
-        return [float(zero) for zero in centre + found]
+        underflown = (abs(low) + abs(high) < 1e-300) & (found != 0)
+        return [float(zero) for zero in centre + found[~underflown]]
 
     def kinks(self, nodes: Iterable[Node]) -> list[float]:
         switches = dict.fromkeys(s for node in nodes for s in _switches(node) if self.concerns(s))
@@ -114,13 +115,26 @@ class Scanner:
 
     def hints(self, misses: Sequence[Node]) -> list[float]:
         """Where each feature equals its target: there must be mass on both sides."""
-        own = [miss for miss in misses if self.concerns(miss)]
+        inner = (
+            part.args[1]
+            for miss in misses
+            for part in walk(miss)
+            if getattr(part, "op", "") == "when" and isinstance(part, Call)
+        )
+        own = [miss for miss in (*misses, *inner) if self.concerns(miss)]
         centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
-        found = [self.zeros(miss, centre, exactly=False)[:4] for miss in own]
-        seen = [zero for zeros in found for zero in zeros]
-        for miss, zeros in zip(own, found, strict=True):
-            if not zeros and seen:  # a narrow dip, as (x − μ)² has, shows only from μ
-                seen += self.zeros(miss, seen[0], exactly=False)[:4]
+        seen: list[float] = []
+        for miss in own:
+            zeros = self.zeros(miss, centre, exactly=False)
+            # A narrow dip, as (x − μ)² has, shows only from μ.
+            bases = (
+                ()
+                if zeros
+                else (p.args[0] for p in walk(miss) if isinstance(p, Call) and p.op == "^")
+            )
+            for dip in [z for b in bases if self.concerns(b) for z in self.zeros(b, centre)][:2]:
+                zeros += [dip, *self.zeros(miss, dip, exactly=False)]
+            seen += zeros[:4]
         return [hint for hint in seen if self.ends.lo < hint < self.ends.hi][:MOST_HINTS]
 
 

@@ -4,14 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.errors import ProblemError, import_extra
+from maxent.errors import ProblemError
 from maxent.features.partitioned import Opaque, each, lazily
 from maxent.supports.finite import Table
 
@@ -36,16 +35,6 @@ class Partition(Table):
         if not (isinstance(value, Slot) or callable(value)):
             raise ProblemError("beside Dask data, an array must be a column, or in Dask too.")
         return super().given(self.pieces[value.position] if isinstance(value, Slot) else value)
-
-
-def read_folder(path: Path) -> Any:
-    import_extra("pyarrow", "dask")
-    if not any(path.rglob("*.parq*")) and not any(path.rglob("*.pq")):
-        raise ProblemError(f"There are no Parquet files in {path}.")
-    try:
-        return import_extra("dask.dataframe", "dask").read_parquet(path)
-    except (OSError, ValueError) as error:
-        raise ProblemError(f"Cannot read the Parquet files in {path}: {error}") from None
 
 
 class Partitions(ABC):

@@ -12,7 +12,8 @@ import pandas as pd
 
 from maxent.errors import ProblemError, shorten
 from maxent.supports.finite import Outcomes, Product, Table
-from maxent.supports.partitions import Partitions, partitions_of, read_folder
+from maxent.supports.parquet import read_folder
+from maxent.supports.partitions import Partitions, partitions_of
 from maxent.supports.ranges import Integers, Interval
 
 MOST_OUTCOMES = 50_000_000  # in a product; a table or a list is as large as the user made it

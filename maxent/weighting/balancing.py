@@ -125,7 +125,10 @@ class Balancing(Weighted):
             slopes, residuals = regress(centred, shares, values, used)
             effect += sign * float(shares @ values)
             influence += sign * (shares * residuals + target * centred.times(slopes))
-        return Estimate(effect, Design(study.table, cluster, None, None).standard_error(influence))
+        design = Design(study.table, cluster, None, None)
+        if min(len(np.unique(design.unit[rows])) for rows in study.arms.values()) < 2:
+            raise ProblemError("A standard error needs at least two clusters in each group.")
+        return Estimate(effect, design.standard_error(influence))
 
 
 def balance(
@@ -166,7 +169,7 @@ def balance(
     start = np.ones(table.size) if logs is None else np.exp(logs)
     if not (start @ is_treated > 0 and start @ ~is_treated > 0):
         raise ProblemError("Both groups need some positive base weight.")
-    covariates = [covariates] if isinstance(covariates, str) else list(covariates)
+    covariates = list(covariates) if pd.api.types.is_list_like(covariates) else [covariates]
     population = start * _population(is_treated, estimand)
     columns: dict[str, tuple[Array, float]] = {}
     for name in covariates:
@@ -277,6 +280,10 @@ def _features(table: Table, name: Any, highest: int, population: Array) -> dict[
     is_column = str(name) in table.names
     shown = show_name(name) if is_column else str(name)
     if is_column and isinstance(table.lookup(str(name)), Labels):
+        if table.labels(name).levels.dtype.kind in "Mm":
+            raise ProblemError(
+                f"{name} holds dates. Turn them into numbers, or into text for levels."
+            )
         codes, levels = _merged(*_levels(table, name))
         if len(levels) > MOST_LEVELS:
             raise ProblemError(f"{name} has {len(levels):,} levels; the limit is {MOST_LEVELS:,}.")

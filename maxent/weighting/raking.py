@@ -1,6 +1,7 @@
 """Survey weights that meet known margins, means and totals."""
 
 import numbers as number_types
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.errors import MaxEntError, ProblemError, suggestion
+from maxent.errors import InfeasibleError, MaxEntError, ProblemError, suggestion
 from maxent.language.constraints import E, Margin, Statistic, column_or_node, margin
 from maxent.model.levels import are_shares
 from maxent.model.problem import Problem
@@ -19,7 +20,7 @@ from maxent.supports.partitions import Partitions
 from maxent.supports.reading import is_partitioned, read_support
 from maxent.weighting.result import Weighted, share_imbalance
 from maxent.weighting.totals import common_total
-from maxent.weighting.variance import Design, Estimate, numbers, regress
+from maxent.weighting.variance import Design, Estimate, numbers, regress, replicate_error
 
 MOST_JACKKNIFE_CLUSTERS = 5000
 ERROR_METHODS = ("linearisation", "jackknife")
@@ -48,7 +49,7 @@ class Raking(Weighted):
     def _table(self) -> Table:
         support = self.solution.problem.space.support
         if not isinstance(support, Table):
-            raise ProblemError("Standard errors need a table in memory. Use solution.expect(f).")
+            raise ProblemError("Estimates with standard errors need a table in memory.")
         return support
 
     @cached_property
@@ -78,6 +79,8 @@ class Raking(Weighted):
         `starting_weights` is a list of column names, a DataFrame, or an array with a row a row.
         """
         table = self._table
+        if starting_weights is None or np.isscalar(starting_weights) or not len(starting_weights):
+            raise ProblemError("Give the replicates as a list of columns, a DataFrame or an array.")
         if isinstance(starting_weights, list | tuple) and all(map(np.isscalar, starting_weights)):
             columns = {name: numbers(table, name) for name in starting_weights}
         else:
@@ -110,7 +113,7 @@ class Raking(Weighted):
         fpc: Any = None,
         method: str = "linearisation",
         replicates: Any = None,
-        scale: float | None = None,
+        scale: Any = None,
     ) -> Estimate:
         """The weighted total, with a standard error that allows for the calibration.
 
@@ -121,23 +124,20 @@ class Raking(Weighted):
             fpc: The number of clusters in the population (of each stratum), or its column.
             method: "linearisation", or "jackknife" to leave out each cluster and rake again.
             replicates: Your own replicate starting weights, as `replicate` takes them.
-            scale: For `replicates`, the factor on their sum of squared deviations.
+            scale: For `replicates`, the factor on each one's squared deviation from their mean.
         """
         if method not in ERROR_METHODS:
             raise ProblemError(
                 f"There is no method {method!r}. {suggestion(method, ERROR_METHODS)}"
             )
         values, weights = numbers(self._table, outcome), self.weights.to_numpy()
-        if replicates is not None:
-            if scale is None:
+        if replicates is not None or scale is not None:
+            if any(option is not None for option in (cluster, strata, fpc)):
                 raise ProblemError(
-                    "With R replicates, give scale: (R - 1)/R for a jackknife, 1/(R - 1) for a "
-                    "bootstrap, 1/R for balanced half-samples."
+                    "Replicates carry the design, so leave out cluster, strata and fpc."
                 )
             totals = values @ self.replicate(replicates).to_numpy()
-            return Estimate(
-                float(weights @ values), float(np.sqrt(scale * len(totals) * totals.var()))
-            )
+            return Estimate(float(weights @ values), replicate_error(totals, scale))
         design = Design(self._table, cluster, strata, fpc)
         program = self.solution.problem.space.posed()
         start = np.exp(program.local.log_h - program.local.log_h.max())
@@ -154,8 +154,7 @@ class Raking(Weighted):
             for at, (share, left) in enumerate(design.jackknife(start))
         ]
         shares, totals = np.array(pairs).reshape(-1, 2).T
-        deviations = totals - totals.sum() / max(len(totals), 1)
-        return Estimate(float(weights @ values), float(np.sqrt(shares @ deviations**2)))
+        return Estimate(float(weights @ values), replicate_error(totals, shares) if pairs else 0.0)
 
 
 def rake(
@@ -183,6 +182,10 @@ def rake(
         totals: Population totals of numeric columns.
         tol: As for `solve`.
     """
+    if isinstance(frame, str | os.PathLike) and not os.path.isdir(frame):
+        raise ProblemError(
+            f"{frame} is not a folder. Read a file with pandas, or use `maxent rake`."
+        )
     support = read_support(frame)
     if not isinstance(support, Table | Partitions) or support.lone:
         raise ProblemError(f"rake needs a DataFrame, not {type(frame).__name__}.")
@@ -213,7 +216,15 @@ def rake(
             constraints.append(E(Statistic(node)) == float(target) / scale)
             scales.append(np.array([scale]))
     problem = Problem(support, constraints, prior=weights, ratio_bounds=ratio_bounds)
-    solution = problem.solve("newton", tol)
+    try:
+        solution = problem.solve("newton", tol)
+    except InfeasibleError as error:
+        if totals and not counts:
+            error.args = (
+                f"{error} With no margin in counts, totals are taken over a population of "
+                f"{population:,.10g}, the sum of the starting weights.",
+            )
+        raise
     if not counts:
         population = _starting_total(problem)
     return Raking(solution, population, np.concatenate([[], *scales]), notes + more)

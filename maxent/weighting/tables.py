@@ -1,6 +1,7 @@
 """Fitting a table of any number of axes to its margins."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -77,10 +78,11 @@ def fit_table(
     if isinstance(seed, pd.Series):
         support = Table(seed.index.to_frame(index=False).set_axis(names, axis=1))
     stated = [_margin(key, totals, names, axes) for key, totals in margins.items()]
-    total, notes = common_total(stated)
-    shares = [Margin(item.columns, item.levels, item.amounts / item.total) for item in stated]
+    counts = [item for item in stated if abs(item.total - 1) > 1e-9]
+    total, notes = common_total(counts if counts and counts[0].total > 1.5 else stated)
+    known = [replace(item, counts=True) for item in stated]
     try:
-        problem = Problem(support, shares, prior=cells, ratio_bounds=ratio_bounds)
+        problem = Problem(support, known, prior=cells, ratio_bounds=ratio_bounds)
     except ProblemError as error:
         raise ProblemError(str(error).replace("The prior", "The seed")) from None
     return FittedTable(problem.solve("newton", tol), seed, cells, total, notes)

@@ -25,6 +25,8 @@ class Estimate(NamedTuple):
         """A normal confidence interval."""
         from scipy.special import ndtri
 
+        if not 0 < level < 1:
+            raise ProblemError(f"The level lies between 0 and 1, as in 0.95, not {level}.")
         reach = float(ndtri(0.5 + level / 2)) * self.standard_error
         return self.value - reach, self.value + reach
 
@@ -35,7 +37,7 @@ class Estimate(NamedTuple):
 def numbers(table: Table, what: Any) -> Array:
     """A column, an expression or an array, with a number in every row."""
     node = column_or_node(what, table.names)
-    name = str(what) if np.isscalar(what) else "the array"
+    name = str(what) if np.isscalar(what) else getattr(what, "name", None) or "the array"
     with naming(name):
         values = table.flat(Evaluator(table)(node)).astype(float)
     if not np.isfinite(values).all():
@@ -51,7 +53,7 @@ def _groups(table: Table, what: Any) -> tuple[Array, pd.Index]:
     column = table.column(table.position(what)) if np.isscalar(what) else table.aligned(what)
     codes, levels = pd.factorize(pd.Series(column))
     if len(codes) != table.size or codes.min() < 0:
-        raise ProblemError("Clusters and strata need one label in every row, with none missing.")
+        raise ProblemError("Clusters and strata need one column, with a label in every row.")
     return codes, levels
 
 
@@ -127,3 +129,14 @@ def regress(features: Block, weights: Array, outcome: Array, used: Array) -> tup
         / scale
     )
     return slopes, centred - features.times(slopes) + means @ slopes
+
+
+def replicate_error(estimates: Array, scale: Any) -> float:
+    factors = np.asarray(scale)
+    usable = factors.dtype.kind in "iuf" and factors.shape in ((), estimates.shape)
+    if len(estimates) < 2 or not (usable and (factors > 0).all() and np.isfinite(factors).all()):
+        raise ProblemError(
+            "With R replicates, two or more, give scale as one positive number or one for each: "
+            "(R - 1)/R for a jackknife, 1/(R - 1) for a bootstrap, 1/R for balanced half-samples."
+        )
+    return float(np.sqrt(np.sum(factors * (estimates - estimates.mean()) ** 2)))

@@ -125,3 +125,15 @@ def test_bounds_of_other_moments():
     assert_allclose(problem.bounds("Std[x]")[::2], [0, 2], atol=1e-7)
     assert_allclose(problem.bounds("2 * P[x == 6] + 1")[::2], [1, 2.6])
     assert_allclose(problem.bounds("E[x | x > 2]")[::2], [5, 6])
+
+
+@pytest.mark.parametrize(("count", "cap"), [(10_000, 5), (300_000, 2), (300_000, 5)])
+def test_a_target_exactly_on_a_ratio_bound_is_met(count, cap):
+    solution = maxent.solve(range(count), f"P[x < {count / 2 / cap}] == 0.5", ratio_bounds=(0, cap))
+    assert solution.p[0] * count == pytest.approx(cap)
+
+
+def test_a_ratio_bound_can_force_zeros(rng):
+    x = rng.normal(size=50_000)
+    solution = maxent.solve(x, E("x") == np.sort(x)[-12_500:].mean(), ratio_bounds=(0, 4))
+    assert solution.status == "boundary" and np.count_nonzero(solution.p) <= 12_501

@@ -172,3 +172,12 @@ def test_your_own_family_has_the_same_interface():
 def test_parameters_outside_a_family_are_refused():
     with pytest.raises(maxent.ProblemError, match="sigma"):
         f.Normal.from_natural([0, 1])
+
+
+def test_far_from_zero_digits_are_kept_or_the_fit_is_refused(rng):
+    assert f.Normal(1e8, 1).kl(f.Normal(1e8 + 1, 1)) == pytest.approx(0.5)
+    x = 1e6 + rng.normal(size=200)
+    with pytest.raises(maxent.ProblemError, match=r"Write \(x - 1000000\)"):
+        maxent.fit(x, ["x", "x^2"], support=Interval())
+    centred = maxent.fit(x, ["x - 1e6", "(x - 1e6)^2"], support=Interval())
+    assert centred.family.sigma == pytest.approx(x.std())

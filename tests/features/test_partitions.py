@@ -5,6 +5,7 @@ import dask.array
 import dask.dataframe
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
@@ -88,3 +89,21 @@ def test_a_worker_killed_in_mid_solve_changes_nothing(survey, tmp_path):
         eta = maxent.solve(rows, VIEWS[::2]).eta
     assert (tmp_path / "killed").exists()
     assert_allclose(eta, maxent.solve(survey, VIEWS[::2]).eta, rtol=1e-9)
+
+
+def test_a_folder_loses_no_file_and_no_cell(command):
+    Path("rows/zip=00123").mkdir(parents=True)
+    for name, number in (("a.PARQUET", 2**60 + 1), ("b", None)):
+        part = pd.DataFrame(
+            {"sex": ["F", "M"], "n": pd.array([number, None], "Int64"), "tags": [[1], [2]]}
+        )
+        part.to_parquet(f"rows/zip=00123/{name}")
+    Path("m.csv").write_text("variable,level,target\nsex,F,0.5\nsex,M,0.5\n")
+    assert command("rake", "rows", "m.csv", "--out", "out").exit_code == 0
+    written = pyarrow.parquet.read_table("out").to_pydict()
+    assert written["n"] == [2**60 + 1, None, None, None] and written["zip"] == ["00123"] * 4
+    assert written["tags"] == [[1], [2], [1], [2]]
+    part.drop(columns="n").to_parquet("rows/zip=00123/c.parquet")
+    assert "differ in their columns: n" in command("rake", "rows", "m.csv").stderr
+    Path("rows/zip=00123/c.parquet").write_text("junk")
+    assert "c.parquet as Parquet" in command("rake", "rows", "m.csv").stderr

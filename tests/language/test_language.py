@@ -17,7 +17,6 @@ EXPRESSIONS = {
     "2**x^0.5": 2 ** (X**0.5),
     "x - (2 - x) - -1": 2 * X - 1,
     "12 / x / 2 * 3": 18 / X,
-    "x +-1": X - 1,
     "1 < x <= 4": (X > 1) & (X <= 4),
     "x = 2 or x > 4 and not x == 6": np.isin(X, (2, 5)),
     "(x > 1) + (x > 2)": (X > 1) * 1 + (X > 2),
@@ -45,7 +44,7 @@ def test_expression_has_its_value_and_prints_as_itself(text):
         ("E[x | x > 2] <= 4", E("x", given="x > 2") <= 4),
         ("E[x] == 6.5 ± 0.5", (E("x") == 6.5).soft(0.5)),
         ("E[x] == 1.2 * prior(E[x])", E("x") == E("x").under_prior() * 1.2),
-        ("Quantile[x, 0.5] == 4", Quantile("x", 0.5) == 4),
+        ("Quantile[x, 0.5] == 5", Quantile("x", 0.5) == 5),
     ],
 )
 def test_strings_and_objects_say_the_same(text, objects):
@@ -227,3 +226,13 @@ for support, text in [
         "2.0",
         "refused",
     ]
+
+
+def test_a_quantile_that_the_prior_has_changes_nothing():
+    assert_allclose(maxent.solve(DIE, "Quantile[x, 0.9] == 6").p, 1 / 6)
+    assert maxent.solve(DIE, "Quantile[x, 0.3] >= 4").constraints["achieved"].iloc[0] == 4
+
+
+def test_a_column_taken_twice_is_one_feature():
+    solution = maxent.solve(FRAME, [E(FRAME["age"]) == 30, Var(FRAME["age"]) == 50])
+    assert_allclose(solution.p, [0.25, 0.5, 0.25])

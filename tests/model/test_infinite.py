@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -47,6 +49,20 @@ VERDICTS = [
     (HALF, "E[x] == 3", {"log_prior": "-log(x) - log(x)^2/2"}, "not_attained"),
     (HALF, "E[x] == 1", {"log_prior": "-log(x) - log(x)^2/2"}, "optimal"),
     (UNIT, ["E[log(x)] == -0.5", "E[1/x] == 5"], {}, "not_attained"),
+    (Interval(1), "E[x] == 3", {"prior": "x^-4"}, "not_attained"),
+    (Interval(1), "E[x] == 3", {"prior": lambda x: x**-4.0}, "not_attained"),
+    (LINE, "E[x] == 1", {"prior": "1 / (1 + x^2)"}, "not_attained"),
+    (LINE, "E[x] == 100", {"prior": stats.norm.pdf}, "bad_input"),
+    (LINE, "E[log(1 + (x - 100)^2)] == log(4)", {}, "optimal"),
+    (LINE, E(lambda x: abs(x - 777.7)) == 1e-3, {}, "optimal"),
+    (LINE, ["E[x^2] == 1", "P[x > 10] == 0.01"], {}, "infeasible"),
+    (PLANE, ["E[x^2] == 1", "E[y^2] == 1", "E[x*y] == 1"], {}, "infeasible"),
+    (
+        dict.fromkeys("abcd", LINE),
+        [*(f"E[{k}^2] == 1" for k in "abcd"), "E[a] == 2"],
+        {},
+        "infeasible",
+    ),
     (UNIT, "E[x] == 1", {}, "infeasible"),
     (UNIT, "E[x] == 1 - 1e-12", {}, "optimal"),
     (UNIT, "E[x] == 0.6", {"ratio_bounds": (0.5, 1.5)}, "optimal"),
@@ -110,6 +126,9 @@ def test_a_quantile_on_a_jump_comes_back_exactly():
 def test_moments_that_do_not_exist():
     cauchy = maxent.solve(LINE, E("log(1 + x^2)") == np.log(4))
     assert np.isnan(cauchy.mean()) and cauchy.expect("x^2") == np.inf
+    assert np.isnan(cauchy.var())
+    assert maxent.solve(LINE, log_prior="-1.5 * log(1 + x^2 / 2)").var() == np.inf
+    assert maxent.solve(LINE, "E[x^2] == 1").expect("exp(15 * x)") == pytest.approx(np.exp(112.5))
     assert cauchy.sf(1e12) == pytest.approx(stats.cauchy.sf(1e12), rel=1e-9, abs=0)
 
 
@@ -139,9 +158,28 @@ def test_three_continuous_variables():
 def test_a_normal_in_many_variables_fills_in_a_markov_chain():
     names = [f"v{at}" for at in range(15)]
     constraints = [f"E[{a}^2] == 1" for a in names]
-    constraints += [f"E[{a}*{b}] == 0.5" for a, b in zip(names, names[1:], strict=False)]
+    constraints += [f"E[{a}*{b}] == 0.5" for a, b in pairwise(names)]
     solution = maxent.solve(dict.fromkeys(names, LINE), constraints)
     assert_allclose(
         solution.family.cov, 0.5 ** abs(np.subtract.outer(range(15), range(15))), atol=1e-12
     )
     assert solution.expect("v0 > 0 and v1 > 0") == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("other", "constraint"), [(LINE, "E[(x - n)^2] == 1"), (Integers(0), "E[x] == 0")]
+)
+def test_a_count_keeps_its_whole_tail_beside_a_narrow_variable(other, constraint):
+    solution = maxent.solve({"n": Integers(0), "x": other}, ["E[n] == 3", constraint])
+    assert solution.eta.iloc[0] == pytest.approx(np.log(0.75), rel=1e-8)
+
+
+def test_two_groups_far_from_zero():
+    constraints = ["P[g == 'a'] == 0.5"]
+    for group, mean, variance in (("a", 165, 36), ("b", 178, 49)):
+        constraints += [
+            f"E[x | g == '{group}'] == {mean}",
+            f"Var[x | g == '{group}'] == {variance}",
+        ]
+    solution = maxent.solve({"g": ["a", "b"], "x": LINE}, constraints)
+    assert solution.pdf(["b", 180]) == pytest.approx(stats.norm(178, 7).pdf(180) / 2)

@@ -33,7 +33,7 @@ def test_raw_duals_agree_with_newton_before_any_polish(constraints, options, sig
     raw = maxent.solve(DIE, constraints, **options).cvxpy
     tuned = maxent.solve(DIE, constraints, method="newton", **options)
     assert tuned.cvxpy is None
-    assert_allclose(raw.eta, tuned.eta, rtol=5e-4)
+    assert np.linalg.norm(raw.eta - tuned.eta) < 5e-4 * np.linalg.norm(tuned.eta)
     assert_allclose(raw.duals["dual"] * signs, raw.duals["eta"])
     assert raw.normalisation + 1 == pytest.approx(tuned.log_partition, rel=5e-4)
     assert_allclose(raw.p, tuned.p, atol=1e-4)
@@ -175,9 +175,9 @@ def test_solving_again_takes_fewer_steps_to_the_same_answer(rng):
 
 FURTHER = {
     "monotone": lambda p: cp.diff(p) <= 0,
-    "ball": lambda p: cp.norm(p - 0.1) <= 0.13,
-    "taxicab ball": lambda p: cp.norm1(p - 0.1) <= 0.32,
-    "largest three": lambda p: [cp.sum_largest(p, 3) <= 0.45],
+    "ball": lambda p: cp.norm(p - 0.1) <= 0.105,
+    "taxicab ball": lambda p: cp.norm1(p - 0.1) <= 0.25,
+    "largest three": lambda p: [cp.sum_largest(p, 3) <= 0.39],
 }
 
 

@@ -54,7 +54,7 @@ def test_a_crossed_margin_is_post_stratification(survey):
 def test_many_rows_with_an_empty_level(margins, rng):
     frame = pd.DataFrame(rng.integers(0, 5, (150_000, margins)))
     shares = [0.1, 0.3, 0.25, 0.15, 0.2]
-    targets = dict.fromkeys(frame, dict(enumerate(shares))) | {
+    targets = {column: dict(enumerate(shares)) for column in frame} | {
         0: dict(enumerate([0, 0.4, 0.25, 0.15, 0.2]))
     }
     raked = maxent.rake(frame, targets, weights=rng.uniform(1, 2, 150_000))
@@ -229,3 +229,17 @@ def test_labelled_tables_keep_their_labels():
     assert edge.solution.status == "boundary" and edge.table.loc["a", "v"] == 0
     with pytest.raises(maxent.InfeasibleError):
         maxent.fit_table(seed, {0: [3, 7], 1: [4, 6]})
+
+
+def test_whole_numbers_can_name_columns(survey):
+    raked = maxent.rake(survey.set_axis(range(6), axis=1), {0: SEX}, weights=4)
+    assert raked.mean(5) == maxent.rake(survey, {"sex": SEX}, weights="design").mean("spend")
+
+
+@pytest.mark.parametrize(
+    "design",
+    [{"replicates": ["design"], "scale": 1}, {"replicates": ["design", "age"]}, {"scale": 1}],
+)
+def test_replicates_that_give_no_variance_are_refused(survey, design):
+    with pytest.raises(maxent.ProblemError, match="replicates"):
+        maxent.rake(survey, {"sex": SEX}).mean("spend", **design)

@@ -70,28 +70,36 @@ class QuadratureDistribution(Distribution):
             for side, end in ((-1, self.region.ranges[name].lo), (1, self.region.ranges[name].hi)):
                 if np.isinf(end) and len(kinks) and len(kinks) < 30:
                     panels = panels.extended(side, side * (side * kinks).max() + side * panels.unit)
-            grid = grid.with_panels(name, panels.with_cuts(kinks))
-        tails, watched = (
-            Tails(integrand, self.rays),
-            np.arange(len(multipliers.eta)) == len(multipliers.eta) - 1,
-        )
+            grid = grid.with_panels(name, panels.with_cuts(kinks)) if len(kinks) else grid
+        tails, watched = Tails(integrand, self.rays), np.append(self.multipliers.eta * 0, 1) > 0
         accuracy = ACCURACY if len(grid.panels) == 1 else 1e-10
-        first = adapt(tails, grid, multipliers, watched, accuracy=accuracy, passes=1)
-        if first.diverging.any():
-            rises = tails.values.features[-1].reshape(tails.shape)[tails.rows, tails.last]
-            return float(np.sum(np.sign(rises[first.diverging]) * np.inf))
-        found = (
-            first
-            if first.done
-            else adapt(tails, first.grid, multipliers, watched, accuracy=accuracy)
-        )
+        found = adapt(tails, grid, multipliers, watched, accuracy=accuracy, passes=1)
         heights = tails.heights(multipliers, watched, found.review.scales)
+        endless = found.diverging & tails.surely_diverging(heights)
+        if endless.any():
+            rises = tails.values.features[-1].reshape(tails.shape)[tails.rows, tails.last]
+            return float(np.sum(np.sign(rises[endless]) * np.inf))
+        if not found.done:
+            found = adapt(tails, found.grid, multipliers, watched, accuracy=accuracy)
+            heights = tails.heights(multipliers, watched, found.review.scales)
         if not found.done or tails.unspent(heights, np.log(1e-11)).any():
             raise ConvergenceError(
-                f"The integral of {shorten(show(node))} did not settle. Its tail is too heavy, or "
+                f"The integral of {shorten(show(node))} did not settle. It is singular, its tail "
+                "is too heavy, or "
                 "it has a kink that lies across several variables; average over rvs() instead."
             )
         return float(found.review.means[-1])
+
+    def is_finite_at(self, eta: Array) -> bool:
+        """Whether A(η) is finite, which the nodes alone cannot tell."""
+        with np.errstate(all="ignore"):
+            heights = self._tails.heights(replace(self.multipliers, eta=eta), eta * 0 > 0, eta)
+        return not self._tails.diverging(heights).any()
+
+    @cached_property
+    def _tails(self) -> Tails:
+        with np.errstate(all="ignore"):
+            return Tails(self.integrand, self.rays)
 
     def placed(self, columns: list[Array]) -> tuple[Points, Array]:
         """Points from plain values, and which of them lie in the support."""
@@ -136,7 +144,7 @@ class QuadratureDistribution(Distribution):
                 "expect('Quantile[name, level]')."
             )
         with np.errstate(all="ignore"):
-            return Ladder(Tails(self.integrand, self.rays), self.grid, self.multipliers)
+            return Ladder(self._tails, self.grid, self.multipliers)
 
     def tail(self, points: Any, *, upper: bool) -> Any:
         if len(self.names) > 1:

@@ -35,6 +35,7 @@ from maxent.supports.reading import Region
 
 MOST_ENTRIES = 50_000_000  # features × variables²
 LARGEST_MINIMISED = 60
+EDGE = 1e-13  # a covariance this near to singular has no density to speak of
 
 
 def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
@@ -110,15 +111,24 @@ class GaussianDual:
         return eta
 
     def refutes(self, eta: Array) -> bool:
-        """Whether η·φ stays below what the targets demand, everywhere."""
+        """Whether η, or the one square that dominates it, shows that no density can do."""
+        if not np.isfinite(eta).all():
+            return False
+        steepest = np.linalg.eigh(np.tensordot(eta, self.forms, 1))[1][:, 0]
+        entries = self.forms.reshape(len(eta), -1)[:, :-1].T
+        square = np.linalg.lstsq(entries, -np.outer(steepest, steepest).ravel()[:-1])[0]
+        return self._stays_below(eta) or self._stays_below(square * (abs(square) > 1e-12))
+
+    def _stays_below(self, eta: Array) -> bool:
+        """Whether η·φ is nowhere above what the targets demand."""
         eta = eta * (self.targets.softness == 0)
         form = np.tensordot(eta, self.forms, 1)
         form[-1, -1] -= eta @ self.targets.pressed(eta)
-        scale = np.sqrt(abs(form.diagonal())) + 1e-300
-        values = (
-            np.linalg.eigvalsh(form / scale / scale[:, None]) if np.isfinite(form).all() else [1]
-        )
-        return bool(eta.any() and max(values) <= 1e-14)
+        if not (eta.any() and np.isfinite(form).all()):
+            return False
+        sizes = abs(form.diagonal())
+        scale = np.sqrt(np.where(sizes > 1e-14 * sizes.max(), sizes, sizes.max()) + 1e-300)
+        return bool(np.linalg.eigvalsh(form / scale / scale[:, None])[-1] <= EDGE)
 
 
 def solve_gaussian(
@@ -157,10 +167,10 @@ def solve_gaussian(
     divergence = float(eta @ means - log_partition)
     certificate = judge(targets, eta, means, np.sqrt(spreads.diagonal()), divergence, tol)
     checked = Checked(Multipliers(eta, log_partition), None, means, divergence, certificate)
-    if certificate.passed:
+    if certificate.passed and not targets.is_edge(eta):
         found = NormalDistribution(list(centres), mean + list(centres.values()), covariance)
         return Solved(layout, targets, checked, found, None, dual)
-    if dual.refutes(eta):
+    if dual.refutes(eta) or targets.is_edge(eta):
         raise _infeasible(dual, start, layout)
     if len(centres) <= 3:
         return None
@@ -176,7 +186,8 @@ def _infeasible(dual: GaussianDual, start: Array, layout: Layout) -> InfeasibleE
 
     def conflicts(chosen: Array) -> bool:
         fewer = replace(anchored, targets=dual.targets.only(chosen))
-        return fewer.refutes(Search(fewer, 1e-9, patient=True).run(start * 0).point)
+        eta = Search(fewer, 1e-9, patient=True).run(start * 0).point
+        return fewer.refutes(eta) or fewer.targets.is_edge(eta)
 
     for feature in np.flatnonzero(kept)[::-1] if kept.sum() <= LARGEST_MINIMISED else ():
         if conflicts(kept & (np.arange(len(kept)) != feature)):

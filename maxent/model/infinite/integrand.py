@@ -15,7 +15,7 @@ from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
-from maxent.language.tree import Call, Given, Node, minus, show, walk
+from maxent.language.tree import Given, Node, minus, show, walk
 from maxent.solvers.pipeline import LARGEST_FEATURE
 from maxent.supports.points import Grid, Points
 
@@ -59,7 +59,9 @@ class Integrand:
 
     def at(self, points: Points) -> Values:
         features, log_h = self._raw(points)
-        tame = abs(features).max(axis=0, initial=0.0) < LARGEST_FEATURE
+        # The solver squares the features that have targets; a plain mean can go further.
+        limits = np.where(self.targets.bounded, LARGEST_FEATURE, 1e300)
+        tame = (abs(features) < limits[:, None]).all(axis=0)
         usable = (tame & (log_h < np.inf)) | (log_h == -np.inf)
         if not (tame.all() and usable.all()):
             features[:, ~tame], log_h[~(tame & usable)] = 0.0, -np.inf
@@ -76,10 +78,8 @@ class Integrand:
             log_h = replace(self, features=(), targets=_NONE)._raw(points)[1]
         bad = np.isnan(log_h) | (exactly & (log_h == np.inf))
         if bad.any():
-            assert self.log_prior is not None
-            plain = isinstance(self.log_prior, Call) and self.log_prior.op == "log"
             raise ProblemError(
-                f"The prior is {'negative or ' * plain}undefined at "
+                f"The prior is undefined at "
                 f"{points.describe(int(bad.argmax()))}. Narrow the support, or change the prior."
             )
         features = self._raw(points)[0]

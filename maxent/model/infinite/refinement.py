@@ -117,7 +117,7 @@ def review(
         coarse[name] = wrong | closer.any_by_panel(hidden)
         ends = grid.region.ranges[name]
         for side, end, at in ((-1, ends.lo, 0), (1, ends.hi, -1)):
-            if np.isinf(end) and heights[at, -1] > floor[at, 0]:
+            if np.isinf(end) and heights[at][weights[at] > 0][-1] > floor[at, 0]:
                 open_edges.append((name, side))
     return Review(coarse, open_edges, values.features @ p, scales)
 

@@ -5,21 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.certificate import Checked, certify
+from maxent.core.certificate import certify
 from maxent.core.program import Multipliers, Program
 from maxent.core.proofs import Direction, Finding
-from maxent.features.rows import Chunk, LocalRows
+from maxent.errors import ProblemError
 from maxent.model.infinite.adaptation import ACCURACY, Adapted, adapt, too_large
 from maxent.model.infinite.integrand import Integrand
-from maxent.model.infinite.refinement import ceilings, look_closer, split
-from maxent.model.infinite.tails import Rays, Tails, widened
-from maxent.solvers.newton import newton
+from maxent.model.infinite.refinement import split
+from maxent.model.infinite.scrutiny import scrutinise
+from maxent.model.infinite.tails import Rays, Tails, open_sides
 from maxent.solvers.pipeline import Answer, GaveUpError, OutOfReachError, solve_program
-from maxent.supports.panels import Rule
 from maxent.supports.points import Grid
 
 MOST_ROUNDS = 80
-MOST_ZOOMS = 70
+MOST_FRUITLESS = 60_000
 FIRST_GROWTH = 8.0
 
 
@@ -52,8 +51,8 @@ class Derived:
     answer: Answer | None  # None when the multipliers came from a problem with fewer targets
 
 
-def watched_features(integrand: Integrand) -> Array:
-    return np.asarray(np.isfinite(integrand.targets.lower) | np.isfinite(integrand.targets.upper))
+def _finer_everywhere(grid: Grid) -> Grid:
+    return split(grid, {name: panels.far > 0 for name, panels in grid.panels.items()})
 
 
 class Deriver:
@@ -64,6 +63,8 @@ class Deriver:
         self.accuracy = max(ACCURACY, tol / (1e5 if len(grid.panels) == 1 else 30))
         self.growth = FIRST_GROWTH
         self.examined: set[bytes] = set()
+        self.patience = MOST_FRUITLESS * 8 ** (len(grid.panels) - 1)
+        self.fruitless = 0  # nodes, over the rounds that gave no answer
 
     @property
     def integrand(self) -> Integrand:
@@ -76,33 +77,37 @@ class Deriver:
             try:
                 answer = self._on_nodes(answer)
             except GaveUpError as failure:
-                answer, last = None, failure.last
-                everywhere = {n: np.ones(len(p), dtype=bool) for n, p in self.grid.panels.items()}
-                self.grid = split(self.grid, everywhere)
-                if self.grid.size > 50_000:
-                    break
-                continue
+                answer, last, self.grid = None, failure.last, _finer_everywhere(self.grid)
+                self.fruitless += self.patience // 2
             if answer is not None:
                 last = answer.checked
                 if derived := self._fit_nodes(answer):
                     return derived
                 if self.grid is before:
                     break
-            if too_large(self.grid):
+            else:
+                self.fruitless += self.grid.size + 1000
+            if too_large(self.grid) or self.fruitless > self.patience:
                 break
         if last is None:
             program = self.integrand.on(self.grid)
             last = certify(program, Multipliers(np.zeros(program.rows.width), 0.0), self.tol)
-        unsettled = replace(last, certificate=replace(last.certificate, quadrature=np.inf))
-        raise GaveUpError(
-            unsettled,
-            "the quadrature did not settle, which happens with kinks that lie across several "
-            "variables, endless oscillation, or mass beyond 1e±300",
+        reason = (
+            "no set of nodes could meet the targets, so they may lie on the very edge of what a "
+            "density can do"
+            if answer is None
+            else "the quadrature did not settle, which happens with kinks that lie across several "
+            "variables, endless oscillation, or mass beyond 1e±300"
         )
+        unsettled = replace(last, certificate=replace(last.certificate, quadrature=np.inf))
+        raise GaveUpError(unsettled, reason)
 
     def _on_nodes(self, previous: Answer | None) -> Answer | None:
         """The answer on the present nodes; None if they, or the support, had to change first."""
         program = self.integrand.on(self.grid)
+        if program.local.log_h.max() == -np.inf:
+            self._seek_prior()
+            return None
         start = previous and replace(previous, run=replace(previous.run, hessian=None))
         try:
             answer = solve_program(program, "newton", self.tol, start)
@@ -121,70 +126,47 @@ class Deriver:
         self._test(program, Finding(face, infeasible=False))
         return None
 
-    def _test(self, program: Program, finding: Finding) -> None:
-        """See whether what was proved on the nodes holds between and beyond them."""
-        direction, grid = finding.direction, self.grid
-        if program.caps is not None:  # such a proof is an integral, so finer nodes are its test
-            if grid.size < 4000 and len(self.examined) < 4:
-                self.examined.add(bytes(len(self.examined)))
-                self.grid = split(grid, {n: p.far > 0 for n, p in grid.panels.items()})
-                self._widen(
-                    self.tails.heights(Multipliers(direction.weights * 0, 0), *_NO_FEATURES)
-                )
-                return
-            raise NoDensityError(grid, self.integrand, finding, just=False)
-        scores = self._scores(direction, self.tails.values.chunk()).reshape(self.tails.shape)
-        beyond = np.where(self.tails.usable & (scores > 0), 1.0, -np.inf)
-        beyond[np.cumsum(beyond > 0, axis=1) > 12] = -np.inf
-        self.grid = self.tails.widened(grid, beyond, 0.0, self.growth)
-        if self.grid is not grid:
-            self.growth = min(self.growth**2, 1e20)
-            return
-        just, whole_panel = True, False
-        for _ in range(MOST_ZOOMS):
-            suspect, refuted, whole_panel = {}, False, False
-            for name in self.grid.panels:
-                closer = look_closer(self.integrand, self.grid, name)
-                heights = closer.profile(self._scores(direction, closer.values.chunk()))
-                refuted |= bool((heights > 0).any())
-                whole_panel |= bool((heights == 0).all(axis=1).any())
-                partly = (heights == 0) & (heights < 0).any(axis=1, keepdims=True)
-                # The end nodes stop just short of a panel's ends, so nearly zero counts too.
-                nearly = 1e-12 * np.where(heights > -np.inf, heights, 0.0).min(
-                    axis=1, keepdims=True
-                )
-                rising = ceilings(closer.offsets, heights) > nearly * self.grid.region.continuous
-                suspect[name] = closer.any_by_panel(rising) | closer.any_by_panel(partly)
-            grid, self.grid = self.grid, split(self.grid, suspect)
-            if refuted and self.grid is not grid:
-                return
-            if self.grid is grid or too_large(self.grid):
-                just = any(flags.any() for flags in suspect.values())
-                break
-        listable = not self.grid.region.continuous
-        if not finding.infeasible and (whole_panel or listable):
-            faces = (*self.integrand.faces, direction)
-            self.tails = Tails(replace(self.integrand, faces=faces), self.rays)
-        elif listable and just:
-            if self.grid.size == program.rows.count:
-                raise NoDensityError(self.grid, self.integrand, finding, just=False)
-        else:
-            raise NoDensityError(
-                self.grid, self.integrand, finding, just=just or not finding.infeasible
+    def _seek_prior(self) -> None:
+        """The prior is zero on every node, so look further out, and closer in."""
+        positive = self.tails.usable & (self.tails.values.log_h.reshape(self.tails.shape) > -np.inf)
+        wider = self.tails.widened(self.grid, np.where(positive, 1.0, -np.inf), 0.0, self.growth)
+        self.grid = _finer_everywhere(wider)
+        if self.grid.size > self.patience / 8:
+            raise ProblemError(
+                "The prior is zero at every point tried. If it is only too small for floating "
+                "point near the targets, give its logarithm as log_prior."
             )
 
-    @staticmethod
-    def _scores(direction: Direction, chunk: Chunk) -> Array:
-        """d·φ − d·b, with what is only rounding set to zero."""
-        scores, error = direction.scores(chunk)
-        return np.where(chunk.log_h > -np.inf, np.where(abs(scores) > error, scores, 0.0), -np.inf)
+    def _test(self, program: Program, finding: Finding) -> None:
+        """Act on what was proved on the nodes, if it holds everywhere."""
+        direction, before = finding.direction, self.grid
+        if program.caps is not None:  # such a proof is an integral, so finer nodes are its test
+            if before.size > 3000 or self.fruitless > 4000:
+                raise NoDensityError(before, self.integrand, finding, just=False)
+            prior = Multipliers(0 * direction.weights, 0.0)
+            heights = self.tails.heights(prior, prior.eta != 0, prior.eta)
+            self.grid = self.tails.widened(
+                _finer_everywhere(before), heights, np.log(self.accuracy), 1e6
+            )
+            return
+        standing, self.grid = scrutinise(self.tails, before, direction, self.growth)
+        self._note_growth(before)
+        if standing == "face" and not finding.infeasible:
+            faces = (*self.integrand.faces, direction)
+            self.tails = Tails(replace(self.integrand, faces=faces), self.rays)
+        elif standing in ("touches", "holds"):
+            just = standing == "touches" or not finding.infeasible
+            raise NoDensityError(self.grid, self.integrand, finding, just=just)
 
-    def _widen(self, heights: Array) -> None:
-        self.grid = self.tails.widened(self.grid, heights, np.log(self.accuracy), self.growth)
+    def _note_growth(self, before: Grid) -> None:
+        """A window that has had to grow may grow faster next time."""
+        old, new = before.panels, self.grid.panels
+        if any(new[name].edge(side) != old[name].edge(side) for name, side in open_sides(before)):
+            self.growth = min(self.growth**2, 1e30)
 
     def _fit_nodes(self, answer: Answer) -> Derived | None:
         """The result if the nodes suit the answer. Otherwise they are improved."""
-        multipliers, watched = answer.checked.multipliers, watched_features(self.integrand)
+        multipliers, watched = answer.checked.multipliers, self.integrand.targets.bounded
         before = self.grid
         adapted = adapt(
             self.tails, before, multipliers, watched,
@@ -197,14 +179,10 @@ class Deriver:
                 self._grow(adapted.diverging)
             return derived
         if self.grid is not before:
-            if any(
-                self.grid.panels[n].edge(s) != before.panels[n].edge(s) for n, s in _sides(before)
-            ):
-                self.growth = min(self.growth**2, 1e40)
+            self._note_growth(before)
             return None
         targets, eta = self.integrand.targets, multipliers.eta
-        if before.region.continuous and abs(eta) @ targets.resolution(answer.checked.means) > 0.05:
-            # Rounding the targets moves the entropy as much as halving a variance would.
+        if before.region.continuous and targets.is_edge(eta):
             edge = Finding(Direction.of(answer.program, eta), infeasible=False)
             raise NoDensityError(before, self.integrand, edge, just=True)
         spent = not self.tails.unspent(
@@ -215,9 +193,8 @@ class Deriver:
         )
 
     def _grow(self, rays: Array) -> None:
-        for name, side in _sides(self.grid):
-            if (self.rays.headings[name][rays] == side).any():
-                self.grid = widened(self.grid, name, side, 3.0)
+        outward = np.where(rays[:, None] & self.tails.usable, 1.0, -np.inf)
+        self.grid = self.tails.widened(self.grid, outward, 0.0, 3.0)
 
     def _examine_ends(self, adapted: Adapted, multipliers: Multipliers) -> Derived | None:
         """Some rays do not fall. Is that the window's doing, or the problem's?"""
@@ -244,7 +221,7 @@ class Deriver:
                 failure.means = failure.means if fewer.mixing is None else None
             raise
         found = replace(limit.multipliers, eta=back @ limit.multipliers.eta)
-        watched = watched_features(self.integrand)
+        watched = self.integrand.targets.bounded
         settled = adapt(self.tails, limit.grid, found, watched, accuracy=self.accuracy)
         leaders, ray = np.asarray(rises[rays].any(axis=0)), int(rays.argmax())
         if not settled.done or settled.unspent.any():
@@ -257,54 +234,3 @@ class Deriver:
         if carries(rises[rays], self.integrand.targets, means, scales):
             raise EscapeError(leaders, means, ray)
         return None
-
-
-def _sides(grid: Grid) -> list[tuple[str, int]]:
-    return [(name, side) for name in grid.panels for side in (-1, 1)]
-
-
-_NO_FEATURES = (np.zeros(0, dtype=np.intp), np.zeros(0))
-
-
-def certified(derived: Derived, method: str, tol: float) -> Answer:
-    """The answer by the route asked for, judged on nodes that played no part in finding it."""
-    integrand, grid, multipliers = derived.integrand, derived.grid, derived.multipliers
-    answer = derived.answer
-    if answer is None:
-        program = integrand.on(grid)
-        run = newton(program, tol, multipliers)[1]
-        answer = Answer(program, certify(program, multipliers, tol), run, None)
-    if method == "cvxpy":
-        answer = _by_cvxpy(answer, tol, keep=derived.answer is None)
-    rules = {}
-    for name, panels in grid.panels.items():
-        if len(grid.panels) == 1:
-            grid = grid.with_panels(name, panels.halved()[0])
-        rules[name] = Rule(panels.order + 3)
-    points, log_weights = grid.points(rules)
-    finer = certify(
-        integrand.program(integrand.at(points), log_weights), answer.checked.multipliers, tol
-    )
-    found = answer.checked.multipliers
-    drift = abs(finer.multipliers.log_partition - found.log_partition)
-    noise = 1e-15 * abs(found.log_partition) + abs(found.eta) @ integrand.feature_blur
-    certificate = replace(finer.certificate, quadrature=drift / max(1.0, noise / tol))
-    checked: Checked = replace(answer.checked, certificate=certificate)
-    if not certificate.passed:
-        raise GaveUpError(checked, "the answer does not hold on a finer quadrature rule")
-    return replace(answer, checked=checked, faces=integrand.faces)
-
-
-def _by_cvxpy(answer: Answer, tol: float, *, keep: bool) -> Answer:
-    """Pose the problem on the nodes that carry any weight. `keep` pins η to the edge it is on."""
-    program, p = answer.program, answer.checked.p
-    assert p is not None
-    sizes = abs(program.local.features.dense())
-    weight = p * (1 + (sizes / (p @ sizes + 1e-300)).max(axis=1, initial=0.0))
-    taken = program.local.rows(np.flatnonzero(weight > 1e-19))
-    rows = LocalRows(taken.features, taken.log_prior)
-    least, greatest = rows.extremes
-    posed = solve_program(replace(program, rows=rows, extent=greatest - least), "cvxpy", tol)
-    if keep:
-        return replace(posed, checked=certify(posed.program, answer.checked.multipliers, tol))
-    return posed

@@ -11,7 +11,7 @@ from maxent.errors import MaxEntError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Margin, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import Requirement, naming
-from maxent.language.tree import Call, Node, call, minus, show
+from maxent.language.tree import Call, Node, Number, call, minus, show
 from maxent.model.compile import Stated, require_conditions
 from maxent.model.distribution import Distribution
 from maxent.model.infinite.distribution import QuadratureDistribution
@@ -22,29 +22,31 @@ from maxent.model.infinite.search import (
     EscapeError,
     NoDensityError,
     NoFiniteSumError,
-    certified,
 )
 from maxent.model.infinite.tails import Rays
+from maxent.model.infinite.verification import certified
 from maxent.model.layout import Group, Layout
 from maxent.model.space import Solved, Space, require_possible_conditions
 from maxent.solvers.pipeline import GaveUpError, NotFiniteError
 from maxent.supports.landmarks import Scanner, first_panels
-from maxent.supports.points import Grid
+from maxent.supports.points import Grid, Points
 from maxent.supports.reading import Region
 
 ORDERS = {1: 16, 2: 14, 3: 12}  # nodes a panel, by the number of unlisted variables
 MOST_LISTED = 20_000  # combinations of listed values beside an unlisted variable
 
 
-def _logarithm(node: Node) -> Node:
-    """log(node), with exponentials undone so that they cannot underflow first."""
-    if isinstance(node, Call) and node.op == "exp":
-        return node.args[0]
-    if isinstance(node, Call) and node.op in ("*", "/"):
-        parts = [_logarithm(part) for part in node.args]
-        if any(not (isinstance(part, Call) and part.op == "log") for part in parts):
-            return call("+", parts[0], parts[1] if node.op == "*" else call("neg", parts[1]))
-    return call("log", node)
+def _log_size(node: Node) -> Node:
+    """log |node|, taken apart so that no product, power or exponential can underflow first."""
+    op, parts = (node.op, node.args) if isinstance(node, Call) else ("", ())
+    if op == "exp":
+        return parts[0]
+    if op in ("*", "/"):
+        second = _log_size(parts[1])
+        return call("+", _log_size(parts[0]), second if op == "*" else call("neg", second))
+    if op == "^" and isinstance(parts[1], Number) and parts[1].value:
+        return call("*", parts[1], _log_size(parts[0]))
+    return call("log", call("abs", node))
 
 
 class RegionSpace(Space):
@@ -57,8 +59,9 @@ class RegionSpace(Space):
         self.log_prior: Node | None = None
         self.hints: dict[str, list[float]] = {}  # where the mass is, when that is known
         with naming("the prior"):
+            self.weight = None if prior is None else as_node(prior)
             if prior is not None or log_prior is not None:
-                self.log_prior = as_node(log_prior) if prior is None else _logarithm(as_node(prior))
+                self.log_prior = _log_size(self.weight) if self.weight else as_node(log_prior)
         if region.listed_size > MOST_LISTED:
             raise ProblemError(
                 f"Beside an infinite support, the listed variables have {region.listed_size:,} "
@@ -68,7 +71,7 @@ class RegionSpace(Space):
     @cached_property
     def _under_prior(self) -> Solved | None:
         bare = RegionSpace(self.support, None, None, None)
-        bare.log_prior = self.log_prior
+        bare.log_prior, bare.weight = self.log_prior, self.weight
         if self.log_prior is None and any(
             np.isinf(ends.hi - ends.lo) for ends in self.support.ranges.values()
         ):
@@ -129,8 +132,18 @@ class RegionSpace(Space):
                 require_conditions(points, item.subject)
                 if item.condition is not None and not np.any(Evaluator(points)(item.condition)):
                     raise ProblemError(f"{shorten(show(item.condition))} has no probability.")
-        integrand.require_defined(points, exactly=not region.continuous)
+        self._require_defined(points, exactly=not region.continuous)
         return grid
+
+    def _require_defined(self, points: Points, *, exactly: bool) -> None:
+        if self.weight is not None:
+            with naming("the prior"):
+                negative = np.broadcast_to(Evaluator(points)(self.weight) < 0, points.shape)
+            if negative.any():
+                raise ProblemError(
+                    f"The prior is negative at {points.describe(int(negative.argmax()))}."
+                )
+        self.integrand.require_defined(points, exactly=exactly)
 
     def sketch(self) -> Program:
         with np.errstate(all="ignore"):
@@ -160,7 +173,7 @@ class RegionSpace(Space):
             raise ProblemError("A feature is below 1e-140 in size; change its units.") from None
         integrand, checked = derived.integrand, answer.checked
         if derived.grid is not grid:
-            integrand.require_defined(derived.grid.points()[0], exactly=False)
+            self._require_defined(derived.grid.points()[0], exactly=False)
         distribution = QuadratureDistribution(
             integrand, derived.grid, rays, checked.multipliers, checked.divergence
         )

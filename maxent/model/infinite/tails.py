@@ -21,6 +21,7 @@ OCTAVES = np.concatenate([np.arange(0, 20, 0.25), np.arange(20, 60, 1), np.arang
 MOST_LISTED = 32  # combinations of the listed variables that rays start from
 SLOPES = (0.0, 1.0, -1.0, 0.4, -0.4)
 SAME_GROWTH = 0.02
+FADED = -150.0  # log h
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,14 @@ class Tails:
         for name in rays.headings:
             placed &= np.isfinite(rays.points.values[name].offset)
         usable = self.values.usable.reshape(self.shape) & placed
+        log_h = self.values.log_h.reshape(self.shape)
+        # A prior that fades to nothing has underflowed; one that drops there is really zero.
+        latest = np.maximum.accumulate(
+            np.where(log_h > -np.inf, np.arange(self.shape[1]), 0), axis=1
+        )
+        faded = np.take_along_axis(log_h, latest, axis=1)
+        if not integrand.faces:
+            usable &= (log_h > -np.inf) | (faded == -np.inf) | (faded > FADED)
         # A ray ends at its last usable point; a singular point on the way does not end it.
         self.last = self.shape[1] - 1 - np.argmax(usable[:, ::-1], axis=1)
         self.usable = usable
@@ -94,9 +103,9 @@ class Tails:
 
     def heights(self, multipliers: Multipliers, watched: Array, scales: Array) -> Array:
         """The log of what each point's neighbourhood adds to the mass or to a moment."""
-        sizes = abs(self.values.features[watched]) / scales[watched, None]
+        sizes = np.log(abs(self.values.features[watched])) - np.log(scales[watched, None])
         logs = self.integrand.log_density(self.values, multipliers)
-        logs = (logs + np.log1p(sizes.max(axis=0, initial=0.0))).reshape(self.shape)
+        logs = (logs + sizes.max(axis=0, initial=0.0)).reshape(self.shape)
         return np.where(self.usable, logs + self.rays.log_volumes, -np.inf)
 
     def unspent(self, heights: Array, floor: float) -> Array:
@@ -104,8 +113,15 @@ class Tails:
         return np.asarray(~(heights[self.rows, self.last] <= floor))
 
     def diverging(self, heights: Array) -> Array:
-        last, before = heights[self.rows, self.last], heights[self.rows, (self.last - 3).clip(0)]
+        last, before = heights[self.rows, self.last], heights[self.rows, (self.last - 1).clip(0)]
         return np.asarray((last > -np.inf) & ~(last < before - 1e-9))
+
+    def surely_diverging(self, heights: Array) -> Array:
+        """Rays that rise to their end, and do not end early while they are levelling off."""
+        steps = (self.last[:, None] - [2, 1, 0]).clip(0)
+        slopes = np.diff(np.take_along_axis(heights, steps, axis=1)) / np.diff(2 ** OCTAVES[steps])
+        levelling = (OCTAVES[self.last] < 30) & (slopes[:, 1] < 0.97 * slopes[:, 0])
+        return np.asarray(self.diverging(heights) & ~levelling)
 
     def widened(self, grid: Grid, heights: Array, floor: float, most: float) -> Grid:
         """The window, grown up to `most` times, to take in the points above `floor`."""
@@ -127,8 +143,7 @@ class Tails:
         The terms are the features that have targets, and last, the log of prior times volume.
         Growth compares successive doublings of log r: log 2 for log r, log 4 for its square.
         """
-        targets = self.integrand.targets
-        bounded = np.isfinite(targets.lower) | np.isfinite(targets.upper)
+        bounded = self.integrand.targets.bounded
         base = self.values.log_h.reshape(self.shape) + self.rays.log_volumes
         terms = np.concatenate([self.values.features.reshape(-1, *self.shape), base[None]])
         terms[:-1][~bounded] = 0.0
@@ -144,6 +159,17 @@ class Tails:
         rises = np.where(unbounded & (growth >= fastest - SAME_GROWTH * abs(fastest)), rise, 0.0)
         rises[:, end[-1] == -np.inf] = np.append(np.zeros(len(bounded)), -1.0)[:, None]
         return rises.T, fastest
+
+
+def open_sides(grid: Grid) -> list[tuple[str, int]]:
+    """Each variable and side (−1 or 1) on which the region has no end."""
+    ends = grid.region.ranges
+    return [
+        (n, side)
+        for n in ends
+        for side, end in ((-1, ends[n].lo), (1, ends[n].hi))
+        if np.isinf(end)
+    ]
 
 
 def widened(grid: Grid, name: str, side: int, most: float, wanted: float | None = None) -> Grid:

@@ -16,7 +16,7 @@ from maxent.errors import (
 from maxent.language.tree import show_name, show_number
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.search import EscapeError, NoDensityError
-from maxent.model.infinite.tails import Rays, widened
+from maxent.model.infinite.tails import Rays, open_sides, widened
 from maxent.model.layout import Layout
 from maxent.model.refusals import Conflict
 from maxent.solvers.pipeline import OutOfReachError
@@ -78,9 +78,8 @@ class RegionConflict(Conflict):
 
     def __init__(self, failure: NoDensityError, layout: Layout) -> None:
         inner = outer = failure.grid
-        for name, ends in inner.region.ranges.items():
-            for side in (side for side, end in ((-1, ends.lo), (1, ends.hi)) if np.isinf(end)):
-                outer = widened(outer, name, side, 4.0)
+        for name, side in open_sides(inner):
+            outer = widened(outer, name, side, 4.0)
         program, self.wider = (_finely(failure.integrand, grid) for grid in (inner, outer))
         proof = examine(program, failure.proof.direction.weights)
         if not (proof and proof.infeasible):

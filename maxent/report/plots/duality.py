@@ -1,11 +1,13 @@
 """Pictures of the multipliers at work."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.errors import ProblemError
+from maxent.errors import MaxEntError, ProblemError
+from maxent.language.constraints import Statistic
 from maxent.model.solution import Solution
 from maxent.report.evidence import Evidence, conic_form
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
@@ -93,6 +95,22 @@ def plot_dual(solution: Solution, ax: Any = None) -> Any:
     return legend(ax)
 
 
+def _restated(solution: Solution, position: int, move: float) -> float:
+    """The best entropy with one stated target moved."""
+    problem, moved = solution.problem, solution.solved.layout.entries[position].requirement
+    if moved is None:
+        return Evidence(solution).best_entropy(position, move)
+    relation = Statistic(moved.subject).between(moved.lower + move, moved.upper + move)
+    relation = relation.soft(moved.spread) if moved.spread else relation
+    try:
+        again = solution.resolve(
+            [relation if c is moved.relation else c for c in problem.constraints]
+        )
+    except MaxEntError:
+        return np.nan
+    return Evidence(again).primal
+
+
 def plot_entropy_curve(solution: Solution, ax: Any = None, *, constraint: int = 0) -> Any:
     """The best entropy as one target moves. Its slope at the answer is −η."""
     evidence = Evidence(solution)
@@ -102,7 +120,15 @@ def plot_entropy_curve(solution: Solution, ax: Any = None, *, constraint: int = 
     feature = int(features[0])
     listed = hasattr(solution.solved.distribution, "p")
     moves = np.linspace(-1, 1, 61) * evidence.spreads[feature] * (2.5 if listed else 0.35)
-    curve = np.array([evidence.best_entropy(feature, move) for move in moves])
+    entries = solution.solved.layout.entries
+    # A variance's feature is centred on the mean, so it has to move when the mean does.
+    restate = entries[constraint].is_plain and not all(entry.is_plain for entry in entries)
+    best_at = (
+        partial(_restated, solution, constraint)
+        if restate
+        else partial(evidence.best_entropy, feature)
+    )
+    curve = np.array([best_at(move) for move in moves])
     target, best = evidence.target(feature), evidence.best_entropy(feature, 0.0)
     name = (
         "entropy"
@@ -117,5 +143,6 @@ def plot_entropy_curve(solution: Solution, ax: Any = None, *, constraint: int = 
     ax.plot(
         target + near, best + slope * near, color=ACCENT, label=plain(f"slope −η = {slope:.4g}")
     )
+    ax.set_ylim(np.array(ax.get_ylim()) + np.array([-1e-3, 1e-3]))
     ax.plot(target, best, "o", color=INK)
     return legend(ax)

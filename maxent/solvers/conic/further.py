@@ -46,6 +46,8 @@ def written(writers: Sequence[Writer], p: Any) -> list[Any]:
                 f"cp.diff(p) >= 0, not {type(constraint).__name__}. For an expectation, write "
                 "E(f) == b."
             )
+        if any(parameter.value is None for parameter in constraint.parameters()):
+            raise ProblemError(f"A parameter has no value in {constraint}.")
         if not constraint.is_dcp() or any(
             v.attributes["boolean"] or v.attributes["integer"] for v in constraint.variables()
         ):

@@ -20,7 +20,7 @@ from maxent.core.program import Multipliers, Program
 from maxent.core.proofs import probability_bounds
 
 Further = Callable[[Any], Sequence[Any]]  # from the variable p to more CVXPY constraints
-ETA_SIGNS = {"==": -1.0, "<=": -1.0, ">=": 1.0}
+ETA_SIGNS = {"==": -1.0, ">=": 1.0, "<=": -1.0}
 PLAIN_SCALES = (1e-2, 1e3)  # features of this size go to the solver in the user's own units
 
 cvxpy_lock = threading.RLock()  # CVXPY numbers its objects, and we mute its warnings, globally

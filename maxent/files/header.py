@@ -1,0 +1,98 @@
+"""Finding the table in a grid of cells: under titles, and among empty rows and columns."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.errors import ProblemError, listing
+from maxent.files.numbers import MISSING, is_number
+
+HEAD_ROWS = 200
+
+
+def _is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else value is None or value != value
+
+
+def under_header(path: Path, grid: pd.DataFrame) -> pd.DataFrame:
+    """The rows below the header, without titles above it, or rows and columns that are empty."""
+    grid = grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
+    blank = np.arange(len(grid))
+    for _, column in grid.items():
+        blank = blank[[_is_blank(value) for value in column.to_numpy()[blank]]]
+    grid = grid.drop(grid.index[blank]) if len(blank) else grid
+    if not len(grid):
+        raise ProblemError(f"{path} is empty.")
+    filled = ~grid.head(HEAD_ROWS).map(_is_blank).to_numpy(dtype=bool)
+    start = _header_row(grid, filled)
+    header, body = grid.iloc[start].tolist(), grid.iloc[start + 1 :]
+    used = [
+        not _is_blank(name) or not all(map(_is_blank, body[at]))
+        for at, name in zip(grid, header, strict=True)
+    ]
+    if sum(used) == 1 and is_number(header[used.index(True)]):
+        return grid.iloc[start:, used].set_axis(["x"], axis=1)
+    last_named = max(at for at, name in enumerate(header) if not _is_blank(name))
+    for at in (at for at in range(last_named + 1, len(used)) if used[at]):
+        rows = body.index[[not _is_blank(value) for value in body.iloc[:, at]]]
+        raise ProblemError(
+            f"In {path}, row {listing(rows, 3)} has more cells than the header in row "
+            f"{grid.index[start]}. Put quotes round a value that holds the separator, as in "
+            '"1,234", or give the column a name.'
+        )
+    names = ["" if _is_blank(name) else str(name) for name in header]
+    return body.set_axis(names, axis=1).iloc[:, used]
+
+
+def _header_row(grid: pd.DataFrame, filled: Any) -> int:
+    """The first row that is about as full as the table. A title has a cell or two."""
+    counts = filled.sum(axis=1)
+    usual = int(np.quantile(counts, 0.75, method="higher"))
+    if usual == 1:
+        return _single_header_row(grid.iloc[:6, int(filled.sum(axis=0).argmax())])
+    last = int(np.flatnonzero(filled[counts >= usual].mean(axis=0) >= 0.5).max(initial=0))
+    for row, count in enumerate(counts):
+        numeric = any(is_number(value) for value in grid.iloc[row + 1 : row + 2].to_numpy().ravel())
+        full = filled[row, last] or count >= usual or (count > max(1, usual / 2) and numeric)
+        if full and not _heads_the_header(grid.iloc[row : row + 12], filled[row : row + 2]):
+            return row
+    return 0
+
+
+def _heads_the_header(rows: pd.DataFrame, filled: Any) -> bool:
+    """A title with a comma, or a row of group headings: it has a gap or a number, over names."""
+    if len(rows) < 3:
+        return False
+    first, second = rows.iloc[0].tolist(), rows.iloc[1].tolist()
+    loose = (filled[1] & ~filled[0])[1:].any() or any(is_number(v) for v in first[1:])
+    names = [value for value, there in zip(second, filled[1], strict=True) if there]
+    below = set(rows.iloc[2:].to_numpy().ravel())
+    new_words = all(
+        isinstance(v, str) and re.match(r"\s*[^\W\d]", v) and v not in below for v in names
+    )
+    return bool(
+        loose
+        and new_words
+        and any(map(is_number, below))
+        and not MISSING & {v.casefold() for v in names}
+    )
+
+
+def _single_header_row(column: pd.Series) -> int:
+    """In one column, a title shows only by the gap under it, or by being a phrase above a name."""
+    texts = [str(value).strip() for value in column]
+    for row in range(min(3, len(texts) - 2), 0, -1):
+        is_name = not re.search(r"[\d#]", texts[row]) and texts[row].casefold() not in {
+            *MISSING,
+            "inf",
+            "infinity",
+        }
+        apart = column.index[row] > column.index[row - 1] + 1
+        phrases = all(" " in text for text in texts[:row])
+        titles = phrases or (apart and not any(map(is_number, texts[:row])))
+        if is_name and titles and (is_number(texts[row + 1]) or (apart and phrases and row == 1)):
+            return row
+    return 0

@@ -1,0 +1,93 @@
+"""Whether what was proved on the nodes holds between them and beyond them."""
+
+from typing import Literal
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.core.proofs import Direction
+from maxent.errors import ProblemError
+from maxent.features.rows import Chunk
+from maxent.model.infinite.adaptation import too_large
+from maxent.model.infinite.integrand import Values
+from maxent.model.infinite.refinement import Closer, ceilings, look_closer, split
+from maxent.model.infinite.tails import Tails
+from maxent.supports.points import Grid
+
+MOST_ZOOMS = 70
+TAKEN_IN = 12  # points along a ray, at a time
+
+# d·φ − d·b is positive somewhere, zero on a part with some size, zero at points, or negative.
+Standing = Literal["refuted", "face", "touches", "holds"]
+
+
+def _scores(direction: Direction, chunk: Chunk) -> Array:
+    """d·φ − d·b, with what is only rounding set to zero."""
+    scores, error = direction.scores(chunk)
+    return np.where(chunk.log_h > -np.inf, np.where(abs(scores) > error, scores, 0.0), -np.inf)
+
+
+def _sharp_peaks(heights: Array) -> Array:
+    """Local maxima along each row that stand out enough for their true height to be in doubt."""
+    middle, sides = heights[:, 1:-1], np.minimum(heights[:, :-2], heights[:, 2:])
+    highest = (middle > heights[:, :-2]) & (middle > heights[:, 2:]) & (sides > -np.inf)
+    return np.asarray(np.pad(highest & (middle - sides > 0.01 * abs(middle)), ((0, 0), (1, 1))))
+
+
+def _taking_in(tails: Tails, grid: Grid, direction: Direction, growth: float) -> Grid:
+    """The window, widened to where the proof may fail."""
+    scores = _scores(direction, tails.values.chunk()).reshape(tails.shape)
+    doubtful = tails.usable & ((scores > 0) | np.roll(_sharp_peaks(scores), 1, axis=1))
+    doubtful &= np.cumsum(doubtful, axis=1) <= TAKEN_IN
+    return tails.widened(grid, np.where(doubtful, 1.0, -np.inf), 0.0, growth)
+
+
+def _has_size(direction: Direction, closer: Closer) -> bool:
+    """On a real face, the part where d·φ = d·b does not grow when the tolerance does."""
+    scores, error = direction.scores(closer.values.chunk())
+    volumes = np.exp(closer.log_weights) * (closer.values.log_h > -np.inf)
+    return bool(volumes @ (abs(scores) <= error) > 0.9 * (volumes @ (abs(scores) <= 1e3 * error)))
+
+
+def _refuse_underflow(direction: Direction, near: Values, far: Values) -> None:
+    faint = ((near.log_h > -746) & (near.log_h < -650)).any()
+    lost = (
+        (direction.scores(v.chunk())[0] > 0) & (v.log_h == -np.inf) & v.usable for v in (near, far)
+    )
+    if faint and any(points.any() for points in lost):
+        raise ProblemError(
+            "The targets need outcomes where the prior is too small for floating point. Give its "
+            "logarithm as log_prior."
+        )
+
+
+def scrutinise(
+    tails: Tails, grid: Grid, direction: Direction, growth: float
+) -> tuple[Standing, Grid]:
+    """The direction's standing, and the grid that was refined to find it."""
+    wider = _taking_in(tails, grid, direction, growth)
+    if wider is not grid:
+        return "refuted", wider
+    continuous = grid.region.continuous
+    for _ in range(MOST_ZOOMS):
+        suspect, refuted = {}, False
+        for name in grid.panels:
+            closer = look_closer(tails.integrand, grid, name)
+            heights = closer.profile(_scores(direction, closer.values.chunk()))
+            refuted |= bool((heights > 0).any())
+            lowest = np.where(heights > -np.inf, heights, 0.0).min(axis=1, keepdims=True)
+            # The end nodes stop just short of a panel's ends, so nearly zero counts too.
+            rising = ceilings(closer.offsets, heights) > 1e-12 * lowest * continuous
+            doubtful = ((heights == 0) & (lowest < 0)) | _sharp_peaks(heights)
+            suspect[name] = closer.any_by_panel(rising) | closer.any_by_panel(doubtful)
+        finer = split(grid, suspect)
+        if finer is grid or too_large(finer):
+            break
+        grid = finer
+        if refuted:
+            return "refuted", grid
+    if _has_size(direction, closer):
+        return "face", grid
+    _refuse_underflow(direction, closer.values, tails.values)
+    touches = continuous and any(flags.any() for flags in suspect.values())
+    return "touches" if touches else "holds", grid

@@ -1,0 +1,71 @@
+"""The certificate for a region: on nodes that played no part in finding the answer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from maxent.core.certificate import Certificate, certify
+from maxent.core.program import Multipliers
+from maxent.features.rows import LocalRows
+from maxent.model.infinite.integrand import Integrand
+from maxent.model.infinite.search import Derived
+from maxent.model.infinite.tails import open_sides, widened
+from maxent.solvers.newton import newton
+from maxent.solvers.pipeline import Answer, GaveUpError, solve_program
+from maxent.supports.panels import Rule
+from maxent.supports.points import Grid
+
+
+def certified(derived: Derived, method: str, tol: float) -> Answer:
+    """The answer by the route asked for."""
+    integrand, answer = derived.integrand, derived.answer
+    if answer is None:
+        program = integrand.on(derived.grid)
+        run = newton(program, tol, derived.multipliers)[1]
+        answer = Answer(program, certify(program, derived.multipliers, tol), run, None)
+    if method == "cvxpy":
+        answer = _by_cvxpy(answer, tol, keep=derived.answer is None)
+    certificate = _on_other_nodes(integrand, derived.grid, answer.checked.multipliers, tol)
+    checked = replace(answer.checked, certificate=certificate)
+    if not certificate.passed:
+        raise GaveUpError(checked, "the answer does not hold on a finer quadrature rule")
+    return replace(answer, checked=checked, faces=integrand.faces)
+
+
+def _on_other_nodes(
+    integrand: Integrand, grid: Grid, found: Multipliers, tol: float
+) -> Certificate:
+    """With a wider window, a higher order and, for one variable, panels half the size."""
+    for name, side in open_sides(grid):
+        grid = widened(grid, name, side, 1.5)
+    if len(grid.panels) == 1:
+        ((name, panels),) = grid.panels.items()
+        grid = grid.with_panels(name, panels.halved()[0])
+    points, log_weights = grid.points({n: Rule(p.order + 3) for n, p in grid.panels.items()})
+    values = integrand.at(points)
+    finer = certify(integrand.program(values, log_weights), found, tol)
+    drift = abs(finer.multipliers.log_partition - found.log_partition)
+    noise = 1e-15 * abs(found.log_partition) + abs(found.eta) @ integrand.feature_blur
+    assert finer.p is not None
+    # A heavy tail can make a standard deviation so large that it would excuse any miss.
+    distances = (
+        1e3 * (abs(values.features) @ finer.p) + integrand.targets.resolution(0 * found.eta) / tol
+    )
+    misses = (abs(finer.certificate.misses) / (distances + 1e-300))[integrand.targets.bounded]
+    quadrature = max(drift / max(1.0, noise / tol), misses.max(initial=0.0))
+    return replace(finer.certificate, quadrature=float(quadrature))
+
+
+def _by_cvxpy(answer: Answer, tol: float, *, keep: bool) -> Answer:
+    """Pose the problem on the nodes that carry any weight. `keep` pins η to the edge it is on."""
+    program, p = answer.program, answer.checked.p
+    assert p is not None
+    sizes = abs(program.local.features.dense())
+    weight = p * (1 + (sizes / (p @ sizes + 1e-300)).max(axis=1, initial=0.0))
+    taken = program.local.rows(np.flatnonzero(weight > 1e-19))
+    rows = LocalRows(taken.features, taken.log_prior)
+    least, greatest = rows.extremes
+    posed = solve_program(replace(program, rows=rows, extent=greatest - least), "cvxpy", tol)
+    if keep:
+        return replace(posed, checked=certify(posed.program, answer.checked.multipliers, tol))
+    return posed
