@@ -143,6 +143,8 @@ def _least_log_prior(chunk: Chunk) -> float:
 
 
 def _log_prior_total(chunk: Chunk) -> float:
+    if chunk.log_prior is None and chunk.features.height:
+        return float(np.log(chunk.features.height))
     peak, weights = exponentiate(chunk.log_h.copy())
     return peak + float(np.log(weights.sum())) if peak > -np.inf else peak
 

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from maxent.arrays import EPS, Array
-from maxent.core.dual import Detail, Dual, Point, dual_of
+from maxent.core.dual import Detail, Dual, LogPartition, Point, dual_of
 from maxent.core.presolve import merge_equal_rows
 from maxent.core.program import Multipliers, Program
 from maxent.core.two_way import ColumnDual
@@ -101,11 +101,16 @@ class Search:
                 return step, slope, precision
             self._refresh(point, self.dual.at(point, effort.quick), effort.quick)
 
-    def run(self, point: Array, hessian: Array | None = None) -> Run:
-        """Start at `point`, with the Hessian of a nearby problem if there is one."""
+    def run(self, point: Array, hessian: Array | None = None, ceiling: float = np.inf) -> Run:
+        """Start at `point`, with the Hessian of a nearby problem if there is one.
+
+        If the objective there is above `ceiling`, start at zero instead.
+        """
         dual, targets, effort = self.dual, self.targets, self.effort
         borrowed = hessian is not None and not effort.always_fresh
         found = dual.at(point, None if borrowed else effort.quick)
+        if found.value - targets.pressed(point) @ point > ceiling:
+            return self.run(point * 0)  # an outlier that the sample missed has taken over
         path, settled = [point], False
         if not (len(point) and np.isfinite(found.value + found.gradient.sum())):
             return Run(point, found.value, settled, None, path)
@@ -211,8 +216,15 @@ def newton(
     search = Search(dual, tol, patient=patient)
     if program.caps is not None:
         search.goal = min(search.goal, 1e-14)  # Σ p = 1 is solved for, and users check it
-    run = search.run(dual.pack(start), hessian)
+    run = search.run(dual.pack(start), hessian, _ceiling(dual, hessian))
     return dual.unpack(run.point, run.value), run
+
+
+def _ceiling(dual: LogPartition, borrowed: Array | None) -> float:
+    """The objective above which a borrowed start is clearly worse than none."""
+    if borrowed is None or type(dual) is not LogPartition:
+        return np.inf
+    return dual.program.rows.log_prior_total + 0.5
 
 
 def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
@@ -226,5 +238,5 @@ def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
     search = Search(dual, 1e-6, within=2 * math.sqrt(rows.width / count))
     search.steps = 15
     start, hessian = _from_sample(sample)
-    run = search.run(dual.pack(start), hessian)
+    run = search.run(dual.pack(start), hessian, _ceiling(dual, hessian))
     return (dual.unpack(run.point, run.value), run.hessian) if run.settled else (None, None)
