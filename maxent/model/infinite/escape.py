@@ -7,10 +7,11 @@ entropy. The supremum is then that of the problem without that moment, and nothi
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linprog
+from scipy.optimize import OptimizeResult, linprog
 
 from maxent.arrays import Array
 from maxent.core.program import Targets
+from maxent.errors import ConvergenceError
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.tails import Tails
 
@@ -38,7 +39,7 @@ def level_rays(tails: Tails) -> Array | None:
         b_ub=np.zeros(count),
         bounds=[*signs, (1, 1e7), *[(0, 1)] * count],
     )
-    if found.status != 0:
+    if not _is_feasible(found):
         return None
     level = found.x[-count:] < 0.5
     stuck = level & ((rises[:, -1] != 0) | ~rises.any(axis=1))
@@ -91,4 +92,11 @@ def carries(rises: Array, targets: Targets, means: Array, scales: Array) -> bool
     limits = np.concatenate([above, -below])
     matrix = np.vstack([columns, -columns])[np.isfinite(limits)]
     found = linprog(np.zeros(len(rises)), A_ub=matrix, b_ub=limits[np.isfinite(limits)])
+    return _is_feasible(found)
+
+
+def _is_feasible(found: OptimizeResult) -> bool:
+    """Of linprog's statuses, only 0 and 2 (infeasible) are findings."""
+    if found.status not in (0, 2):
+        raise ConvergenceError(f"The tails could not be analysed: {found.message}")
     return bool(found.status == 0)

@@ -14,6 +14,8 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
     """
     import cvxpy as cp
     import scipy.sparse
+    from cvxpy.atoms.affine.binary_operators import MulExpression
+    from cvxpy.atoms.affine.sum import Sum
 
     size = expression.size
     if expression.is_constant():
@@ -21,13 +23,13 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
     if expression is variable:
         return scipy.sparse.eye_array(size, format="csr"), np.zeros(size)
     arguments = expression.args
-    if isinstance(expression, cp.MulExpression) and not isinstance(expression, cp.multiply):
+    if isinstance(expression, MulExpression) and not isinstance(expression, cp.multiply):
         left, right = arguments
         if right is variable and variable.ndim == 1 and left.ndim and left.is_constant():
             return left.value.reshape(-1, variable.size).T, np.zeros(size)
         if left is variable and variable.ndim == 1 and right.ndim and right.is_constant():
             return right.value.reshape(variable.size, -1), np.zeros(size)
-    if isinstance(expression, cp.Sum) and arguments[0] is variable and size == 1:
+    if isinstance(expression, Sum) and arguments[0] is variable and size == 1:
         return np.ones((variable.size, 1)), np.zeros(1)
     zero = cp.Variable(variable.shape, value=np.zeros(variable.shape))
     at_zero = _with_variable(expression, variable, zero)
