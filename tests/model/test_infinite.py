@@ -183,3 +183,23 @@ def test_two_groups_far_from_zero():
         ]
     solution = maxent.solve({"g": ["a", "b"], "x": LINE}, constraints)
     assert solution.pdf(["b", 180]) == pytest.approx(stats.norm(178, 7).pdf(180) / 2)
+
+
+@pytest.mark.parametrize(
+    ("support", "moments", "event", "bound"),
+    [
+        (Interval(0), ["E[x] == 1.5"], "x >= 2.5", 0.6),
+        (Interval(), ["E[x] == 0", "E[x^2] == 1"], "abs(x) >= 2", 0.25),
+    ],
+    ids=["Markov", "Chebyshev"],
+)
+def test_no_density_makes_a_tail_bound_tight(support, moments, event, bound):
+    with pytest.raises(maxent.InfeasibleError, match="isolated points"):
+        maxent.solve(support, [*moments, f"P[{event}] == {bound}"])
+    inside = maxent.solve(support, [*moments, f"P[{event}] == {bound - 1e-4}"])
+    assert inside.expect(f"P[{event}]") == pytest.approx(bound - 1e-4, rel=1e-9)
+
+
+def test_a_poisson_whose_log_prior_is_rounded_by_more_than_the_tolerance():
+    found = maxent.solve(Integers(0), "E[x] == 1e6", log_prior="-lgamma(x + 1)")
+    assert found.eta.iloc[0] == pytest.approx(np.log(1e6), abs=1e-11)

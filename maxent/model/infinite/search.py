@@ -1,13 +1,14 @@
 """Solve on the nodes, fit the nodes to the answer, and repeat until neither moves."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.certificate import certify
 from maxent.core.program import Multipliers, Program
-from maxent.core.proofs import Direction, Finding
+from maxent.core.proofs import Direction, Finding, examine
 from maxent.errors import ProblemError
 from maxent.model.infinite.adaptation import ACCURACY, Adapted, adapt, too_large
 from maxent.model.infinite.integrand import Integrand
@@ -51,8 +52,18 @@ class Derived:
     answer: Answer | None  # None when the multipliers came from a problem with fewer targets
 
 
-def _finer_everywhere(grid: Grid) -> Grid:
+def finer_everywhere(grid: Grid) -> Grid:
     return split(grid, {name: panels.far > 0 for name, panels in grid.panels.items()})
+
+
+def _in_simple_ratios(program: Program, proof: Finding) -> Finding:
+    """Proofs on nodes only tend to one that is exactly tight, such as Markov's, so guess it."""
+    weights = proof.direction.weights / abs(proof.direction.weights).max()
+    simple = np.array([float(Fraction(weight).limit_denominator(10_000)) for weight in weights])
+    guess = (
+        examine(program, simple) if np.allclose(simple, weights, rtol=1e-6, atol=1e-12) else None
+    )
+    return guess if guess and guess.infeasible else proof
 
 
 class Deriver:
@@ -77,7 +88,7 @@ class Deriver:
             try:
                 answer = self._on_nodes(answer)
             except GaveUpError as failure:
-                answer, last, self.grid = None, failure.last, _finer_everywhere(self.grid)
+                answer, last, self.grid = None, failure.last, finer_everywhere(self.grid)
                 self.fruitless += self.patience // 2
             if answer is not None:
                 last = answer.checked
@@ -93,8 +104,8 @@ class Deriver:
             program = self.integrand.on(self.grid)
             last = certify(program, Multipliers(np.zeros(program.rows.width), 0.0), self.tol)
         reason = (
-            "no set of nodes could meet the targets, so they may lie on the very edge of what a "
-            "density can do"
+            "no set of nodes could meet the targets to the tolerance. They may lie on the very "
+            "edge of what a density can do, or the log density may be too large for float64"
             if answer is None
             else "the quadrature did not settle, which happens with kinks that lie across several "
             "variables, endless oscillation, or mass beyond 1e±300"
@@ -116,7 +127,8 @@ class Deriver:
 
             if not failure.faces:
                 owners = np.arange(program.rows.width)
-                self._test(program, Diagnosis(program).minimise(failure.proof, owners)[0])
+                proof = Diagnosis(program).minimise(failure.proof, owners)[0]
+                self._test(program, _in_simple_ratios(program, proof))
                 return None
             face = failure.faces[0]
         else:
@@ -130,7 +142,7 @@ class Deriver:
         """The prior is zero on every node, so look further out, and closer in."""
         positive = self.tails.usable & (self.tails.values.log_h.reshape(self.tails.shape) > -np.inf)
         wider = self.tails.widened(self.grid, np.where(positive, 1.0, -np.inf), 0.0, self.growth)
-        self.grid = _finer_everywhere(wider)
+        self.grid = finer_everywhere(wider)
         if self.grid.size > self.patience / 8:
             raise ProblemError(
                 "The prior is zero at every point tried. If it is only too small for floating "
@@ -146,7 +158,7 @@ class Deriver:
             prior = Multipliers(0 * direction.weights, 0.0)
             heights = self.tails.heights(prior, prior.eta != 0, prior.eta)
             self.grid = self.tails.widened(
-                _finer_everywhere(before), heights, np.log(self.accuracy), 1e6
+                finer_everywhere(before), heights, np.log(self.accuracy), 1e6
             )
             return
         standing, self.grid = scrutinise(self.tails, before, direction, self.growth)

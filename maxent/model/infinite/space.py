@@ -18,21 +18,24 @@ from maxent.model.infinite.distribution import QuadratureDistribution
 from maxent.model.infinite.gaussian import solve_gaussian
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.search import (
+    Derived,
     Deriver,
     EscapeError,
     NoDensityError,
     NoFiniteSumError,
+    finer_everywhere,
 )
 from maxent.model.infinite.tails import Rays
 from maxent.model.infinite.verification import certified
 from maxent.model.layout import Group, Layout
 from maxent.model.space import Solved, Space, require_possible_conditions
-from maxent.solvers.pipeline import GaveUpError, NotFiniteError
+from maxent.solvers.pipeline import Answer, GaveUpError, NotFiniteError
 from maxent.supports.landmarks import Scanner, first_panels
 from maxent.supports.points import Grid, Points
 from maxent.supports.reading import Region
 
 ORDERS = {1: 16, 2: 14, 3: 12}  # nodes a panel, by the number of unlisted variables
+MOST_NODES_ON_RETRY = 200_000
 MOST_LISTED = 20_000  # combinations of listed values beside an unlisted variable
 
 
@@ -165,8 +168,7 @@ class RegionSpace(Space):
         grid = self.first_grid()
         rays = Rays.of(grid)
         try:
-            derived = Deriver(self.integrand, grid, rays, tol).derive()
-            answer = certified(derived, method, tol)
+            derived, answer = self._derive(grid, rays, method, tol)
         except (NoFiniteSumError, EscapeError, NoDensityError, GaveUpError) as failure:
             raise self._refusal(failure, rays) from None
         except NotFiniteError:
@@ -179,6 +181,17 @@ class RegionSpace(Space):
         )
         require_possible_conditions(self.layout, distribution)
         return Solved(self.layout, integrand.targets, checked, distribution, answer)
+
+    def _derive(self, grid: Grid, rays: Rays, method: str, tol: float) -> tuple[Derived, Answer]:
+        """If the check fails, use more nodes: they average out rounding in a large log density."""
+        while True:
+            derived = Deriver(self.integrand, grid, rays, tol).derive()
+            try:
+                return derived, certified(derived, method, tol)
+            except GaveUpError:
+                grid = finer_everywhere(finer_everywhere(derived.grid))
+                if not derived.grid.size < grid.size <= MOST_NODES_ON_RETRY:
+                    raise
 
     def _refusal(self, failure: Exception, rays: Rays) -> MaxEntError:
         from maxent.model.infinite import verdicts
