@@ -48,6 +48,22 @@ def _factors(node: Node) -> Iterator[Node]:
         yield node
 
 
+def creases_of(region: Region, nodes: Iterable[Node]) -> tuple[tuple[str, Node], ...]:
+    """The switches in several variables, each with the last continuous one among them."""
+    intervals = [name for name, ends in region.axes.items() if isinstance(ends, Interval)]
+    found = []
+    for switch in dict.fromkeys(s for node in nodes for s in _switches(node)):
+        parts = list(walk(switch))
+        names = {part.name for part in parts if isinstance(part, Name)} & set(region.axes)
+        if len(names) > 1 and not any(isinstance(part, Given) for part in parts):
+            found += [(name, switch) for name in intervals if name in names][-1:]
+    return tuple(found[:MOST_ROOTS])
+
+
+def _bases(node: Node) -> Iterator[Node]:
+    return (part.args[0] for part in walk(node) if isinstance(part, Call) and part.op == "^")
+
+
 class Scanner:
     """Finds the zeros of expressions in one variable."""
 
@@ -101,7 +117,10 @@ class Scanner:
         return [float(zero) for zero in centre + found[~underflown]]
 
     def kinks(self, nodes: Iterable[Node]) -> list[float]:
-        switches = dict.fromkeys(s for node in nodes for s in _switches(node) if self.concerns(s))
+        every = [switch for node in nodes for switch in _switches(node)]
+        # A small disc in several variables shows only from its centre.
+        centres = [base for switch in every if not self.concerns(switch) for base in _bases(switch)]
+        switches = dict.fromkeys(filter(self.concerns, every + centres))
         centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
         found: set[float] = set()
         for switch in switches:
@@ -127,11 +146,7 @@ class Scanner:
         for miss in own:
             zeros = self.zeros(miss, centre, exactly=False)
             # A narrow dip, as (x − μ)² has, shows only from μ.
-            bases = (
-                ()
-                if zeros
-                else (p.args[0] for p in walk(miss) if isinstance(p, Call) and p.op == "^")
-            )
+            bases = () if zeros else _bases(miss)
             for dip in [z for b in bases if self.concerns(b) for z in self.zeros(b, centre)][:2]:
                 zeros += [dip, *self.zeros(miss, dip, exactly=False)]
             seen += zeros[:4]

@@ -203,3 +203,31 @@ def test_no_density_makes_a_tail_bound_tight(support, moments, event, bound):
 def test_a_poisson_whose_log_prior_is_rounded_by_more_than_the_tolerance():
     found = maxent.solve(Integers(0), "E[x] == 1e6", log_prior="-lgamma(x + 1)")
     assert found.eta.iloc[0] == pytest.approx(np.log(1e6), abs=1e-11)
+
+
+SQUARE, QUADRANT = {"x": UNIT, "y": UNIT}, {"x": HALF, "y": HALF}
+
+
+@pytest.mark.parametrize(
+    ("support", "constraints", "prior", "eta"),
+    [
+        (SQUARE, ["P[x > y] == 0.7"], None, [np.log(7 / 3)]),
+        (SQUARE, ["P[x > y] == 0.6", "P[x + y > 1] == 0.3"], None, np.log([6 / 4, 3 / 7])),
+        (PLANE, ["E[abs(x - y)] == 1", "E[abs(x + y)] == 2"], None, [-1, -0.5]),
+        (QUADRANT, ["E[x] == 1", "E[y] == 4"], "x < y", [-2 / 3, -1 / 3]),
+    ],
+)
+def test_kinks_across_two_variables(support, constraints, prior, eta):
+    assert_allclose(maxent.solve(support, constraints, prior=prior).eta, eta, rtol=1e-9)
+
+
+def test_expectations_across_two_variables():
+    waits = maxent.solve(QUADRANT, ["E[x] == 1", "E[y] == 2"])
+    assert waits.expect("P[x > y]") == pytest.approx(1 / 3, rel=1e-9)
+    assert waits.expect("min(x, y)") == pytest.approx(2 / 3, rel=1e-9)
+    assert maxent.solve(SQUARE).expect("P[abs(x - y) < 0.02]") == pytest.approx(1 - 0.98**2)
+
+
+def test_draws_fill_a_triangle_to_its_slanted_edge():
+    drawn = maxent.solve(SQUARE, prior="x + y <= 1").rvs(20_000, random_state=0)
+    assert stats.kstest(drawn.x + drawn.y, stats.beta(2, 1).cdf).pvalue > 0.01

@@ -18,7 +18,8 @@ from maxent.model.infinite.adaptation import ACCURACY, adapt
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.ladder import Ladder
 from maxent.model.infinite.tails import Rays, Tails
-from maxent.supports.landmarks import Scanner
+from maxent.supports.finite import as_floats
+from maxent.supports.landmarks import Scanner, creases_of
 from maxent.supports.panels import Rule
 from maxent.supports.points import Grid, Points, listed_values
 from maxent.supports.ranges import Integers
@@ -62,7 +63,9 @@ class QuadratureDistribution(Distribution):
             return self._average(node)
 
     def _average(self, node: Node) -> float:
-        integrand, grid = self.integrand.with_feature(node), self.grid
+        integrand = self.integrand.with_feature(node)
+        creases = dict.fromkeys((*self.grid.creases, *creases_of(self.region, [node])))
+        grid = replace(self.grid, creases=tuple(creases))
         integrand.require_defined(grid.points()[0], exactly=False)
         multipliers = replace(self.multipliers, eta=np.append(self.multipliers.eta, 0.0))
         for name, panels in grid.panels.items():
@@ -85,8 +88,7 @@ class QuadratureDistribution(Distribution):
         if not found.done or tails.unspent(heights, np.log(1e-11)).any():
             raise ConvergenceError(
                 f"The integral of {shorten(show(node))} did not settle. It is singular, its tail "
-                "is too heavy, or "
-                "it has a kink that lies across several variables; average over rvs() instead."
+                "is too heavy, or it has kinks across three variables; average over rvs() instead."
             )
         return float(found.review.means[-1])
 
@@ -112,7 +114,7 @@ class QuadratureDistribution(Distribution):
                 values[name] = listed_values(self.region, name, positions)
                 inside &= positions >= 0
                 continue
-            x = np.asarray(column, dtype=float)
+            x = as_floats(column)
             fits = (x >= ends.lo) & (x <= ends.hi) & np.isfinite(x)
             fits &= (x == np.round(x)) | (not isinstance(ends, Integers))
             panels = self.grid.panels[name]
@@ -149,11 +151,11 @@ class QuadratureDistribution(Distribution):
     def tail(self, points: Any, *, upper: bool) -> Any:
         if len(self.names) > 1:
             return super().tail(points, upper=upper)
-        x = np.asarray(points, dtype=float)
+        x = as_floats(points)
         return self._ladder.tail(x.ravel(), upper=upper).reshape(x.shape)[()]
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:
-        q = np.asarray(levels, dtype=float)
+        q = as_floats(levels)
         return self._ladder.quantiles(q.ravel(), upper=upper).reshape(q.shape)[()]
 
     def draw(self, count: int, generator: np.random.Generator) -> Any:
@@ -166,8 +168,13 @@ class QuadratureDistribution(Distribution):
 
     def _draw_several(self, count: int, generator: np.random.Generator) -> pd.DataFrame:
         """Independent Metropolis chains, whose proposal is the histogram that the nodes make."""
-        nodes, log_weights = self.grid.points()
+        nodes, log_weights = replace(self.grid, creases=()).points()
         node_logs = self._logs(nodes)
+        if self.grid.creases:  # a cell can hold mass that its node, across a crease, does not see
+            from scipy.ndimage import maximum_filter
+
+            reach = [3 if name in self.grid.panels else 1 for name in self.names]
+            node_logs = maximum_filter(node_logs.reshape(nodes.shape), reach).ravel()
         p = np.exp(node_logs + log_weights)
         running = np.cumsum(p) / p.sum()
         frame, score = pd.DataFrame(), np.full(count, -np.inf)
@@ -175,7 +182,7 @@ class QuadratureDistribution(Distribution):
             cells = running.searchsorted(generator.random(count)).clip(0, len(p) - 1)
             proposal = self._within_cells(np.unravel_index(cells, nodes.shape), generator)
             excess = self._logs(proposal) - node_logs[cells]
-            taken = ~(np.log(generator.random(count)) >= excess - score)
+            taken = excess >= score + np.log1p(-generator.random(count))
             frame = (
                 proposal.frame()
                 if frame.empty

@@ -107,7 +107,7 @@ class Deriver:
             "no set of nodes could meet the targets to the tolerance. They may lie on the very "
             "edge of what a density can do, or the log density may be too large for float64"
             if answer is None
-            else "the quadrature did not settle, which happens with kinks that lie across several "
+            else "the quadrature did not settle, which happens with kinks that lie across three "
             "variables, endless oscillation, or mass beyond 1e±300"
         )
         unsettled = replace(last, certificate=replace(last.certificate, quadrature=np.inf))

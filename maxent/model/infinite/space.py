@@ -30,7 +30,7 @@ from maxent.model.infinite.verification import certified
 from maxent.model.layout import Group, Layout
 from maxent.model.space import Solved, Space, require_possible_conditions
 from maxent.solvers.pipeline import Answer, GaveUpError, NotFiniteError
-from maxent.supports.landmarks import Scanner, first_panels
+from maxent.supports.landmarks import Scanner, creases_of, first_panels
 from maxent.supports.points import Grid, Points
 from maxent.supports.reading import Region
 
@@ -128,7 +128,7 @@ class RegionSpace(Space):
             scanner = Scanner(region, name)
             kinks, hints = scanner.kinks(trees), self.hints.get(name) or scanner.hints(misses)
             panels[name] = first_panels(ends, kinks, hints, ORDERS[len(region.ranges)])
-        grid = Grid(region, panels)
+        grid = Grid(region, panels, creases_of(region, trees))
         points = grid.points()[0]
         for item in self.requirements:
             with naming(item.relation):
