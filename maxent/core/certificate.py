@@ -145,7 +145,7 @@ def certify(program: Program, multipliers: Multipliers, tol: float) -> Checked:
     rows = program.rows
     if rows.count * rows.entries_per_row > GLANCE_ABOVE:
         checked = _certify(program, multipliers, tol, glance=True)
-        if not tol < checked.certificate.residual < 1e3 * tol:
+        if not checked.certificate.residual > tol:
             return checked
     return _certify(program, multipliers, tol, glance=False)
 

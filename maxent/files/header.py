@@ -63,11 +63,13 @@ def _header_row(grid: pd.DataFrame, filled: Any) -> int:
 
 
 def _heads_the_header(rows: pd.DataFrame, filled: Any) -> bool:
-    """A title with a comma, or a row of group headings: it has a gap or a number, over names."""
+    """A title with a comma, or a row of group headings: a gap, number or phrase over names."""
     if len(rows) < 3:
         return False
     first, second = rows.iloc[0].tolist(), rows.iloc[1].tolist()
     loose = (filled[1] & ~filled[0])[1:].any() or any(is_number(v) for v in first[1:])
+    prose = all(str(v).startswith(" ") for v in first[1:]) and not str(second[-1]).startswith(" ")
+    loose |= filled[1].all() and (prose or rows.index[1] > rows.index[0] + 1)
     names = [value for value, there in zip(second, filled[1], strict=True) if there]
     below = set(rows.iloc[2:].to_numpy().ravel())
     new_words = all(

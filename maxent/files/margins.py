@@ -29,6 +29,7 @@ ROLES = {
     },
 }
 CROSSING = r"\s*[:*×]\s*"
+FOOTNOTE = r"(?i)\s*(source|note)s?: "
 Finder = Callable[[str], str | None]
 
 
@@ -46,6 +47,8 @@ class Margins:
 def read_margins(sheet: Sheet, names: list[str]) -> Margins:
     """`names` are the sample's columns."""
     find = partial(find_column, names=names)
+    notes = sheet.cells.iloc[:, 0].astype(str).str.match(FOOTNOTE).to_numpy(dtype=bool)
+    sheet = replace(sheet, cells=sheet.cells[~np.logical_and.accumulate(notes[::-1])[::-1]])
     if len(sheet.names) == 3 and is_number(sheet.names[2]):
         sheet = _with_header(sheet)
     in_sample = [name for name in sheet.names if find(name) is not None]

@@ -127,9 +127,10 @@ def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
     filled = [line for line in lines if line.strip()]
     if not filled or "\0" in text:
         raise ProblemError(f"{path} is {'not a text file' if filled else 'empty'}.")
-    separator = _sniffed([re.sub(r'"[^"]*"|"', "x", line) for line in filled])
-    if separator == "," and _is_one_column_of_numbers(filled):
-        separator = None
+    unquoted = [re.sub(r'"[^"]*"|"', "x", line) for line in filled]
+    separator = _sniffed(unquoted)
+    if separator == ",":
+        separator = None if _is_one_column_of_numbers(filled) else _behind_commas(unquoted)
     single = separator is None
     separator = separator or next((s for s in "\t;|\x1f" if s not in text), "\x1f")
     if single and (gap := re.search(r'(?m)^""\r?$', text)):
@@ -168,6 +169,15 @@ def _quoting(path: Path, text: str, separator: str) -> Any:
             "whole cell in quotes, and double each quote inside it."
         ) from None
     return csv.QUOTE_MINIMAL
+
+
+def _behind_commas(lines: Sequence[str]) -> str:
+    """Decimal commas can pass for the separator, until a line without any splits like the rest."""
+    for other in SEPARATORS[1:]:
+        alike = [line for line in lines if line.count(other) == lines[len(lines) // 2].count(other)]
+        if other in alike[0] and 2 * len(alike) > len(lines) and any("," not in a for a in alike):
+            return other
+    return ","
 
 
 def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:

@@ -150,6 +150,8 @@ def _parse(text: str, start: str) -> Any:
         hint = HINTS.get(text[at : at + 1]) or HINTS.get(text[at : at + 1] and text[at - 1], "")
         if not hint and re.match(r"[\w(]", text[at:]) and re.search(r"[\w)]\s*$", text[:at][-9:]):
             hint = "Write * for a product, and put a name that has spaces in backticks."
+        if re.search(r"\|[^\[\]]*,$", text[: at + 1][-200:]):
+            hint = "The condition comes last: Quantile[x, 0.5 | y > 0]."
         left = max(at - 60, 0)
         excerpt = re.sub(r"\s", " ", text[left : at + 30])
         raise ProblemError(

@@ -13,7 +13,7 @@ from maxent.language.evaluate import Evaluator, is_sparse
 from maxent.language.tree import Name, Node, show
 from maxent.model.compile import evaluate_feature, feature_width
 from maxent.model.distribution import Distribution
-from maxent.supports.finite import Outcomes, Product
+from maxent.supports.finite import Outcomes, Product, as_floats
 
 
 class FiniteDistribution(Distribution):
@@ -97,13 +97,13 @@ class FiniteDistribution(Distribution):
         if len(self.names) > 1:
             return super().tail(points, upper=upper)
         values, below, above = self._ladder
-        points = np.asarray(points, dtype=float)
+        points = as_floats(points)
         tails = (above if upper else below)[np.searchsorted(values, points, side="right")]
         return np.where(np.isnan(points), np.nan, tails)[()]
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:
         values, below, above = self._ladder
-        levels = np.asarray(levels, dtype=float)
+        levels = as_floats(levels)
         running, wanted = (-above, -levels) if upper else (below, levels)
         steps = np.searchsorted(running[1:], wanted - 8 * EPS * levels).clip(0, len(values) - 1)
         steps = np.where(levels == (0 if upper else 1), len(values) - 1, steps)

@@ -167,11 +167,9 @@ def _written_out(program: Program) -> tuple[list[str], bool]:
     lines = lines if len(rows) else []
     if outcomes.log_prior is not None:
         lines.append(f"log_h = np.array({_array(outcomes.log_prior)})")
-    return [
-        *lines,
-        "",
-        f"p = cp.Variable({outcomes.features.height})",
-    ], outcomes.log_prior is not None
+    count = outcomes.features.height
+    note = "  # only the outcomes that the prior allows" * (count < program.rows.count)
+    return [*lines, "", f"p = cp.Variable({count}){note}"], outcomes.log_prior is not None
 
 
 def _model(problem: Problem, program: Program, *, has_prior: bool) -> list[str]:

@@ -55,6 +55,14 @@ def as_labels(name: str, column: pd.Series | pd.Index) -> Labels:
     return Labels(name, codes, levels)
 
 
+def as_floats(values: Any) -> Array:
+    """Points or levels at which a distribution is asked about."""
+    try:
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ProblemError(f"Numbers are needed here: {error}.") from None
+
+
 def as_numbers(value: Any, what: str) -> Any:
     """A user's array as a real NumPy or SciPy array, without a copy where possible."""
     if isinstance(value, np.ma.MaskedArray):

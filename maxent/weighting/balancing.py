@@ -51,7 +51,9 @@ class Study:
         return _population(self.treated, self.estimand)
 
     def means(self, weights: Array) -> Array:
-        return np.asarray(self.features @ weights / weights.sum())
+        """Measured from one of the rows, so that a constant's mean is exactly that constant."""
+        origin = self.features[:, weights.argmax()]
+        return np.asarray(origin + (self.features - origin[:, None]) @ weights / weights.sum())
 
     @cached_property
     def spreads(self) -> Array:

@@ -67,3 +67,11 @@ def test_a_direction_proves_only_what_is_true():
         for b in (5.999, 6, 6.001)
     ]
     assert [finding and finding.infeasible for finding in found] == [None, False, True]
+
+
+def test_spreads_are_measured_in_full_when_the_glanced_rows_hold_no_mass():
+    x = np.linspace(-40, 4, 120_000)
+    features = np.column_stack([x, x**2])
+    program = maxent.Problem(x, maxent.E(features) == [0, 1e-4]).space.program
+    nearly = np.array([5e-12, -0.5]) / 1e-4
+    assert certify(program, Multipliers(nearly, 0.0), 1e-9).certificate.passed

@@ -20,7 +20,7 @@ MARGINS = {"sex": {"F": 0.5, "M": 0.5}, "region": {"North": 400, "South": 600, "
 @pytest.fixture
 def folder(survey, tmp_path):
     """Files whose indexes repeat, one of them empty, and each with only some of the levels."""
-    survey.sort_values("region", ignore_index=True, inplace=True)
+    survey[:] = survey.sort_values("region", ignore_index=True)
     (tmp_path / "rows").mkdir()
     for at, (start, stop) in enumerate([(0, 90), (90, 90), (90, 220), (220, 300)]):
         survey[start:stop].to_parquet(tmp_path / "rows" / f"{at}.parquet", index=False)

@@ -27,6 +27,8 @@ SAMPLES = {
     "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "old Mac": CLEAN.replace("\n", "\r").encode(),
     "title": ("Survey, wave 2\n\n" + CLEAN).encode(),
+    "title as wide as the table": ("Survey, wave 2, final, 2026\n" + CLEAN).encode(),
+    "uneven titles": ("Survey;;;\nExported\n\n" + EUROPEAN).encode(),
     "padded title": ("Survey;;;\n;;;\n" + EUROPEAN + ";;;\n").encode(),
     "separator line": ("sep=;\n" + EUROPEAN).encode(),
     "group headings": ("Who,,What,\n" + CLEAN).encode(),
@@ -263,3 +265,14 @@ def test_any_file_loads_or_raises_a_problem_error(tmp_path, data):
     except maxent.ProblemError:
         return
     assert repr(problem).startswith("<Problem")
+
+
+def test_a_footnote_under_the_margins_is_passed_over(command):
+    assert raked(command, SAMPLES["clean"], MARGINS + "\nSource: the census\n").exit_code == 0
+
+
+def test_decimal_commas_under_uneven_titles_do_not_separate(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "Survey;;\nExported\n\nsex;w;y\n" + "F;1,5;2,5\nM;1,2;3,5\n" * 2
+    )
+    assert read_sheet(tmp_path / "t.csv").numbers("y").tolist() == [2.5, 3.5] * 2

@@ -243,3 +243,13 @@ def test_whole_numbers_can_name_columns(survey):
 def test_replicates_that_give_no_variance_are_refused(survey, design):
     with pytest.raises(maxent.ProblemError, match="replicates"):
         maxent.rake(survey, {"sex": SEX}).mean("spend", **design)
+
+
+@pytest.mark.parametrize("estimand", ["ATT", "ATC", "ATE"])
+@pytest.mark.parametrize("constant", [0.3, 2020, "a"])
+def test_a_constant_covariate_changes_nothing(constant, estimand, rng):
+    frame = pd.DataFrame({"t": rng.random(300) < 0.4, "x": rng.normal(size=300), "c": constant})
+    options = {"estimand": estimand, "weights": rng.uniform(0.5, 2, 300)}
+    found = maxent.balance(frame, "t", ["c", "x"], **options)
+    assert_allclose(found.weights, maxent.balance(frame, "t", "x", **options).weights, rtol=1e-9)
+    assert found.effect("x").value == pytest.approx(0, abs=1e-9)
