@@ -120,7 +120,7 @@ def _sniffed(lines: Sequence[str]) -> str | None:
 
 
 def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
-    text = read_text(path, MOST_TEXT_BYTES)
+    text = re.sub(r"\Asep=.(?=[\r\n])", "", read_text(path, MOST_TEXT_BYTES))  # a hint for Excel
     lines = [
         line.rstrip("\r\n") + "\n" for line in islice(io.StringIO(text, newline=""), HEAD_ROWS)
     ]
@@ -133,10 +133,6 @@ def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
         separator = None if _is_one_column_of_numbers(filled) else _behind_commas(unquoted)
     single = separator is None
     separator = separator or next((s for s in "\t;|\x1f" if s not in text), "\x1f")
-    if single and (gap := re.search(r'(?m)^""\r?$', text)):
-        raise ProblemError(
-            f"In {path}, row {text.count(chr(10), 0, gap.start()) + 1} has no value."
-        )
     quoting = _quoting(path, text, separator)
     try:
         width = max(map(len, csv.reader(lines, delimiter=separator, quoting=quoting)))
@@ -149,7 +145,18 @@ def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
         raise ProblemError(
             f"Cannot read {path}: {reason}. Look there for a stray separator or an unclosed quote."
         ) from None
+    if single:
+        _refuse_gaps(path, text, under_header(path, grid).index)
     return grid, "\t" if single else separator
+
+
+def _refuse_gaps(path: Path, text: str, rows: pd.Index) -> None:
+    """In one column, a missing value is written as a pair of quotes, and is no mere blank row."""
+    lines = text.splitlines() if '""' in text and len(rows) else []
+    for row, line in enumerate(lines, 1):
+        above_header = line == '""' and any(set(lines[row : rows[0] - 1]) - {'""'})
+        if line == '""' and not above_header:
+            raise ProblemError(f"In {path}, row {row} has no value.")
 
 
 def _quoting(path: Path, text: str, separator: str) -> Any:

@@ -276,3 +276,12 @@ def test_decimal_commas_under_uneven_titles_do_not_separate(tmp_path):
         "Survey;;\nExported\n\nsex;w;y\n" + "F;1,5;2,5\nM;1,2;3,5\n" * 2
     )
     assert read_sheet(tmp_path / "t.csv").numbers("y").tolist() == [2.5, 3.5] * 2
+
+
+@pytest.mark.parametrize("top", ["sep=,\n", 'Waiting times\n""\n'])
+def test_one_column_under_a_title(top, tmp_path):
+    (tmp_path / "t.csv").write_text(top + "x\n3.97\n2.5\n4\n")
+    assert read_sheet(tmp_path / "t.csv").numbers("x").tolist() == [3.97, 2.5, 4]
+    (tmp_path / "t.csv").write_text(top + 'x\n""\n3.97\n2.5\n4\n')
+    with pytest.raises(maxent.ProblemError, match="has no value"):
+        read_sheet(tmp_path / "t.csv")
