@@ -1,7 +1,9 @@
 """1e8 rows of Parquet on a LocalCluster whose workers may hold a quarter of them."""
 
+import re
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,9 +19,8 @@ def partition(seed):
 
 
 def peak_memory():
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    """Linux only. `ru_maxrss` would include the parent's peak, which a child inherits."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
 def larger_than_memory(count=10**8):

@@ -146,7 +146,7 @@ class TwoWay(Block):
 
     def transposed_times(self, weights: Array) -> Array:
         table = weights.reshape(len(self.lines), self.shape[1])
-        return self.join(table.sum(axis=1), table.sum(axis=0))
+        return self.join(np.dot(table, np.ones(self.shape[1])), np.dot(np.ones(len(table)), table))
 
     def rows(self, selection: Selection) -> Block:
         across = self.shape[1]

@@ -36,7 +36,7 @@ class Chunk:
     @cached_property
     def scaled_prior(self) -> tuple[float, Array]:
         """The greatest log h, and h over the greatest h."""
-        return exponentiate(self.log_h.copy())
+        return exponentiate(self.log_h, keep=True)
 
     def loaded(self) -> "Chunk":
         features = self.features.loaded()
@@ -72,11 +72,10 @@ class Chunk:
         return Chunk(taken.features, taken.log_h + np.log(gap / SAMPLE_RUN))
 
 
-def exponentiate(logs: Array) -> tuple[float, Array]:
-    """Overwrite `logs` with exp(logs − peak), and return the peak with them."""
+def exponentiate(logs: Array, *, keep: bool = False) -> tuple[float, Array]:
+    """The peak, and exp(logs − peak), which overwrites `logs` unless they are to be kept."""
     peak = float(logs.max(initial=-np.inf))
-    if peak > -np.inf:
-        logs -= peak
+    logs = np.subtract(logs, peak if peak > -np.inf else 0.0, out=None if keep else logs)
     return peak, np.exp(logs, out=logs)
 
 
@@ -145,7 +144,7 @@ def _least_log_prior(chunk: Chunk) -> float:
 def _log_prior_total(chunk: Chunk) -> float:
     if chunk.log_prior is None and chunk.features.height:
         return float(np.log(chunk.features.height))
-    peak, weights = exponentiate(chunk.log_h.copy())
+    peak, weights = exponentiate(chunk.log_h, keep=True)
     return peak + float(np.log(weights.sum())) if peak > -np.inf else peak
 
 

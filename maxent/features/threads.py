@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from maxent.arrays import Array
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 8  # passes are bound by memory, and the interpreter lock, well before this
+LONGEST_PART = 250_000  # of a vector, for one thread at a time
 FEWEST_ITEMS = 4  # below this, starting threads costs more than it saves
 
 
@@ -70,4 +73,12 @@ def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         work()
         for future in running:
             future.result()
+    return results
+
+
+def threaded_elementwise(function: Callable[..., Array], values: Array) -> Array:
+    """A ufunc of a vector. Most of the cost is touching new memory, which threads share well."""
+    results = np.empty(len(values))
+    parts = [slice(start, start + LONGEST_PART) for start in range(0, len(values), LONGEST_PART)]
+    threaded_map(lambda part: function(values[part], out=results[part]), parts)
     return results

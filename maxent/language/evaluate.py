@@ -194,7 +194,10 @@ def _any(values: list[Any]) -> Any:
 def _power(base: Any, exponent: Any) -> Any:
     whole = np.ndim(exponent) == 0 and float(exponent).is_integer()
     if whole and 1 <= exponent <= LARGEST_MULTIPLIED_POWER and isinstance(base, Anchored):
-        return reduce(operator.mul, [base] * int(exponent))
+        if exponent == 1:
+            return base
+        half = _power(base, exponent // 2)
+        return half * half * base if exponent % 2 else half * half
     if whole and exponent in (3, 4):  # `pow` is many times slower on negative numbers
         return base * base * (base if exponent == 3 else base * base)
     return collapsed(base) ** exponent

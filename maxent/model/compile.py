@@ -12,7 +12,7 @@ from maxent.features.categorical import Categorical, TwoWay
 from maxent.features.dense import Dense
 from maxent.features.sparse import Sparse
 from maxent.features.stacked import side_by_side
-from maxent.features.threads import threaded_map
+from maxent.features.threads import threaded_elementwise, threaded_map
 from maxent.language.constraints import Margin, column_or_node
 from maxent.language.evaluate import Evaluator, Scope, is_sparse
 from maxent.language.linear import Requirement, naming
@@ -40,17 +40,9 @@ def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | No
         if feature_width(outcomes, values) is not None:
             raise ProblemError(f"one number an outcome is needed, not shape {values.shape}.")
     values = outcomes.flat(np.asarray(values, dtype=np.float64))
-    logs = np.empty(len(values))
-
-    def fill(start: int) -> float:
-        part, convert = (
-            slice(start, start + THREADED_ABOVE),
-            np.log if what == "prior" else np.positive,
-        )
-        return float(convert(values[part], out=logs[part]).max())
-
     with np.errstate(all="ignore"):
-        greatest = np.max(threaded_map(fill, range(0, len(values), THREADED_ABOVE)))
+        logs = threaded_elementwise(np.log if what == "prior" else np.positive, values)
+    greatest = logs.max(initial=-np.inf)
     if not greatest < np.inf:
         unusable = np.flatnonzero(~(logs < np.inf))
         rule = "finite, and not negative" if what == "prior" else "finite, or -inf"

@@ -1,6 +1,7 @@
 """Where a variable's first panels go: at kinks, and around where features meet their targets."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -64,6 +65,13 @@ def _bases(node: Node) -> Iterator[Node]:
     return (part.args[0] for part in walk(node) if isinstance(part, Call) and part.op == "^")
 
 
+@lru_cache(maxsize=16)
+def _scan(lo: float, hi: float) -> Array:
+    """Offsets at every scale between two ends, and evenly too if both are finite."""
+    even = np.linspace(lo, hi, 257) if hi - lo < np.inf else np.zeros(0)
+    return np.sort(np.concatenate([_OFFSETS[(lo <= _OFFSETS) & (hi >= _OFFSETS)], even]))
+
+
 class Scanner:
     """Finds the zeros of expressions in one variable."""
 
@@ -90,10 +98,7 @@ class Scanner:
     def zeros(self, node: Node, centre: float, *, exactly: bool = True) -> list[float]:
         """Those nearest the centre: to full precision, or else by one zoom and a secant."""
         lo, hi = self.ends.lo - centre, self.ends.hi - centre
-        offsets = _OFFSETS
-        if hi - lo < np.inf:
-            offsets = np.sort(np.concatenate([offsets, np.linspace(lo, hi, 257)]))
-        offsets = offsets[(offsets >= lo) & (offsets <= hi)]
+        offsets = _scan(lo, hi)
         function = self._function(node, centre)
         signs = np.sign(function(offsets))
         changes = np.flatnonzero(abs(np.diff(signs)) > 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.errors import ProblemError, suggestion
+from maxent.features.threads import threaded_elementwise
 from maxent.language.constraints import Margin, margin
 from maxent.model.problem import Problem
 from maxent.model.solution import Solution
@@ -24,7 +25,9 @@ class FittedTable(Weighted):
     def __init__(self, solution: Solution, seed: Any, cells: Array, total: float, notes: list[str]):
         self.solution, self.total, self.notes, self._cells = solution, total, notes, cells
         self.heading = f"Fitted a table of {cells.size:,} cells to a total of {total:,.10g}"
-        self.table: Any = (solution.p * total).reshape(cells.shape)
+        self.table: Any = threaded_elementwise(partial(np.multiply, total), solution.p).reshape(
+            cells.shape
+        )
         if isinstance(seed, pd.DataFrame):
             self.table = pd.DataFrame(self.table, seed.index, seed.columns, copy=False)
         elif isinstance(seed, pd.Series):
