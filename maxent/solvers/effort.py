@@ -6,6 +6,7 @@ from dataclasses import replace
 from maxent.core.dual import Detail, Dual
 
 CHEAP_PASS = 150_000  # entries; below this, every step gets an exact Hessian
+CHEAP_HESSIAN = 2  # plain passes; below this, it is gathered from every outcome
 CHEAP_ROOT = 3e8  # rows × features²
 WIDEST_HESSIAN = 600  # for sparse features; dense ones and second attempts go further
 WIDEST_HESSIAN_AT_ALL = 3000
@@ -24,7 +25,9 @@ class Effort:
         self.whole = Detail(1.0, self.diagonal, rough=dense and not self.always_fresh)
         self.cost = dual.gram_cost
         drawn = max(dual.count / 16, 60 * width, 4000)
-        worth_drawing = not self.always_fresh and self.cost > 2 and drawn < dual.count / 2
+        worth_drawing = (
+            not self.always_fresh and self.cost > CHEAP_HESSIAN and drawn < dual.count / 2
+        )
         self.quick = replace(self.whole, share=drawn / dual.count) if worth_drawing else self.whole
         self.drawing_error = 1.5 * math.sqrt(width / drawn) if worth_drawing else 0.0
 

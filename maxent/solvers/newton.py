@@ -19,7 +19,7 @@ from maxent.core.two_way import ColumnDual
 from maxent.features.block import TALLEST_CHUNK
 from maxent.features.categorical import TwoWay
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
-from maxent.solvers.effort import WIDEST_HESSIAN, Effort
+from maxent.solvers.effort import CHEAP_HESSIAN, WIDEST_HESSIAN, Effort
 from maxent.solvers.linesearch import Line
 
 log = logging.getLogger("maxent")
@@ -211,12 +211,16 @@ def newton(
     dual = dual_of(program)
     if isinstance(program.rows.pattern, TwoWay) and program.caps is None and not patient:
         dual = ColumnDual(program) if program.rows.pattern.shape[1] > WIDEST_HESSIAN else dual
-    if start is None and not patient:
+    sampled = start is None and not patient
+    if sampled:
         start, hessian = _from_sample(program)
+    ceiling = _ceiling(dual, hessian)
+    if sampled and dual.gram_cost <= CHEAP_HESSIAN:
+        hessian = None  # the sample's misses the outliers, which costs more passes than it saves
     search = Search(dual, tol, patient=patient)
     if program.caps is not None:
         search.goal = min(search.goal, 1e-14)  # Σ p = 1 is solved for, and users check it
-    run = search.run(dual.pack(start), hessian, _ceiling(dual, hessian))
+    run = search.run(dual.pack(start), hessian, ceiling)
     return dual.unpack(run.point, run.value), run
 
 
