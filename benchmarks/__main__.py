@@ -52,14 +52,15 @@ def page(results):
         "",
     ]
     lines += [
-        "| Job | maxent, ms | Residual | Against | Ratio | Target | |",
-        "|:--|--:|--:|:--|--:|--:|:--|",
+        "| Job | Ratio | Target | | Against | maxent, ms | Residual |",
+        "|:--|--:|--:|:--|:--|--:|--:|",
     ]
     for race in races:
         residual = f"{race.ours.residual:.0e}" if race.ours.residual else ""
+        verdict = "met" if race.met else "**miss**"
         lines.append(
-            f"| {race.job} | {race.ours.seconds * 1e3:,.1f} | {residual} | {race.best.name} | "
-            f"{race.ratio:.2f}× | {race.target:.2g}× | {'met' if race.met else '**miss**'} |"
+            f"| {race.job} | {race.ratio:.2f}× | {race.target:.2g}× | {verdict} | "
+            f"{race.best.name} | {race.ours.seconds * 1e3:,.1f} | {residual} |"
         )
     lines += ["", *(f"- {result}." for result in results if isinstance(result, str)), ""]
     lines += [

@@ -51,7 +51,8 @@ def residual_of(features, targets):
         p = np.ravel(p) / np.sum(p)
         means = p @ features
         spreads = np.sqrt(p @ (features - means) ** 2)
-        return abs((means - targets) / spreads).max()
+        with np.errstate(divide="ignore"):  # a peer can leave a feature no spread at all
+            return abs((means - targets) / spreads).max()
 
     return residual
 

@@ -162,7 +162,7 @@ def test_ratio_bounds_are_met_inside_the_solve(count, rng):
     assert_allclose(solution.eta, [0.5, -0.4, 0.3], rtol=1e-8)
 
 
-def test_solving_again_takes_fewer_steps_to_the_same_answer(rng):
+def test_solving_again_starts_from_the_last_answer(rng):
     features = rng.normal(size=(100_000, 8))
     first = maxent.solve(range(100_000), E(features) == 0.3)
     warm, cold = (
@@ -170,7 +170,8 @@ def test_solving_again_takes_fewer_steps_to_the_same_answer(rng):
         maxent.solve(range(100_000), E(features) == 0.3001),
     )
     assert_allclose(warm.eta, cold.eta, rtol=1e-8)
-    assert len(warm.solved.answer.run.path) < len(cold.solved.answer.run.path)
+    path = warm.solved.answer.run.path
+    assert (path[0] == first.eta).all() and len(path) <= 3
 
 
 FURTHER = {
