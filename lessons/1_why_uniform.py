@@ -90,14 +90,8 @@ def _(mo):
 
 
 @app.cell(hide_code=True)
-def _(answers, exercises, mo):
-    mo.vstack(
-        [
-            mo.vstack([mo.md(exercises.question(name)), box, exercises.check(name, box.value)])
-            for name, box in answers.items()
-        ],
-        gap=2,
-    )
+def _(answers, exercises):
+    exercises.marked(answers)
     return
 
 

@@ -42,7 +42,7 @@ class ColumnDual(LogPartition):
         return Multipliers(np.concatenate([self.latest[1], point]), 0.0)
 
     def at(self, point: Array, detail: Detail | None) -> Point:
-        peak, factors = exponentiate(point.copy())
+        peak, factors = exponentiate(point, keep=True)
         logs, sums = zip(
             *self.program.rows.map(partial(_balanced, self.wanted, factors)), strict=True
         )

@@ -37,8 +37,7 @@ def read_sheet(path: Path, *, sheet: str | None = None, decimal: str | None = No
     elif kind in EXCEL:
         cells = under_header(path, _workbook(path, sheet))
     else:
-        grid, separator = _delimited(path, decimal)
-        cells = under_header(path, grid)
+        cells, separator = _delimited(path)
     if not len(cells):
         raise ProblemError(f"{path} has no rows of data.")
     return Sheet(path, cells, separator, decimal)
@@ -119,7 +118,7 @@ def _sniffed(lines: Sequence[str]) -> str | None:
     return found[0] if found and found[1] > 1 and found[0] in SEPARATORS else None
 
 
-def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
+def _delimited(path: Path) -> tuple[pd.DataFrame, str]:
     text = re.sub(r"\Asep=.(?=[\r\n])", "", read_text(path, MOST_TEXT_BYTES))  # a hint for Excel
     lines = [
         line.rstrip("\r\n") + "\n" for line in islice(io.StringIO(text, newline=""), HEAD_ROWS)
@@ -145,9 +144,10 @@ def _delimited(path: Path, decimal: str | None) -> tuple[pd.DataFrame, str]:
         raise ProblemError(
             f"Cannot read {path}: {reason}. Look there for a stray separator or an unclosed quote."
         ) from None
+    cells = under_header(path, grid)
     if single:
-        _refuse_gaps(path, text, under_header(path, grid).index)
-    return grid, "\t" if single else separator
+        _refuse_gaps(path, text, cells.index)
+    return cells, "\t" if single else separator
 
 
 def _refuse_gaps(path: Path, text: str, rows: pd.Index) -> None:

@@ -21,9 +21,9 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
 
 def require_format(path: Path | None, *, partitioned: bool = False) -> None:
     """Refuse, before any work, a name whose format cannot be written."""
-    kind = "" if path is None else path.suffix.lower()
     if path is None:
         return
+    kind = path.suffix.lower()
     if partitioned and kind not in ("", *PARQUET):
         raise ProblemError(
             f"From a folder of Parquet files, the output is a folder too, not {path}."

@@ -122,7 +122,7 @@ class FiniteSpace(ListedSpace):
     def prior(self) -> FiniteDistribution:
         size = self.support.size
         weights = (
-            np.ones(size) if self.log_prior is None else exponentiate(self.log_prior.copy())[1]
+            np.ones(size) if self.log_prior is None else exponentiate(self.log_prior, keep=True)[1]
         )
         return FiniteDistribution(self.support, weights / weights.sum())
 

@@ -56,6 +56,13 @@ class Solutions(Printable):
         for row in left.tolist():
             self._solve_alone(row)
 
+    @cached_property
+    def _middle(self) -> Array:
+        """Features are measured from their medians, so that an offset costs no digits."""
+        space = self._template.problem.space
+        assert isinstance(space, FiniteSpace)
+        return np.asarray(np.median(space.program.local.allowed().features.dense(), axis=0))
+
     def _solve_together(self) -> Array:
         """Returns the rows that it could not certify."""
         space, targets = self._template.problem.space, self._targets
@@ -66,11 +73,8 @@ class Solutions(Printable):
             return np.arange(len(targets))
         program = space.posed()
         allowed = program.local.allowed()
-        middle = np.median(allowed.features.dense(), axis=0)
-        outcomes, origin = (
-            Chunk(Dense(allowed.features.dense() - middle), allowed.log_prior),
-            program.targets.origin + middle,
-        )
+        outcomes = Chunk(Dense(allowed.features.dense() - self._middle), allowed.log_prior)
+        origin = program.targets.origin + self._middle
         batch, size = (
             Batch(outcomes),
             max(BATCH_ENTRIES // (allowed.features.height + 8 * len(origin) ** 2), 1),
@@ -134,8 +138,7 @@ class Solutions(Printable):
             raise ProblemError("These outcomes cannot be listed. Take one answer, and use its pdf.")
         outcomes = space.program.local
         with np.errstate(all="ignore"):
-            middle = np.median(outcomes.allowed().features.dense(), axis=0)
-            scores = self._eta @ (outcomes.features.dense() - middle).T + outcomes.log_h
+            scores = self._eta @ (outcomes.features.dense() - self._middle).T + outcomes.log_h
             p = np.exp(scores - scores.max(axis=1, keepdims=True))
             p /= p.sum(axis=1, keepdims=True)
         for row, solution in self._alone.items():

@@ -61,6 +61,10 @@ def conic_form(solution: Solution) -> ConicForm | None:
     )
 
 
+def _dual_value(targets: Targets, eta: Array, log_partition: float) -> float:
+    return float(log_partition - eta @ targets.pressed(eta) + targets.softness @ eta**2 / 2)
+
+
 class Evidence:
     """Works feature by feature, in the Program's order."""
 
@@ -97,8 +101,7 @@ class Evidence:
         distribution = self.solved.distribution
         if isinstance(distribution, QuadratureDistribution) and not distribution.is_finite_at(eta):
             return np.inf
-        pressed = self.targets.pressed(eta)
-        return float(self._log_partition(eta) - eta @ pressed + self.targets.softness @ eta**2 / 2)
+        return _dual_value(self.targets, eta, self._log_partition(eta))
 
     def _penalty(self, targets: Targets, means: Array) -> float:
         soft = targets.softness > 0
@@ -124,12 +127,7 @@ class Evidence:
         if answer is None:
             with np.errstate(all="ignore"):
                 run = Search(replace(self.dual, targets=targets), 1e-9).run(self.eta)  # type: ignore[type-var]
-            value = (
-                run.value
-                - run.point @ targets.pressed(run.point)
-                + targets.softness @ run.point**2 / 2
-            )
-            return float(value) if run.settled else np.nan
+            return _dual_value(targets, run.point, run.value) if run.settled else np.nan
         try:
             checked = solve_program(
                 answer.program.with_targets(targets), "newton", 1e-9, answer
@@ -138,15 +136,15 @@ class Evidence:
             return np.nan
         return -checked.divergence - self._penalty(targets, checked.means)
 
+    def _nudge(self, feature: int) -> Array:
+        """A small step in one multiplier."""
+        return np.where(np.arange(len(self.eta)) == feature, 3 * STEP / self.spreads[feature], 0.0)
+
     def derivatives(self) -> pd.DataFrame:
         """Central differences of A, beside the moments that they should equal."""
         rows, centre = [], self._log_partition(self.eta)
-        steps = (
-            np.eye(len(self.eta))[self.checked] * (3 * STEP / self.spreads[self.checked])[:, None]
-            if len(self.eta) < 3000
-            else np.zeros((0, 0))
-        )
-        for feature, step in zip(self.checked, steps, strict=False):
+        for feature in self.checked if len(self.eta) < 3000 else ():
+            step = self._nudge(feature)
             up, down, size = (
                 self._log_partition(self.eta + step),
                 self._log_partition(self.eta - step),
@@ -170,7 +168,7 @@ class Evidence:
         if len(self.checked) < 2 or len(self.eta) > 600:
             return None
         pair = self.checked[:2]
-        a, b = np.eye(len(self.eta))[pair] * (3 * STEP / self.spreads[pair])[:, None]
+        a, b = map(self._nudge, pair)
         corners = sum(
             s * t * self._log_partition(self.eta + s * a + t * b) for s in (1, -1) for t in (1, -1)
         )

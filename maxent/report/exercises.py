@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from maxent.errors import ProblemError, suggestion
+from maxent.errors import ProblemError, import_extra, suggestion
 from maxent.families.likelihood import fit
 from maxent.model.problem import Problem, solve
 from maxent.supports.ranges import Integers, Interval
@@ -104,3 +104,10 @@ def check(name: str, answer: float | None) -> str:
     if math.isclose(answer, exercise.answer(), rel_tol=4e-3, abs_tol=1e-6):
         return "Right."
     return f"Not yet. {exercise.hint}"
+
+
+def marked(boxes: Any) -> Any:
+    """For a lesson: each question, the marimo box for its answer, and the verdict."""
+    mo = import_extra("marimo", "lessons")
+    rows = [[mo.md(question(name)), box, check(name, box.value)] for name, box in boxes.items()]
+    return mo.vstack([mo.vstack(row) for row in rows], gap=2)
