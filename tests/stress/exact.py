@@ -28,6 +28,53 @@ def _maximise(table, basis, gains, columns):
         _pivot(table, basis, row, column)
 
 
+def _first_vertex(rows):
+    """Each row is (coefficients, sign of its slack, bound). None if they cannot all hold."""
+    count = len(rows[0][0])
+    height, table = len(rows), []
+    for at, (values, slack, bound) in enumerate(rows):
+        sign = -1 if bound < 0 else 1
+        slacks = [Fraction(sign * slack * (at == other)) for other in range(height)]
+        artificials = [Fraction(at == other) for other in range(height)]
+        table.append([sign * value for value in values] + slacks + artificials + [sign * bound])
+    real = count + height
+    basis = list(range(real, real + height))
+    if _maximise(table, basis, [0] * real + [-1] * height, real) < 0:
+        return None
+    for row in range(height):
+        column = next((j for j in range(real) if table[row][j]), None)
+        if basis[row] >= real and column is not None:
+            _pivot(table, basis, row, column)
+    return table, basis, real
+
+
+def _equalities(columns, targets):
+    lines = zip([[1] * len(columns[0]), *columns], [1, *targets], strict=True)
+    return [([Fraction(value) for value in line], 0, Fraction(b)) for line, b in lines]
+
+
+def extremes(values, columns, targets):
+    """The least and greatest mean of `values`, given the means of the columns."""
+    table, basis, real = _first_vertex(_equalities(columns, targets))
+    idle = [0] * 2 * len(table)
+    return [
+        sign * _maximise(table, basis, [sign * value for value in values] + idle, real)
+        for sign in (-1, 1)
+    ]
+
+
+def nearest(columns, targets, units):
+    """The feasible means with the least total change from the targets, each in its unit."""
+    count, rows = len(columns[0]), _equalities(columns, targets)
+    for at, (line, _, _) in enumerate(rows):
+        line += [Fraction(sign * (at == k)) for k in range(1, len(rows)) for sign in (-1, 1)]
+    table, basis, real = _first_vertex(rows)
+    prices = [-1 / Fraction(unit) for unit in units for _ in range(2)]
+    _maximise(table, basis, [0] * count + prices + [0] * 2 * len(rows), real)
+    p = {b: line[-1] for b, line in zip(basis, table, strict=True) if b < count}
+    return [sum(share * column[at] for at, share in p.items()) for column in columns]
+
+
 def possible_outcomes(features, lower, upper, prior, ratio_bounds=None):
     """Which outcomes some feasible distribution gives mass to; None if there is no such one."""
     allowed = np.flatnonzero(prior > 0)
@@ -44,23 +91,13 @@ def possible_outcomes(features, lower, upper, prior, ratio_bounds=None):
             for slack, ratio in zip((-1, 1), ratio_bounds, strict=True):
                 if 0 < ratio < np.inf:
                     rows.append((unit, slack, Fraction(ratio) * weight / sum(weights)))
-    height, table = len(rows), []
-    for at, (values, slack, bound) in enumerate(rows):
-        sign = -1 if bound < 0 else 1
-        slacks = [Fraction(sign * slack * (at == other)) for other in range(height)]
-        artificials = [Fraction(at == other) for other in range(height)]
-        table.append([sign * value for value in values] + slacks + artificials + [sign * bound])
-    real = count + height
-    basis = list(range(real, real + height))
-    if _maximise(table, basis, [0] * real + [-1] * height, real) < 0:
+    start = _first_vertex(rows)
+    if start is None:
         return None
-    for row in range(height):
-        column = next((j for j in range(real) if table[row][j]), None)
-        if basis[row] >= real and column is not None:
-            _pivot(table, basis, row, column)
+    table, basis, real = start
     seen = set()
     while _maximise(
-        table, basis, [j < count and j not in seen for j in range(real + height)], real
+        table, basis, [j < count and j not in seen for j in range(real + len(rows))], real
     ):
         seen |= {b for b, line in zip(basis, table, strict=True) if b < count and line[-1] > 0}
     return np.isin(np.arange(len(prior)), allowed[sorted(seen)])

@@ -1,18 +1,13 @@
-"""Random problems, many badly scaled or on the edge, judged in exact arithmetic.
+"""Random polytopes, with targets often badly scaled or on the edge, judged in exact arithmetic."""
 
-The long run: python -m tests.stress 20000
-"""
-
-import sys
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
 import maxent
-from tests.exact import possible_outcomes
+from tests.stress.cases import IMPORTS, evaluate
+from tests.stress.exact import possible_outcomes
 
 PLACES = ("inside", "on a face", "just inside", "just outside", "anywhere")
 
@@ -36,10 +31,18 @@ class Case:
             self.ratio_bounds,
         )
 
-    def solve(self):
-        constraint = maxent.E(self.features).between(self.lower, self.upper)
-        options = {"prior": self.prior, "ratio_bounds": self.ratio_bounds, "method": self.method}
-        return maxent.solve(range(len(self.prior)), constraint, **options)
+    def call(self):
+        ends = f"{self.lower.tolist()}, {self.upper.tolist()}"
+        constraint = f"E(np.array({self.features.tolist()})).between({ends})"
+        caps = self.ratio_bounds and tuple(map(float, self.ratio_bounds))
+        options = f"prior={self.prior.tolist()}, ratio_bounds={caps}, method='{self.method}'"
+        return f"solve(range({len(self.prior)}), {constraint}, {options})"
+
+    def script(self):
+        possible = self.truth()
+        truth = "none" if possible is None else np.flatnonzero(possible).tolist()
+        title = f"# {self.place}; the possible outcomes are {truth}"
+        return f"{IMPORTS}\n\n{title}\nfound = {self.call()}\nprint(repr(found))"
 
 
 def _features(rng, count, width):
@@ -97,18 +100,23 @@ def make_case(seed):
     return Case(features, lower, upper, prior, ratio_bounds, method, place)
 
 
-def _fault_in_answer(case, solution):
+def _falls_short(p, column, bound):
+    """Whether the mean is below the bound by more than tol * E|phi - b| and roundings of b."""
+    if np.isinf(bound):
+        return bound > 0
+    gaps = [q * (Fraction(value) - Fraction(bound)) for q, value in zip(p, column, strict=True)]
+    return -sum(gaps) > 1.01e-9 * sum(map(abs, gaps)) + 2e-15 * abs(bound) + 1e-300
+
+
+def _fault_in_answer(case, solution, possible):
     """Feasibility, slackness and the exponential form together prove optimality."""
     p = [Fraction(value) for value in solution.p]
     eta = (solution.boundary.finite_eta if solution.boundary else solution.eta).to_numpy()
     if abs(sum(p) - 1) > 1e-9:
         return "p does not sum to 1"
     for column, low, high, weight in zip(case.features.T, case.lower, case.upper, eta, strict=True):
-        mean = sum(share * Fraction(value) for share, value in zip(p, column, strict=True)) / sum(p)
-        spread = np.sqrt(solution.p @ (column - float(mean)) ** 2)
-        slack = 1.01e-9 * spread + 2e-15 * abs(float(mean)) + 1e-300
         low, high = (high if weight < 0 else low), (low if weight > 0 else high)
-        if not low - slack <= mean <= high + slack or np.inf in (low, -high):
+        if _falls_short(p, column, low) or _falls_short(p, -column, -high):
             return "a target is missed, or a slack constraint has a multiplier"
     kept = solution.p > 1e-290
     centred = case.features[kept] - case.features[np.argmax(solution.p)]
@@ -117,10 +125,16 @@ def _fault_in_answer(case, solution):
         scores = case.features[kept] @ eta - solution.log_partition
         with np.errstate(divide="ignore"):
             errors = logs - scores.clip(*np.log(case.ratio_bounds))
-        wrong = abs(errors).max() > 1e-9 + 1e-14 * (abs(case.features) @ abs(eta)).max()
-    else:
-        wrong = np.ptp(logs - centred @ eta) > 1e-7 + 1e-13 * (abs(centred) @ abs(eta)).max()
-    return "p is not of exponential form" if wrong else None
+        right = abs(errors).max() <= 1e-9 + 1e-14 * (abs(case.features) @ abs(eta)).max()
+        return None if right else "eta does not give p"
+    # Differences between outcomes are free of the rounding that offsets put into log_partition.
+    if not np.ptp(logs - centred @ eta) <= 1e-7 + 1e-13 * (abs(centred) @ abs(eta)).max():
+        return "p is not of exponential form"
+    features = case.features[possible]
+    rebuilt = np.log(case.prior[possible]) + features @ eta - solution.log_partition
+    errors = rebuilt.clip(np.log(1e-290)) - np.log(solution.p[possible].clip(1e-290))
+    right = abs(errors).max() <= 1e-8 + 1e-14 * (abs(features) @ abs(eta)).max()
+    return None if right else "eta and log_partition do not give p"
 
 
 def judge(seed):
@@ -128,7 +142,7 @@ def judge(seed):
     case = make_case(seed)
     possible = case.truth()
     try:
-        solution = case.solve()
+        solution = evaluate(case.call())
     except maxent.InfeasibleError as error:
         conflict = error.conflict
         if possible is not None:
@@ -140,7 +154,7 @@ def judge(seed):
     except maxent.ConvergenceError:
         return "gave up"
     except Exception as error:
-        return f"CRASH: {error!r}"
+        return f"CRASH: {type(error).__name__}"
     if possible is None:
         return "WRONG VERDICT: infeasible"
     status = "optimal" if possible.sum() == (case.prior > 0).sum() else "boundary"
@@ -148,20 +162,5 @@ def judge(seed):
         return f"WRONG VERDICT: {status}"
     if solution.boundary and solution.boundary.emptied != (case.prior > 0).sum() - possible.sum():
         return "WRONG FACE"
-    fault = _fault_in_answer(case, solution)
+    fault = _fault_in_answer(case, solution, possible)
     return f"WRONG ANSWER: {fault}" if fault else status
-
-
-def main(count, first=0):
-    seeds = range(first, first + count)
-    with ProcessPoolExecutor() as pool:
-        results = list(pool.map(judge, seeds, chunksize=25))
-    for result, times in Counter(results).most_common():
-        examples = [seed for seed, found in zip(seeds, results, strict=True) if found == result]
-        fine = result in ("optimal", "boundary", "infeasible")
-        print(f"{times:7,}  {result}  {'' if fine else examples[:12]}")
-    return any(result[0].isupper() for result in results) or results.count("gave up") > count / 1e3
-
-
-if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
