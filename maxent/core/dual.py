@@ -40,6 +40,9 @@ class Dual(Protocol):
     def root(self, point: Array, gradient: Array) -> Array | None:
         """R with RᵀR the Hessian, which resolves twice as many digits; None if not offered."""
 
+    def noise(self, gradient: Array, variances: Array) -> Array:
+        """The part of each variance that could be only the rounding of the features."""
+
     def lowest(self) -> float:
         """A value that the dual objective falls below only when the targets are infeasible."""
 
@@ -142,6 +145,9 @@ class LogPartition:
         scales = np.sqrt(scales / (scales @ totals))
         return np.vstack([scale * part for scale, part in zip(scales, factors, strict=True)])
 
+    def noise(self, gradient: Array, variances: Array) -> Array:
+        return self.program.noise(gradient, variances)
+
     def lowest(self) -> float:
         return self.program.rows.least_log_prior
 
@@ -187,6 +193,9 @@ class CappedDual(LogPartition):
             return np.asarray(np.linalg.qr(rows * roots, mode="r"))
 
         return np.vstack([*self.program.rows.map(factor), np.zeros(len(point))])
+
+    def noise(self, gradient: Array, variances: Array) -> Array:
+        return np.append(super().noise(gradient[:-1], variances[:-1]), 0.0)
 
     def lowest(self) -> float:
         return max(super().lowest(), -self.caps[1])

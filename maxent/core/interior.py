@@ -10,42 +10,45 @@ from functools import partial
 import numpy as np
 
 from maxent.arrays import EPS, Array
-from maxent.core.certificate import Checked
-from maxent.core.program import Multipliers, Program
+from maxent.core.program import NOISE_MARGIN, Multipliers, Program
 from maxent.features.rows import Chunk
 
 DEPENDENT = 1e-11  # of a feature's variance, left after the earlier features explain what they can
 SAFETY = 30
 
 
-def tight(program: Program, checked: Checked, variances: Array) -> Array:
+def tight(program: Program, eta: Array, means: Array, variances: Array) -> Array:
     """The hard constraints that sit on a bound, equalities first."""
     targets = program.targets
     if targets.all_equal and not targets.any_soft:
         return np.arange(len(variances))
-    room = np.minimum(checked.means - targets.lower, targets.upper - checked.means)
-    close = room <= 1e-6 * np.sqrt(variances) + 1e-9 * program.extent
-    chosen = np.flatnonzero((targets.softness == 0) & (close | (checked.multipliers.eta != 0)))
+    room = np.minimum(means - targets.lower, targets.upper - means)
+    close = room <= 1e-6 * np.sqrt(variances) + 1e-9 * program.extent + targets.resolution(means)
+    chosen = np.flatnonzero((targets.softness == 0) & (close | (eta != 0)))
     return np.asarray(chosen[np.argsort(~targets.equal[chosen], kind="stable")])
 
 
-def is_firm(program: Program, checked: Checked, covariance: Array, chosen: Array) -> bool:
+def least_variance(covariance: Array, chosen: Array) -> float:
+    """Of any blend of the chosen features, each scaled to variance 1."""
+    if len(chosen) < len(covariance) or (np.diff(chosen) < 0).any():
+        covariance = covariance[chosen][:, chosen]
+    variances = covariance.diagonal()
+    if not (variances.min(initial=1.0) > 1e-290 and np.isfinite(covariance).all()):
+        return 0.0
+    spreads = np.sqrt(variances)
+    return float(np.linalg.eigvalsh(covariance / (spreads[:, None] * spreads)).min(initial=np.inf))
+
+
+def is_firm(program: Program, least: float, variances: Array, misses: Array, chosen: Array) -> bool:
     """Whether these features vary too much, in every direction, for the answer to be on a face.
 
     A score d·φ that can only fall short of its target has variance at most miss × range.
     """
-    if not len(chosen):
-        return True
-    if len(chosen) < program.rows.width or not program.targets.all_equal:
-        covariance = covariance[chosen][:, chosen]
-    variances, extent = covariance.diagonal(), program.extent[chosen]
-    if not variances.min() > 1e-290:
-        return False
-    spreads = np.sqrt(variances)
-    rounding = program.targets.resolution(checked.means)[chosen]
-    miss = ((abs(checked.certificate.misses[chosen]) + rounding) / spreads).max() + 64 * EPS
+    if not (len(chosen) and least > 0):
+        return not len(chosen)
+    spreads, extent = np.sqrt(variances[chosen]), program.extent[chosen]
+    miss = (misses[chosen] / spreads).max() + 64 * EPS
     reach = (np.where(extent > 0, extent, 1.0) / spreads).max() * np.sqrt(len(chosen))
-    least = np.linalg.eigvalsh(covariance / (spreads[:, None] * spreads))[0]
     return bool(least > SAFETY * miss * max(reach, 1.0))
 
 
@@ -70,14 +73,13 @@ class Redundancy:
         return Multipliers(eta, float(log_partition))
 
 
-def find_redundancy(
-    program: Program, checked: Checked, covariance: Array, chosen: Array
-) -> Redundancy:
+def find_redundancy(program: Program, means: Array, covariance: Array, chosen: Array) -> Redundancy:
     """Eliminate features in order, then confirm on the outcomes what the covariance suggests."""
-    width, means = program.rows.width, checked.means
+    width = program.rows.width
     left = covariance[chosen][:, chosen]
     resolution = program.targets.resolution(means)
-    noise = (resolution**2 + 1e-13 * means**2)[chosen]
+    stored = program.noise(means, abs(covariance.diagonal()))
+    noise = (resolution**2 + 1e-13 * means**2 + stored)[chosen]
     floors = DEPENDENT * abs(left.diagonal()) + noise
     weights, implied = np.eye(len(chosen)), []
     for at in range(len(chosen)):
@@ -90,12 +92,15 @@ def find_redundancy(
     combinations = np.zeros((len(implied), width))
     combinations[:, chosen] = weights[implied]
     sizes = abs(combinations) * (program.extent + abs(means) + (program.extent == 0))
-    combinations[sizes < 1e-13 * sizes.max(axis=1, keepdims=True, initial=0.0)] = 0.0
+    faint = 1e-13 + NOISE_MARGIN * program.targets.precision.max(initial=0.0)
+    combinations[sizes < faint * sizes.max(axis=1, keepdims=True, initial=0.0)] = 0.0
 
-    room = 1e-11 * program.extent + 2 * resolution + 1e-12 * abs(means)
+    room = 1e-11 * program.extent + 2 * resolution + 1e-12 * abs(means) + np.sqrt(stored)
 
     def is_constant(combination: Array) -> bool:
-        strays = program.rows.map(partial(_stray, combination, float(combination @ means)))
+        strays = program.rows.map(
+            partial(_stray, combination, program.targets.precision, float(combination @ means))
+        )
         return bool(max(strays) <= abs(combination) @ room)
 
     confirmed = np.ones(len(implied), dtype=bool)
@@ -107,8 +112,12 @@ def find_redundancy(
     return Redundancy(chosen[implied][confirmed], combinations, combinations @ means)
 
 
-def _stray(combination: Array, level: float, chunk: Chunk) -> float:
+def _stray(combination: Array, precision: Array, level: float, chunk: Chunk) -> float:
+    """The furthest that the combination is from its level, beyond what rounding explains."""
     distances = abs(chunk.features.times(combination) - level)
+    if precision.any():
+        rounding = chunk.features.absolute_times(abs(combination) * precision)
+        distances -= NOISE_MARGIN * (rounding + chunk.rounding_times(combination))
     if chunk.log_prior is not None:
         distances[chunk.log_prior == -np.inf] = 0.0
     return float(distances.max(initial=0.0))

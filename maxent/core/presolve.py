@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.program import SMALL_ENTRIES, Program
+from maxent.core.program import Program
 from maxent.features.categorical import Categorical
 from maxent.features.dense import Dense
-from maxent.features.rows import Chunk, LocalRows, exponentiate
+from maxent.features.rows import SMALL_ENTRIES, Chunk, LocalRows, exponentiate
 
 SAFE_PRIOR_RANGE = 600  # in logarithms; priors more uneven than this cannot be added up directly
 MOST_CELLS = 100_000
@@ -41,11 +41,9 @@ def merge_equal_rows(program: Program) -> Program:
     present = np.flatnonzero(totals)
     merged = Categorical(np.unravel_index(present, sizes), sizes)
     features = Dense(merged.dense()) if merged.height * merged.width <= SMALL_ENTRIES else merged
-    return replace(program, rows=LocalRows(features, np.log(totals[present]) + peak))
+    return replace(program, rows=LocalRows(Chunk(features, np.log(totals[present]) + peak)))
 
 
 def tempered(program: Program, power: float) -> Program:
     """The same targets under the flatter prior h^power; its η is about `power` times ours."""
-    return replace(
-        program, rows=program.rows.changed(lambda c: Chunk(c.features, c.log_h * power, c.start))
-    )
+    return replace(program, rows=program.rows.changed(lambda c: c.with_prior(c.log_h * power)))

@@ -1,7 +1,8 @@
 """The problem that every feature of maxent compiles to."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows, Rows
 from maxent.features.stacked import side_by_side
 
-SMALL_ENTRIES = 100_000  # up to here the features are copied, densely and centred
 SURVEYED_ROWS = 512
 FAR_OFFSET = 8  # in ranges; a nearer origin is not worth a subtraction in every pass
 TARGET_ULPS = 4
+NOISE_MARGIN = 2  # roundings; they are bounds, so real noise stays well inside this
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +22,21 @@ class Targets:
     """lower ≤ E[φ] ≤ upper, stored relative to `origin`, as the features are.
 
     A positive `softness` s² turns a miss into the penalty miss² / (2s²). The arrays may have a
-    leading axis, one entry a problem.
+    leading axis, one entry a problem. `precision` is the relative rounding of a feature's values,
+    and `rounding` is what arithmetic left in its target.
     """
 
     lower: Array
     upper: Array
     softness: Array
     origin: Array
+    precision: Array
+    rounding: Array
 
     @classmethod
     def of(cls, lower: Array, upper: Array, softness: Array | None = None) -> "Targets":
         zeros = np.zeros(lower.shape)
-        return cls(lower, upper, zeros if softness is None else softness, zeros)
+        return cls(lower, upper, zeros if softness is None else softness, zeros, zeros, zeros)
 
     @cached_property
     def equal(self) -> Array:
@@ -75,15 +79,22 @@ class Targets:
         return np.asarray(np.minimum(np.maximum(values, self.lower), self.upper))
 
     def resolution(self, values: Array) -> Array:
-        """How finely float64 can state a target near these values."""
-        return np.asarray(TARGET_ULPS * EPS * np.abs(self.origin + values))
+        """How finely a target near these values can be stated, or told from an outcome."""
+        relative = TARGET_ULPS * EPS + self.precision
+        return np.asarray(relative * np.abs(self.origin + values) + self.rounding)
+
+    def penalty(self, means: Array) -> float:
+        """What missing the soft targets adds to the divergence."""
+        soft = self.softness > 0
+        return float((means - self.nearest(means))[soft] ** 2 @ (0.5 / self.softness[soft]))
 
     def is_edge(self, eta: Array) -> bool:
         """Whether rounding the targets moves the entropy as much as halving a variance would."""
         return bool(abs(eta) @ self.resolution(0 * eta) > 0.05)
 
     def moved(self, shift: Array) -> "Targets":
-        return Targets(self.lower - shift, self.upper - shift, self.softness, self.origin + shift)
+        lower, upper, origin = self.lower - shift, self.upper - shift, self.origin + shift
+        return Targets(lower, upper, self.softness, origin, self.precision, self.rounding)
 
     def only(self, kept: Array) -> "Targets":
         """With every other constraint lifted."""
@@ -91,50 +102,64 @@ class Targets:
         return replace(self, lower=lower, upper=upper)
 
     def joined(self, other: "Targets") -> "Targets":
-        fields = ("lower", "upper", "softness", "origin")
-        return Targets(*(np.append(getattr(self, f), getattr(other, f)) for f in fields))
+        names = (field.name for field in fields(self))
+        return Targets(*(np.append(getattr(self, name), getattr(other, name)) for name in names))
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Minimise Σ p log(p/h) subject to Σ p = 1, the targets, and `caps` on log(p/h).
-
-    `extent` is the range of each feature, judged from a sample when there are many outcomes.
-    """
+    """Minimise Σ p log(p/h) subject to Σ p = 1, the targets, and `caps` on log(p/h)."""
 
     rows: Rows
     targets: Targets
-    extent: Array
     caps: tuple[float, float] | None = None
+    survey: "Survey | None" = None  # None until its features have been centred
 
     @classmethod
     def build(
         cls, rows: Rows, targets: Targets, ratio_bounds: tuple[float, float] | None = None
     ) -> "Program":
-        """Move each feature's origin to its target, so that no large offset eats its digits."""
-        if isinstance(rows, LocalRows) and rows.count * rows.width <= SMALL_ENTRIES:
-            values = np.array(rows.whole.features.dense(), order="F")
-            least, greatest = LocalRows(Dense(values), rows.whole.log_prior).extremes
-            origin = _origin(targets, least, greatest)
-            values -= origin
-            rows = LocalRows(Dense(values), rows.whole.log_prior)
-        else:
-            sample = rows.sample(SURVEYED_ROWS)
-            least, greatest = sample.extremes
-            origin = _origin(targets, least, greatest)
-            origin[~(np.abs(origin) > FAR_OFFSET * (greatest - least))] = 0.0
-            if isinstance(rows, LocalRows) and origin.any():
-                features, origin = rows.whole.features.moved(origin)
-                rows = LocalRows(features, rows.whole.log_prior)
-            elif origin.any():
-                origin = rows.pattern.moved(origin)[1]
-                rows = rows.changed(lambda c: Chunk(c.features.moved(origin)[0], c.log_prior))
         caps = None
         if ratio_bounds is not None:
             with np.errstate(divide="ignore"):
                 low, high = np.log(ratio_bounds) - rows.log_prior_total
             caps = (float(low), float(high))
-        return cls(rows, targets.moved(origin), greatest - least, caps)
+        return cls(rows, targets, caps)
+
+    @cached_property
+    def centred(self) -> "Program":
+        """With each feature's origin at its target, so that no large offset eats its digits."""
+        rows, targets = self.rows, self.targets
+        if self.survey is not None:
+            return self
+        with np.errstate(all="ignore"):
+            if isinstance(rows, LocalRows) and rows.is_small:
+                values = np.array(rows.whole.features.dense(), order="F")
+                sample = LocalRows(replace(rows.whole, features=Dense(values)))
+                origin = _origin(targets, *sample.extremes)
+                values -= origin
+                rows = LocalRows(sample.whole)
+            else:
+                sample = rows.sample(SURVEYED_ROWS)
+                least, greatest = sample.extremes
+                origin = _origin(targets, least, greatest)
+                origin[~(np.abs(origin) > FAR_OFFSET * (greatest - least))] = 0.0
+                if origin.any():
+                    origin = rows.pattern.moved(origin)[1]
+                    rows = rows.changed(partial(Chunk.moved, origin=origin))
+            return Program(rows, targets.moved(origin), self.caps, Survey.of(sample))
+
+    @property
+    def extent(self) -> Array:
+        return (self.survey or self.centred.survey).extent  # type: ignore[union-attr]
+
+    def noise(self, means: Array, variances: Array) -> Array:
+        """The variance that each feature could show from its rounding alone."""
+        targets, typical = self.targets, self.survey.rounding if self.survey else 0.0
+        sizes = abs(targets.origin + means) + np.sqrt(variances)
+        return np.asarray(
+            (NOISE_MARGIN * (targets.precision * sizes + targets.rounding + typical)) ** 2
+        )
 
     @property
     def local(self) -> Chunk:
@@ -150,9 +175,22 @@ class Program:
         both = side_by_side([outcomes.features, Dense(columns)])
         if both.entries_per_row >= both.width:
             both = Dense(both.dense())
-        rows = LocalRows(both, outcomes.log_prior)
-        extent = np.append(self.extent, np.ptp(columns, axis=0))
-        return Program(rows, self.targets.joined(targets), extent, self.caps)
+        rows = LocalRows(replace(outcomes, features=both))
+        return Program(rows, self.targets.joined(targets), self.caps, Survey.of(rows))
+
+
+class Survey(NamedTuple):
+    """Each feature's range and usual rounding, from a sample when there are many outcomes."""
+
+    extent: Array
+    rounding: Array
+
+    @classmethod
+    def of(cls, rows: LocalRows) -> "Survey":
+        (least, greatest), rounding = rows.extremes, np.zeros(rows.width)
+        for column, errors in rows.whole.allowed().rounding.items() if rows.whole.rounding else ():
+            rounding[column] = np.median(errors) if len(errors) else 0.0
+        return cls(greatest - least, rounding)
 
 
 def _origin(targets: Targets, least: Array, greatest: Array) -> Array:
@@ -165,3 +203,10 @@ class Multipliers:
 
     eta: Array
     log_partition: float
+
+
+def log_probabilities(
+    multipliers: Multipliers, caps: tuple[float, float] | None, chunk: Chunk
+) -> Array:
+    scores = chunk.features.times(multipliers.eta) - multipliers.log_partition
+    return np.asarray((scores if caps is None else scores.clip(*caps)) + chunk.log_h)

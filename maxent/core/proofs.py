@@ -38,6 +38,7 @@ class Direction:
     weights: Array
     demanded: float  # d·b
     rounding: float  # in d·b, from the way the targets were written
+    precision: Array  # the features' relative rounding
     level: float = 0.0  # outcomes that score below this are left empty by the best distribution
 
     @classmethod
@@ -47,13 +48,17 @@ class Direction:
         usable = np.isfinite(pressed) & (targets.softness == 0)
         weights, pressed = np.where(usable, weights, 0.0), np.where(usable, pressed, 0.0)
         rounding = targets.resolution(pressed) / 2 + 2 * EPS * abs(pressed)
-        return cls(weights, float(weights @ pressed), float(abs(weights) @ rounding))
+        rounding += targets.precision * abs(targets.origin) + targets.rounding / 2
+        return cls(
+            weights, float(weights @ pressed), float(abs(weights) @ rounding), targets.precision
+        )
 
     def scores(self, chunk: Chunk) -> tuple[Array, Array]:
         """d·φ − d·b for each outcome, and a bound on its rounding error."""
         scores = chunk.features.times(self.weights) - self.demanded
         ulps = DIRECTION_ULPS if np.count_nonzero(self.weights) > 1 else 1
-        return scores, ulps * EPS * chunk.features.absolute_times(abs(self.weights)) + self.rounding
+        error = chunk.features.absolute_times(abs(self.weights) * (ulps * EPS + self.precision))
+        return scores, error + self.rounding + chunk.rounding_times(self.weights)
 
     def _extent(self, chunk: Chunk) -> Array:
         scores, error = self.scores(chunk.allowed())
@@ -63,7 +68,7 @@ class Direction:
     def cut(self, chunk: Chunk) -> Chunk:
         scores, error = self.scores(chunk)
         emptied = scores + CLEARLY * error < self.level
-        return Chunk(chunk.features, np.where(emptied, -np.inf, chunk.log_h), chunk.start)
+        return chunk.with_prior(np.where(emptied, -np.inf, chunk.log_h))
 
 
 @dataclass(frozen=True, eq=False)

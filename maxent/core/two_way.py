@@ -41,6 +41,9 @@ class ColumnDual(LogPartition):
             self.at(point, None)
         return Multipliers(np.concatenate([self.latest[1], point]), 0.0)
 
+    def noise(self, gradient: Array, variances: Array) -> Array:
+        return variances * 0
+
     def at(self, point: Array, detail: Detail | None) -> Point:
         peak, factors = exponentiate(point, keep=True)
         logs, sums = zip(

@@ -16,7 +16,7 @@ from maxent.model.compile import read_log_prior
 from maxent.model.problem import solve
 from maxent.model.solution import Solution
 from maxent.model.summary import Printable, Summary, cell, verdict_lines
-from maxent.supports.finite import Product, Table
+from maxent.supports.finite import Product, Table, nearest_shown
 from maxent.supports.ranges import Integers, Interval
 from maxent.supports.reading import Region, read_support
 
@@ -157,7 +157,7 @@ def _require_inside(sample: Table, name: str, axis: Any) -> None:
         inside = np.isfinite(x) & (x >= axis.lo) & (x <= axis.hi)
         inside &= isinstance(axis, Interval) | (x == np.round(x))
     else:
-        inside = column.isin(axis).to_numpy()
+        inside = pd.Index(nearest_shown(pd.Index(axis), column.to_numpy())).isin(axis)
     if not inside.all():
         at = int(np.argmin(inside))
         raise ProblemError(

@@ -78,6 +78,20 @@ class Block(ABC):
             return self.transposed_times(weights)
         return np.asarray(weights @ self.sparse().power(2))
 
+    def deviations(self, weights: Array, centres: Array) -> Array:
+        """Σ w·|F − centre| for each column."""
+        if self.indicators:
+            return indicator_deviations(self.transposed_times(weights), weights.sum(), centres)
+        import scipy.sparse
+
+        entries = self.sparse()
+        entries.sum_duplicates()
+        own = centres[entries.indices]
+        gains = scipy.sparse.csr_array(
+            (abs(entries.data - own) - abs(own), entries.indices, entries.indptr), entries.shape
+        )
+        return np.asarray(weights @ gains + weights.sum() * abs(centres))
+
     def absolute_times(self, vector: Array) -> Array:
         """|F| v, which bounds the rounding error of F v."""
         if self.indicators:
@@ -91,3 +105,7 @@ class Block(ABC):
             return (counts == self.height).astype(float), (counts > 0).astype(float)
         columns = self.sparse().tocsc()
         return columns.min(axis=0).toarray().ravel(), columns.max(axis=0).toarray().ravel()
+
+
+def indicator_deviations(sums: Array, total: float, centres: Array) -> Array:
+    return np.asarray(sums * abs(1 - centres) + np.maximum(total - sums, 0) * abs(centres))

@@ -76,6 +76,10 @@ class Dense(Block):
     def squares(self, weights: Array) -> Array:
         return np.asarray(np.dot(weights, np.square(self.dense())))
 
+    def deviations(self, weights: Array, centres: Array) -> Array:
+        distances = self.dense() - centres
+        return np.asarray(np.dot(weights, np.abs(distances, out=distances)))
+
     def absolute_times(self, vector: Array) -> Array:
         return np.asarray(np.abs(self.dense()) @ vector)
 

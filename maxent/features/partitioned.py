@@ -5,6 +5,7 @@ Every pass computes the partitions afresh and keeps only small sums, so a lost w
 
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -53,8 +54,7 @@ class Opaque:
 
 
 def _over_chunks(function: Callable[[Chunk], Result], whole: Chunk, start: int) -> list[Result]:
-    pieces = LocalRows(whole.features, whole.log_prior).chunks
-    return [function(Chunk(c.features.loaded(), c.log_prior, start + c.start)) for c in pieces]
+    return [function(replace(c.loaded(), start=start + c.start)) for c in LocalRows(whole).chunks]
 
 
 class PartitionedRows(Rows):
@@ -92,10 +92,16 @@ class PartitionedRows(Rows):
             )
         dense = self.entries_per_row >= self.width
 
-        def taken(whole: Chunk, height: int) -> tuple[Any, Any]:
+        def taken(whole: Chunk, height: int) -> tuple[Any, Any, Any]:
             chunk = whole.sample(height * count // self.count)
-            return chunk.features.dense() if dense else chunk.features.sparse(), chunk.log_h
+            features = chunk.features.dense() if dense else chunk.features.sparse()
+            return features, chunk.log_h, chunk.rounding
 
-        features, logs = zip(*each(taken, self.parts, self.heights), strict=True)
+        features, logs, errors = zip(*each(taken, self.parts, self.heights), strict=True)
         block = Dense(np.vstack(features)) if dense else Sparse(scipy.sparse.vstack(features))
-        return LocalRows(block, np.concatenate(logs))
+        parts = list(zip(errors, map(np.zeros_like, logs), strict=True))
+        rounding = {
+            column: np.concatenate([own.get(column, none) for own, none in parts])
+            for column in set().union(*errors)
+        }
+        return LocalRows(Chunk(block, np.concatenate(logs), rounding=rounding))

@@ -1,8 +1,9 @@
 """The outcomes as a series of chunks. Everything above sees them only through `map`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -14,16 +15,21 @@ from maxent.features.threads import FEWEST_ITEMS, serial_blas, threaded_map
 
 Result = TypeVar("Result")
 
+SMALL_ENTRIES = 100_000  # up to here the features are copied, densely and centred
 SAMPLE_RUN = 8  # neighbours share a cache line, so they come at no extra cost
 
 
+@dataclass(frozen=True, eq=False)
 class Chunk:
-    """Consecutive outcomes. A log prior of None means h = 1, and −inf excludes an outcome."""
+    """Consecutive outcomes. A log prior of None means h = 1, and −inf excludes an outcome.
 
-    def __init__(self, features: Block, log_prior: Array | None, start: int = 0) -> None:
-        self.features = features
-        self.log_prior = log_prior
-        self.start = start
+    `rounding` has, by column, the error that cancellation left in a feature at each outcome.
+    """
+
+    features: Block
+    log_prior: Array | None = None
+    start: int = 0
+    rounding: Mapping[int, Array] = field(default_factory=dict)
 
     @property
     def span(self) -> slice:
@@ -40,7 +46,7 @@ class Chunk:
 
     def loaded(self) -> "Chunk":
         features = self.features.loaded()
-        return self if features is self.features else Chunk(features, self.log_prior, self.start)
+        return self if features is self.features else replace(self, features=features)
 
     def log_weights(self, eta: Array) -> Array:
         """log h + η·φ."""
@@ -51,7 +57,24 @@ class Chunk:
 
     def rows(self, selection: Selection, start: int = 0) -> "Chunk":
         log_prior = None if self.log_prior is None else self.log_prior[selection]
-        return Chunk(self.features.rows(selection), log_prior, start)
+        rounding = {column: errors[selection] for column, errors in self.rounding.items()}
+        return Chunk(self.features.rows(selection), log_prior, start, rounding)
+
+    def with_prior(self, log_prior: Array) -> "Chunk":
+        return replace(self, log_prior=log_prior)
+
+    def moved(self, origin: Array) -> "Chunk":
+        return replace(self, features=self.features.moved(origin)[0])
+
+    def rounding_times(self, vector: Array) -> Array | float:
+        """What the features' rounding can add to each outcome's score."""
+        return sum((abs(vector[at]) * errors for at, errors in self.rounding.items()), 0.0)
+
+    def total_rounding(self, weights: Array) -> Array:
+        """What it can add to each feature's weighted sum."""
+        totals = np.zeros(self.features.width)
+        totals[list(self.rounding)] = [weights @ errors for errors in self.rounding.values()]
+        return totals
 
     def allowed(self) -> "Chunk":
         """Without the outcomes that the prior excludes."""
@@ -69,7 +92,7 @@ class Chunk:
         jitter = np.arange(runs) * (np.sqrt(5) - 1) / 2 % 1  # never in step with periodic data
         starts = (np.arange(runs) * gap + jitter * (gap - SAMPLE_RUN)).astype(np.intp)
         taken = self.rows((starts[:, None] + np.arange(SAMPLE_RUN)).ravel())
-        return Chunk(taken.features, taken.log_h + np.log(gap / SAMPLE_RUN))
+        return taken.with_prior(taken.log_h + np.log(gap / SAMPLE_RUN))
 
 
 def exponentiate(logs: Array, *, keep: bool = False) -> tuple[float, Array]:
@@ -82,6 +105,7 @@ def exponentiate(logs: Array, *, keep: bool = False) -> tuple[float, Array]:
 class Rows(ABC):
     count: int
     pattern: Block  # some of the features, to show their kind
+    is_small = False  # whether they are in memory, and few enough to copy
 
     @property
     def width(self) -> int:
@@ -151,9 +175,9 @@ def _log_prior_total(chunk: Chunk) -> float:
 class LocalRows(Rows):
     """Outcomes in memory, visited in cache-sized chunks on every core."""
 
-    def __init__(self, features: Block, log_prior: Array | None = None) -> None:
-        self.whole = Chunk(features, log_prior)
-        self.count, self.pattern = features.height, features
+    def __init__(self, whole: Chunk) -> None:
+        self.whole, self.count, self.pattern = whole, whole.features.height, whole.features
+        self.is_small = self.count * self.width <= SMALL_ENTRIES
 
     @cached_property
     def chunks(self) -> list[Chunk]:
@@ -172,9 +196,8 @@ class LocalRows(Rows):
         return serial_blas() if len(self.chunks) >= FEWEST_ITEMS else nullcontext()
 
     def changed(self, change: Callable[[Chunk], Chunk]) -> "LocalRows":
-        changed = change(self.whole)
-        return LocalRows(changed.features, changed.log_prior)
+        return LocalRows(change(self.whole))
 
     def sample(self, count: int) -> "LocalRows":
         taken = self.whole.sample(count)
-        return self if taken is self.whole else LocalRows(taken.features.loaded(), taken.log_prior)
+        return self if taken is self.whole else LocalRows(taken.loaded())

@@ -40,6 +40,9 @@ class Stacked(Block):
     def squares(self, weights: Array) -> Array:
         return np.concatenate([block.squares(weights) for block in self.blocks])
 
+    def deviations(self, weights: Array, centres: Array) -> Array:
+        return np.concatenate([block.deviations(weights, centres[at]) for block, at in self.parts])
+
     def extremes(self) -> tuple[Array, Array]:
         least, greatest = zip(*(block.extremes() for block in self.blocks), strict=True)
         return np.concatenate(least), np.concatenate(greatest)

@@ -35,7 +35,7 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
     names = ("status", "method", "eta", "log_partition", "entropy", "kl", "ess", "redundant")
     record = {name: getattr(solution, name) for name in names}
     certificate = asdict(solution.certificate) | {"passed": solution.certificate.passed}
-    del certificate["misses"]
+    del certificate["misses"], certificate["units"]
     family, p = solution.family, getattr(solution.solved.distribution, "p", None)
     record["constraints"] = solution.constraints.rename_axis("feature").reset_index()
     record["certificate"] = certificate

@@ -11,7 +11,7 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.errors import ProblemError, shorten
 from maxent.language.parser import parse_constraint, parse_expression
-from maxent.language.tree import Given, Name, Node, Number, call, show
+from maxent.language.tree import Given, Name, Node, call, number, show
 
 
 def as_node(value: Any) -> Node:
@@ -21,7 +21,7 @@ def as_node(value: Any) -> Node:
     if isinstance(value, Statistic):
         return value.node
     if isinstance(value, numbers.Real):
-        return Number(float(value))
+        return number(value)
     if value is None or isinstance(value, Relation):
         raise ProblemError(f"Expected an expression, a callable or an array, not {value!r}.")
     return Given(value)
@@ -41,6 +41,7 @@ class Relation:
     relations: tuple[str, ...]
     spread: Node | None = None
     source: str | None = None  # the user's own words
+    rounding: Any = 0.0  # of the targets, where a front worked them out from rounded data
 
     @classmethod
     def parse(cls, text: str) -> "Relation":

@@ -4,14 +4,37 @@ import difflib
 import operator
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
 
 from maxent.errors import ProblemError, shorten, suggestion
-from maxent.language.tree import Call, Given, Name, Node, Number, Text, is_moment, show
-from maxent.language.values import Anchored, Labels, collapsed
+from maxent.language.rounding import (
+    EXACT,
+    STORED,
+    Rounding,
+    is_large,
+    of_number,
+    propagated,
+    stored_precision,
+    type_precision,
+)
+from maxent.language.tracing import trace
+from maxent.language.tree import (
+    LOGICAL,
+    Call,
+    Given,
+    Name,
+    Node,
+    Number,
+    Text,
+    is_moment,
+    show,
+    walk,
+)
+from maxent.language.values import Anchored, Labels, collapsed, exact_sum, whole_numbers
 
 CONSTANTS = {"pi": np.pi, "True": 1.0, "False": 0.0, "true": 1.0, "false": 0.0}
 COMPARE: dict[str, Callable[[Any, Any], Any]] = {
@@ -29,8 +52,14 @@ LARGEST_MULTIPLIED_POWER = 16
 class Scope(Protocol):
     """The outcomes, as an expression sees them."""
 
+    lone: bool  # whether there is just the variable x
+    partial: bool  # whether these are only some of the outcomes
+
     @property
     def names(self) -> Sequence[str]: ...
+
+    def precision(self, name: str) -> float | None:
+        """A variable's relative rounding; None on a continuum, where nothing ties."""
 
     def lookup(self, name: str) -> Any:
         """A variable's values, or None if there is no such variable."""
@@ -46,12 +75,57 @@ class Evaluator:
         self.scope, self.moments = scope, moments
 
     def __call__(self, node: Node) -> Any:
-        return collapsed(self.exact(node))
-
-    def exact(self, node: Node) -> Any:
-        """Numbers, perhaps still anchored."""
         with np.errstate(all="ignore"):
-            return self._number(node)
+            return collapsed(self._number(node))
+
+    def rounded(self, node: Node) -> tuple[Any, Rounding]:
+        """The values, and how far they can be from what the inputs show."""
+        with np.errstate(all="ignore"):
+            value, rounding = self._rounded(node)
+        return collapsed(value), rounding
+
+    def _rounded(self, node: Node) -> tuple[Any, Rounding]:
+        if isinstance(node, Given):
+            if traced := self._traced(node, self._rounded):
+                return traced
+            value = self._value(Given(node.value, opaque=True))
+            if isinstance(value, np.ndarray) and value.ndim == 1:
+                return value, Rounding(stored_precision(value, value.dtype))
+            return value, Rounding(type_precision(getattr(value, "dtype", float)))
+        if not isinstance(node, Call) or node.op in (*LOGICAL, "prior") or is_moment(node):
+            return self._number(node), self._leaf_rounding(node)
+        values, roundings = zip(*map(self._rounded, node.args), strict=True)
+        result = _apply(node.op, list(values))
+        if is_sparse(result):
+            return result, Rounding(STORED)
+        plain = [_real(collapsed(value)) for value in values]
+        if all(r.exact for r in roundings) and any(map(is_large, [*plain, collapsed(result)])):
+            if node.op == "+":
+                return reduce(exact_sum, map(_real, values)), EXACT
+            if node.op == "^" and np.ndim(result) == 0 and 1 <= abs(collapsed(result)) < 1e38:
+                return whole_numbers(int(plain[0]) ** int(plain[1])), EXACT
+        return result, propagated(node.op, plain, roundings, collapsed(result), _apply)
+
+    def _leaf_rounding(self, node: Node) -> Rounding:
+        if isinstance(node, Number):
+            return of_number(node.value)
+        if isinstance(node, Name) and self.scope and node.name in self.scope.names:
+            precision = self.scope.precision(node.name)
+            return Rounding(STORED if precision is None else precision)
+        return EXACT if isinstance(node, Call) and node.op in LOGICAL else Rounding(STORED)
+
+    def _traced(
+        self, node: Given, evaluate: Callable[[Node], tuple[Any, Rounding]]
+    ) -> tuple[Any, Rounding] | None:
+        """Missing values and mistyped labels are left to the callable, which has its own rules."""
+        scope = self.scope
+        if scope is None or node.opaque or not callable(node.value):
+            return None
+        if tree := trace(node.value, scope.names, scope.lookup, lone=scope.lone):
+            with suppress(ProblemError):
+                found = evaluate(tree)
+                return None if np.isnan(collapsed(found[0])).any() else found
+        return None
 
     def _number(self, node: Node) -> Any:
         value = self._value(node)
@@ -71,12 +145,15 @@ class Evaluator:
 
     def _value(self, node: Node) -> Any:
         if isinstance(node, Number):
-            return np.float64(node.value)
+            long = isinstance(node.value, int)
+            return whole_numbers(node.value) if long else np.float64(node.value)
         if isinstance(node, Text):
             return node.value
         if isinstance(node, Name):
             return self._variable(node.name)
         if isinstance(node, Given):
+            if traced := self._traced(node, lambda tree: (self._number(tree), EXACT)):
+                return traced[0]
             return node.value if self.scope is None else self.scope.given(node.value)
         if is_moment(node) or node.op == "prior":
             if self.moments is None:
@@ -103,21 +180,42 @@ class Evaluator:
             f"There is no variable '{shorten(name)}'. {suggestion(name, self.scope.names)}"
         )
 
-    def _compare(self, op: str, left_node: Node, right_node: Node) -> Any:
-        left, right = self._value(left_node), self._value(right_node)
-        if isinstance(right, Labels) and not isinstance(left, Labels):
-            left, right, op = right, left, MIRRORED.get(op, op)
-        if isinstance(left, Labels) and (isinstance(right, str | Labels) or np.ndim(right) == 0):
-            return _compare_labels(op, left, right, whole=not getattr(self.scope, "partial", False))
-        if isinstance(left, str) or isinstance(right, str):
-            raise ProblemError(
-                f"{shorten(show(left_node))} and {shorten(show(right_node))} cannot be compared: "
-                "text goes with a variable that holds labels. For a number, drop the quotes."
+    def _compare(self, op: str, *sides: Node) -> Any:
+        """Numbers that differ only by their rounding are equal."""
+        worded = [self._value(side) if isinstance(side, Name | Text) else None for side in sides]
+        if any(isinstance(value, Labels | str) for value in worded):
+            left, right = (
+                collapsed(self._value(side)) if value is None else value
+                for side, value in zip(sides, worded, strict=True)
             )
-        left = self._number(left_node) if isinstance(left, Labels) else left
+            if isinstance(right, Labels) and not isinstance(left, Labels):
+                left, right, op = right, left, MIRRORED.get(op, op)
+            if isinstance(left, Labels) and (isinstance(right, str | Labels) or not np.ndim(right)):
+                return _compare_labels(
+                    op, left, right, whole=not (self.scope and self.scope.partial)
+                )
+            if isinstance(left, str) or isinstance(right, str):
+                raise ProblemError(
+                    f"{shorten(show(sides[0]))} and {shorten(show(sides[1]))} cannot be compared: "
+                    "text goes with a variable that holds labels. For a number, drop the quotes."
+                )
+        if self._on_a_continuum(sides):
+            left, right, slack = *map(self._number, sides), 0.0
+        else:
+            (left, first), (right, second) = map(self._rounded, sides)
+            slack = first.of(collapsed(left)) + second.of(collapsed(right))
         if isinstance(left, Anchored) or isinstance(right, Anchored):
             left, right = collapsed(_real(left) + -_real(right)), 0.0
-        return _missing_where(COMPARE[op](left, right), left, right)
+        holds = COMPARE[op](left, right)
+        if np.any(slack):
+            tied = (abs(_real(left) - right) <= slack) & (slack < np.inf)
+            holds = holds | tied if op in ("==", "<=", ">=") else holds & ~tied
+        return _missing_where(holds, left, right)
+
+    def _on_a_continuum(self, sides: Sequence[Node]) -> bool:
+        scope = self.scope
+        names = {part.name for side in sides for part in walk(side) if isinstance(part, Name)}
+        return scope is not None and any(scope.precision(n) is None for n in names & {*scope.names})
 
 
 def _compare_labels(op: str, left: Labels, right: Any, *, whole: bool) -> Any:

@@ -15,6 +15,7 @@ from maxent.language.evaluate import MIRRORED, Evaluator
 from maxent.language.polynomial import implied_value
 from maxent.language.tree import (
     Call,
+    Given,
     Node,
     Number,
     call,
@@ -24,6 +25,7 @@ from maxent.language.tree import (
     scaled,
     show,
     unconditioned,
+    walk,
 )
 
 Terms = list[tuple[float, Node]]  # coefficients and moments
@@ -53,6 +55,7 @@ class Requirement:
     softness: Any = 0.0
     condition: Node | None = None  # which must keep a positive probability
     form: str = "mean"  # the subject is E[feature] ("mean"), its "root", or "other"
+    rounding: Any = 0.0  # what cancellation left in the target of its one part
 
 
 @contextmanager
@@ -198,9 +201,25 @@ class Linearisation:
         form = {None: "mean", "Std": "root"}.get(special, "other")
         if condition is not None:
             parts, form = tuple(p for part in parts for p in _within(condition, part)), "other"
+        rounding = relation.rounding + self._rounding(relation) if form == "mean" else 0.0
         return Requirement(
-            relation, subject, lower, upper, spread, parts, spread**2, condition, form
+            relation, subject, lower, upper, spread, parts, spread**2, condition, form, rounding
         )
+
+    def _rounding(self, relation: Relation) -> float:
+        """Of the numbers that were added up to make a target, as in E[x] + 100 == 100.3."""
+        terms = [
+            term
+            for side in relation.sides
+            for term in (side.args if isinstance(side, Call) and side.op == "+" else [side])
+            if not has_moment(term) and not any(isinstance(part, Given) for part in walk(term))
+        ]
+        if len(terms) < len(relation.sides) and not any(isinstance(term, Call) for term in terms):
+            return 0.0
+        sizes = [
+            (value, rounding.of(value)) for value, rounding in map(self.constants.rounded, terms)
+        ]
+        return float(sum(error for value, error in sizes if np.isfinite(value)))
 
     def feature(self, node: Node) -> Node:
         """What the moment is the expectation of, given its condition."""

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from maxent.errors import ProblemError, shorten, suggestion
-from maxent.language.tree import FUNCTIONS, MOMENTS, Name, Node, Number, Text, call
+from maxent.language.tree import FUNCTIONS, MOMENTS, Name, Node, Text, call, number
 
 LONGEST = 50_000  # characters
 
@@ -108,7 +108,9 @@ BUILDERS: dict[str, Any] = {
     "over": lambda left, right: call("/", left, right),
     "signed": _signed,
     "power": lambda base, _, exponent: call("^", base, exponent),
-    "number": lambda token: Number(float(token)),
+    "number": lambda token: number(
+        int(token) if token.isdigit() and len(token) < 40 else float(token)
+    ),
     "text": lambda token: Text(token[1:-1]),
     "name": lambda token: Name(str(token)),
     "quoted": lambda token: Name(token[1:-1]),

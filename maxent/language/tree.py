@@ -1,5 +1,6 @@
 """The one small tree that text and Python objects both become, and how it is printed."""
 
+import numbers
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from maxent.errors import ProblemError
 
 DEEPEST = 100
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+LOGICAL = frozenset({*COMPARISONS, "and", "or", "not", "in"})
 KEYWORDS = frozenset({"and", "or", "not", "in"})
 # Functions, with the least and the most arguments that each takes.
 FUNCTIONS = dict.fromkeys(("log", "exp", "sqrt", "abs", "sin", "cos", "tanh", "lgamma"), (1, 1))
@@ -21,7 +23,7 @@ MOMENTS = {"E": 1, "P": 1, "Var": 1, "Std": 1, "Cov": 2, "Corr": 2, "Quantile": 
 
 @dataclass(frozen=True)
 class Number:
-    value: float
+    value: float  # an int, for a whole number that float64 would round
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Given:
     """An array or a callable from the user's program."""
 
     value: Any
+    opaque: bool = False  # a callable that is known not to be a tree
 
     def __eq__(self, other: object) -> bool:
         """Arrays go by value, because `frame["a"]` is a new object every time."""
@@ -78,6 +81,11 @@ def call(op: str, *args: Node) -> Node:
     if depth > DEEPEST:
         raise ProblemError(f"An expression is nested more than {DEEPEST} deep, which is the limit.")
     return Call(op, args, depth)
+
+
+def number(value: Any) -> Number:
+    long = isinstance(value, numbers.Integral) and 2**53 < abs(int(value)) < 10**38
+    return Number(int(value) if long else float(value))
 
 
 def minus(node: Node, value: float) -> Node:
@@ -124,7 +132,7 @@ def unconditioned(moment: Node) -> tuple[Call, Node | None]:
 
 
 def show_number(value: float, digits: int = 15) -> str:
-    return f"{value + 0.0:.{digits}g}"
+    return str(value) if type(value) is int else f"{value + 0.0:.{digits}g}"
 
 
 def show_name(name: object) -> str:

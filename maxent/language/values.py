@@ -1,5 +1,6 @@
 """The two kinds of value that are not plain arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,5 +56,29 @@ class Anchored:
     __rmul__ = __mul__
 
 
+def arranged(value: Any, arrange: Callable[[Array], Array]) -> Any:
+    """A variable's values, picked from or reshaped."""
+    if isinstance(value, Labels):
+        return Labels(value.name, arrange(value.codes), value.levels)
+    if isinstance(value, Anchored):
+        return Anchored(arrange(value.anchor), arrange(value.offset))
+    return arrange(value)
+
+
 def collapsed(value: Any) -> Any:
     return value.anchor + value.offset if isinstance(value, Anchored) else value
+
+
+def whole_numbers(integers: Any) -> Anchored:
+    """Integers too long for float64, each as the nearest float and what that leaves."""
+    anchor = np.asarray(integers, dtype=float)
+    left = np.asarray(integers, dtype=object) - np.frompyfunc(int, 1, 1)(anchor)
+    return Anchored(anchor[()], np.asarray(left, dtype=float)[()])
+
+
+def exact_sum(left: Any, right: Any) -> Anchored:
+    """With what the anchors' sum loses moved to the offset, by Knuth's two-sum."""
+    a, b = (part if isinstance(part, Anchored) else Anchored(part, 0.0) for part in (left, right))
+    total = a.anchor + b.anchor
+    moved = total - a.anchor
+    return Anchored(total, (a.anchor - (total - moved)) + (b.anchor - moved) + a.offset + b.offset)

@@ -1,22 +1,27 @@
 """From listed outcomes and stated constraints to arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.core.program import NOISE_MARGIN, SURVEYED_ROWS
 from maxent.errors import ProblemError, shorten
 from maxent.features.block import Block
 from maxent.features.categorical import Categorical, TwoWay
 from maxent.features.dense import Dense
+from maxent.features.rows import Chunk
 from maxent.features.sparse import Sparse
 from maxent.features.stacked import side_by_side
 from maxent.features.threads import threaded_elementwise, threaded_map
 from maxent.language.constraints import Margin, column_or_node
 from maxent.language.evaluate import Evaluator, Scope, is_sparse
-from maxent.language.linear import Requirement, naming
-from maxent.language.tree import COMPARISONS, Call, Given, Node, show, walk
+from maxent.language.linear import Part, Requirement, naming
+from maxent.language.rounding import NO_CANCELLATION, Rounding
+from maxent.language.tree import LOGICAL, Call, Given, Node, show, walk
 from maxent.model.layout import Group, Layout
 from maxent.model.levels import are_shares, cell_codes
 from maxent.solvers.pipeline import LARGEST_FEATURE
@@ -25,7 +30,6 @@ from maxent.supports.finite import Outcomes, Product
 MOST_FEATURE_BYTES = 8 * 2**30
 COMPACT_ABOVE = 40_000_000  # entries; small whole numbers then take a byte each
 THREADED_ABOVE = 100_000  # outcomes
-LOGICAL = frozenset({*COMPARISONS, "and", "or", "not", "in"})
 
 Stated = Requirement | Margin
 
@@ -74,15 +78,37 @@ def feature_width(outcomes: Outcomes, values: Any) -> int | None:
 
 
 def evaluate_feature(scope: Scope, node: Node) -> Any:
+    with _combining(node):
+        return Evaluator(scope)(node)
+
+
+@contextmanager
+def _combining(node: Node) -> Iterator[None]:
     given = [part.value for part in walk(node) if isinstance(part, Given)]
     if len({np.ndim(value) for value in given if not callable(value)}) > 1:
         raise ProblemError("a matrix of features cannot be combined with a single feature.")
     try:
-        return Evaluator(scope)(node)
+        yield
     except ProblemError:
         raise
     except (ValueError, TypeError, NotImplementedError) as error:
         raise ProblemError(f"the arrays cannot be combined like this: {error}.") from None
+
+
+def _feature(outcomes: Outcomes, part: Part) -> tuple[Any, Rounding]:
+    """Where a single feature is within its rounding of a target, it is that target."""
+    with _combining(part.feature):
+        values, rounding = Evaluator(outcomes).rounded(part.feature)
+    if rounding.absolute is None:
+        return values, rounding
+    if feature_width(outcomes, values) is not None:
+        typical = np.median(np.nan_to_num(rounding.absolute / abs(values)))
+        return values, Rounding(rounding.relative + min(float(typical), NO_CANCELLATION))
+    with np.errstate(invalid="ignore"):
+        errors = np.nan_to_num(rounding.absolute, posinf=0.0)
+        for bound in {end for end in part[1:] if isinstance(end, float) and np.isfinite(end)}:
+            values = np.where(abs(values - bound) <= NOISE_MARGIN * errors, bound, values)
+    return values, Rounding(rounding.relative, errors)
 
 
 def require_conditions(scope: Scope, subject: Node) -> None:
@@ -103,44 +129,75 @@ def require_conditions(scope: Scope, subject: Node) -> None:
 
 def compile_features(
     outcomes: Outcomes, stated: Sequence[Stated], log_prior: Array | None
-) -> tuple[Block, Layout]:
+) -> tuple[Chunk, Layout]:
     """Single features share one dense block, and margins one categorical block."""
     excluded = None
     if log_prior is not None and log_prior.min() == -np.inf:
         excluded = np.flatnonzero(log_prior == -np.inf)
     groups: list[Group] = []
-    singles: list[Any] = []
+    singles: list[Callable[[], tuple[Any, Rounding]]] = []
     matrices: list[Block] = []
+    precisions: list[Any] = []
     kinds: list[int] = []
     for item in stated:
         if isinstance(item, Margin):
             groups.append(Group(item))
             kinds.append(2)
             continue
+        own = [partial(_named_feature, outcomes, item, part) for part in item.parts]
         with naming(item.relation):
             require_conditions(outcomes, item.subject)
             whole = item.condition is not None and not outcomes.partial
             if whole and item.condition and not np.any(Evaluator(outcomes)(item.condition)):
                 raise ProblemError(f"no outcome has {shorten(show(item.condition))}.")
+            width = None
             if any(isinstance(node, Given) for node in walk(item.subject)):
-                values = [evaluate_feature(outcomes, part.feature) for part in item.parts]
-                width = feature_width(outcomes, values[0])
-            else:
-                values, width = [(item, part.feature) for part in item.parts], None
+                found = [_feature(outcomes, part) for part in item.parts]
+                own = [partial(found.__getitem__, at) for at in range(len(found))]
+                width = feature_width(outcomes, found[0][0])
             groups.append(Group(item, width))
             if width is not None and item.form != "mean":
                 raise ProblemError("only a plain expectation can take a matrix of features.")
             groups[-1].bounds()
         kinds.append(int(width is not None))
         if width is None:
-            singles += values
+            singles += own
         elif width:
-            matrices.append(_matrix_block(values[0], excluded))
+            matrices.append(_matrix_block(found[0][0], excluded))
+            precisions.append(_column_precisions(*found[0]))
     margins = [item for item in stated if isinstance(item, Margin)]
     blocks = matrices + ([_margin_block(outcomes, margins)] if margins else [])
+    roundings: list[Rounding] = []
     if singles or not blocks:
-        blocks.insert(0, _dense_block(outcomes, singles, excluded))
-    return side_by_side(blocks), Layout(groups, sorted(range(len(groups)), key=kinds.__getitem__))
+        block, roundings = _dense_block(outcomes, singles, excluded)
+        blocks.insert(0, block)
+    features = side_by_side(blocks)
+    precision = np.concatenate(
+        [[r.relative for r in roundings], *precisions, np.zeros(features.width)]
+    )
+    errors = {
+        at: outcomes.flat(r.absolute) for at, r in enumerate(roundings) if r.absolute is not None
+    }
+    order = sorted(range(len(groups)), key=kinds.__getitem__)
+    return Chunk(features, log_prior, rounding=errors), Layout(
+        groups, order, precision[: features.width]
+    )
+
+
+def _named_feature(outcomes: Outcomes, item: Requirement, part: Part) -> tuple[Any, Rounding]:
+    with naming(item.relation):
+        return _feature(outcomes, part)
+
+
+def _column_precisions(matrix: Any, rounding: Rounding) -> Array:
+    """Indicators and counts are exact in any type, which some of the rows are enough to show."""
+    if rounding.relative <= NO_CANCELLATION or is_sparse(matrix):
+        return np.full(matrix.shape[1], rounding.relative)
+    rows = matrix[:: max(len(matrix) // SURVEYED_ROWS, 1)]
+    return np.asarray(
+        rounding.relative
+        * ((rows != np.rint(rows)) | (abs(rows) * rounding.relative > 1)).any(axis=0)
+    )
 
 
 def _matrix_block(values: Any, excluded: Array | None) -> Block:
@@ -157,18 +214,12 @@ def _matrix_block(values: Any, excluded: Array | None) -> Block:
     return Dense(values)
 
 
-def _dense_block(outcomes: Outcomes, singles: list[Any], excluded: Array | None) -> Block:
-    """Each single is its values, or a requirement and the tree that gives them."""
-
-    def values_of(single: Any) -> Any:
-        if not isinstance(single, tuple):
-            return single
-        with naming(single[0].relation):
-            return Evaluator(outcomes)(single[1])
-
+def _dense_block(
+    outcomes: Outcomes, singles: list[Callable[[], tuple[Any, Rounding]]], excluded: Array | None
+) -> tuple[Block, list[Rounding]]:
     dtype: np.dtype[Any] = np.dtype(np.float64)
     if outcomes.size * len(singles) > COMPACT_ABOVE and all(
-        _fits_a_byte(values_of(single)) for single in singles
+        _fits_a_byte(single()[0]) for single in singles
     ):
         dtype = np.dtype(np.int8)
     if outcomes.size * len(singles) * dtype.itemsize > MOST_FEATURE_BYTES:
@@ -178,15 +229,16 @@ def _dense_block(outcomes: Outcomes, singles: list[Any], excluded: Array | None)
         )
     matrix = np.empty((len(singles), *outcomes.shape), dtype=dtype)
 
-    def fill(column: int) -> None:
-        matrix[column] = values_of(singles[column])
+    def fill(column: int) -> Rounding:
+        matrix[column], rounding = singles[column]()
+        return rounding
 
     spread = threaded_map if outcomes.size > THREADED_ABOVE else map
-    list(spread(fill, range(len(singles))))
+    roundings = list(spread(fill, range(len(singles))))
     features = matrix.reshape(len(singles), outcomes.size).T
     if excluded is not None:
         features[excluded] = 0
-    return Dense(features)
+    return Dense(features), roundings
 
 
 def _fits_a_byte(values: Any) -> bool:

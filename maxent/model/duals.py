@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.core.certificate import log_probabilities
+from maxent.core.program import log_probabilities
 from maxent.model.space import Solved
 from maxent.solvers.conic.posing import ETA_SIGNS
 

@@ -10,10 +10,12 @@ import pandas as pd
 from maxent.arrays import EPS, Array
 from maxent.errors import ProblemError, shorten
 from maxent.language.evaluate import Evaluator, is_sparse
+from maxent.language.rounding import STORED, Rounding
 from maxent.language.tree import Name, Node, show
+from maxent.language.values import Labels
 from maxent.model.compile import evaluate_feature, feature_width
 from maxent.model.distribution import Distribution
-from maxent.supports.finite import Outcomes, Product, as_floats
+from maxent.supports.finite import Outcomes, Product, as_floats, one_spelling
 
 
 class FiniteDistribution(Distribution):
@@ -41,7 +43,7 @@ class FiniteDistribution(Distribution):
 
     @property
     def numeric_names(self) -> Sequence[str]:
-        return [name for name in self.names if isinstance(self.outcomes.lookup(name), np.ndarray)]
+        return [name for name in self.names if not isinstance(self.outcomes.lookup(name), Labels)]
 
     def average(self, node: Node) -> Any:
         values = evaluate_feature(self.outcomes, node)
@@ -61,6 +63,8 @@ class FiniteDistribution(Distribution):
         if isinstance(outcomes, Product) or self.lone:
             columns, shape = self.point_columns(points)
             axes = [pd.Index(outcomes.column(at)) for at in range(len(columns))]
+            # Spellings of one number, such as 0.3 and 0.1 * 3, become the same.
+            axes, columns = zip(*map(one_spelling, axes, columns), strict=True)
         else:
             axes, shape = [outcomes.index], np.shape(points)[:1]
             columns = [list(points) if shape else [points]]
@@ -97,8 +101,10 @@ class FiniteDistribution(Distribution):
         if len(self.names) > 1:
             return super().tail(points, upper=upper)
         values, below, above = self._ladder
-        points = as_floats(points)
-        tails = (above if upper else below)[np.searchsorted(values, points, side="right")]
+        precision, points = self.outcomes.precision(self.names[0]) or 0.0, as_floats(points)
+        with np.errstate(invalid="ignore"):
+            reach = points + np.nan_to_num(Rounding(precision + STORED).of(points), posinf=0)
+        tails = (above if upper else below)[np.searchsorted(values, reach, side="right")]
         return np.where(np.isnan(points), np.nan, tails)[()]
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:

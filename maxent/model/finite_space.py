@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.certificate import log_probabilities
 from maxent.core.dual import LogPartition
-from maxent.core.program import Program
+from maxent.core.program import Program, log_probabilities
 from maxent.errors import InfeasibleError, ProblemError, listing
 from maxent.features.rows import LocalRows, exponentiate
 from maxent.model.compile import Stated, compile_features, read_log_prior, unusable_feature
@@ -34,7 +33,7 @@ from maxent.supports.finite import Outcomes
 class ListedSpace(Space):
     """Outcomes that make one fixed Program, in memory or not."""
 
-    program: Program
+    stated: Program
     writers: Sequence[Writer] = ()  # constraints on p that only CVXPY can take
 
     @abstractmethod
@@ -48,8 +47,12 @@ class ListedSpace(Space):
     def require_conditions(self, answer: Answer, distribution: Distribution) -> None: ...
 
     @property
+    def program(self) -> Program:
+        return self.stated.centred
+
+    @property
     def log_prior_total(self) -> float:
-        return self.program.rows.log_prior_total
+        return self.stated.rows.log_prior_total
 
     def prior_means(self) -> Array:
         found = LogPartition(self.program).at(np.zeros(self.program.rows.width), None)
@@ -80,9 +83,9 @@ class ListedSpace(Space):
     def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
         with self.explaining():
             if self.writers:
-                answer = solve_with(self.program, self.writers, tol)
+                answer = solve_with(self.stated, self.writers, tol)
             else:
-                answer = solve_program(self.program, method, tol, start.answer if start else None)
+                answer = solve_program(self.stated, method, tol, start.answer if start else None)
         distribution = self.distribution(answer)
         self.require_conditions(answer, distribution)
         return Solved(self.layout, answer.program.targets, answer.checked, distribution, answer)
@@ -127,10 +130,8 @@ class FiniteSpace(ListedSpace):
         return FiniteDistribution(self.support, weights / weights.sum())
 
     def state(self, stated: Sequence[Stated]) -> None:
-        features, self.layout = compile_features(self.support, stated, self.log_prior)
-        rows = LocalRows(features, self.log_prior)
-        with np.errstate(all="ignore"):
-            self.program = Program.build(rows, self.layout.targets(), self.ratio_bounds)
+        chunk, self.layout = compile_features(self.support, stated, self.log_prior)
+        self.stated = Program.build(LocalRows(chunk), self.layout.targets(), self.ratio_bounds)
 
     def unusable(self) -> ProblemError | None:
         return unusable_feature(self.support, self.layout, self.log_prior)

@@ -21,10 +21,10 @@ from maxent.language.tree import (
     Call,
     Given,
     Name,
-    Number,
     Text,
     call,
     is_moment,
+    number,
     show,
     show_number,
     walk,
@@ -120,6 +120,12 @@ class Group:
         lower, upper = self._spread_out(parts[0].lower), self._spread_out(parts[0].upper)
         return lower, upper, self._spread_out(softness)
 
+    def rounding(self) -> Array:
+        """What arithmetic left in each of its targets."""
+        return np.zeros(self.column_count) + (
+            0.0 if isinstance(self.stated, Margin) else self.stated.rounding
+        )
+
     def entries(self) -> list[Entry]:
         stated = self.stated
         if isinstance(stated, Requirement) and self.width is None:
@@ -157,7 +163,7 @@ def _margin_entries(margin: Margin) -> list[Entry]:
 def _cell(margin: Margin, level: Any) -> str:
     values = level if len(margin.columns) > 1 else (level,)
     tests = (
-        call("==", Name(str(name)), Number(v) if isinstance(v, int | float) else Text(str(v)))
+        call("==", Name(str(name)), number(v) if isinstance(v, int | float) else Text(str(v)))
         for name, v in zip(margin.columns, values, strict=True)
     )
     return " and ".join(map(show, tests))
@@ -175,15 +181,32 @@ def _sentence(quantity: str, lower: float, upper: float, softness: float) -> str
 class Layout:
     """`order` lists the groups as their features stand in the Program."""
 
-    def __init__(self, groups: Sequence[Group], order: Sequence[int] | None = None) -> None:
-        self.groups = groups
+    def __init__(
+        self,
+        groups: Sequence[Group],
+        order: Sequence[int] | None = None,
+        precision: Array | None = None,
+    ) -> None:
+        self.groups, self.precision = groups, precision
         self.order = range(len(groups)) if order is None else order
 
     def targets(self) -> Targets:
-        bounds = [self.groups[at].bounds() for at in self.order]
-        if len(bounds) == 1:
-            return Targets.of(*bounds[0])
-        return Targets.of(*(np.concatenate([[], *(b[k] for b in bounds)]) for k in range(3)))
+        groups = [self.groups[at] for at in self.order]
+        bounds = [(*group.bounds(), group.rounding()) for group in groups]
+        lower, upper, softness, rounding = (
+            bounds[0]
+            if len(bounds) == 1
+            else (np.concatenate([[], *(b[k] for b in bounds)]) for k in range(4))
+        )
+        zeros = np.zeros(len(lower))
+        return Targets(
+            lower,
+            upper,
+            softness,
+            zeros,
+            zeros if self.precision is None else self.precision,
+            rounding,
+        )
 
     @cached_property
     def entries(self) -> list[Entry]:

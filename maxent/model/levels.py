@@ -27,7 +27,14 @@ def _numeric(level: Any) -> Hashable:
         number = float(level)
     except (TypeError, ValueError):
         return _trimmed(level)
-    return number if abs(number) < 2**53 else _trimmed(level)
+    if abs(number) >= 2**53:
+        return _trimmed(level)
+    single = np.float32(number) == number  # as a float32 column holds it, 0.3 is 0.30000001192
+    return (
+        number
+        if number.is_integer()
+        else float(str(np.float32(number)) if single else f"{number:.15g}")
+    )
 
 
 # From the strictest reading of a label to the loosest.

@@ -1,6 +1,6 @@
 """Many problems that differ only in their targets."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.core.certificate import Certificate, certify_many
-from maxent.core.program import Targets
+from maxent.certify.certificate import Certificate
+from maxent.certify.gate import batch_probabilities, certify_many
 from maxent.errors import MaxEntError, ProblemError, listing, status_of
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk
@@ -24,7 +24,11 @@ from maxent.supports.finite import as_numbers
 
 BATCH_ENTRIES = 250_000  # outcomes × problems at a time
 LARGEST_BATCHED = 2_000_000  # outcomes × features²
-RESIDUALS = [field.name for field in fields(Certificate) if field.name not in ("tol", "misses")]
+RESIDUALS = [
+    field.name
+    for field in fields(Certificate)
+    if field.name not in ("tol", "misses", "units", "sampled")
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +61,13 @@ class Solutions(Printable):
             self._solve_alone(row)
 
     @cached_property
-    def _middle(self) -> Array:
-        """Features are measured from their medians, so that an offset costs no digits."""
+    def _centred(self) -> tuple[Chunk, Array]:
+        """The stated features, measured from their medians so that an offset costs no digits."""
         space = self._template.problem.space
         assert isinstance(space, FiniteSpace)
-        return np.asarray(np.median(space.program.local.allowed().features.dense(), axis=0))
+        outcomes = space.stated.local
+        middle = np.median(outcomes.allowed().features.dense(), axis=0)
+        return replace(outcomes, features=Dense(outcomes.features.dense() - middle)), middle
 
     def _solve_together(self) -> Array:
         """Returns the rows that it could not certify."""
@@ -71,18 +77,17 @@ class Solutions(Printable):
             or space.support.size * targets.shape[1] ** 2 > LARGEST_BATCHED
         ):
             return np.arange(len(targets))
-        program = space.posed()
-        allowed = program.local.allowed()
-        outcomes = Chunk(Dense(allowed.features.dense() - self._middle), allowed.log_prior)
-        origin = program.targets.origin + self._middle
-        batch, size = (
-            Batch(outcomes),
-            max(BATCH_ENTRIES // (allowed.features.height + 8 * len(origin) ** 2), 1),
+        space.posed()
+        outcomes, origin, known = self._centred[0].allowed(), self._centred[1], space.stated.targets
+        batch = Batch(
+            outcomes,
+            known.precision * (abs(origin) + space.program.extent) + space.program.survey.rounding,
         )
+        size = max(BATCH_ENTRIES // (outcomes.features.height + 8 * len(origin) ** 2), 1)
 
         def solve_rows(first: int) -> Array:
             rows = slice(first, first + size)
-            stated = Targets.of(targets[rows], targets[rows]).moved(origin)
+            stated = replace(known, lower=targets[rows], upper=targets[rows]).moved(origin)
             eta, inside = batch.solve(stated.lower)
             log_partitions, certificate = certify_many(outcomes, stated, eta, self._tol)
             good = inside & certificate.passed
@@ -136,11 +141,8 @@ class Solutions(Printable):
         space = self._template.problem.space
         if not isinstance(space, FiniteSpace):
             raise ProblemError("These outcomes cannot be listed. Take one answer, and use its pdf.")
-        outcomes = space.program.local
         with np.errstate(all="ignore"):
-            scores = self._eta @ (outcomes.features.dense() - self._middle).T + outcomes.log_h
-            p = np.exp(scores - scores.max(axis=1, keepdims=True))
-            p /= p.sum(axis=1, keepdims=True)
+            p = batch_probabilities(self._centred[0], self._eta)[0]
         for row, solution in self._alone.items():
             p[row] = solution.p
         return np.asarray(p)

@@ -8,8 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.certificate import log_probabilities
-from maxent.core.program import Multipliers, Program
+from maxent.core.program import Multipliers, Program, log_probabilities
 from maxent.errors import ProblemError
 from maxent.features.block import Block
 from maxent.features.partitioned import PartitionedRows, each, lazily
@@ -22,7 +21,7 @@ from maxent.model.compile import Stated, compile_features, read_log_prior, unusa
 from maxent.model.distribution import Distribution
 from maxent.model.finite_distribution import FiniteDistribution, unused_name
 from maxent.model.finite_space import ListedSpace
-from maxent.model.layout import Group, Layout
+from maxent.model.layout import Layout
 from maxent.model.space import require_possible_conditions
 from maxent.solvers.pipeline import Answer
 from maxent.supports.partitions import Columns, FramePartitions, Partition, Partitions, Slot
@@ -88,8 +87,7 @@ class Recipe:
     def compiled(self, table: Partition) -> tuple[Chunk, Layout]:
         with naming("one partition"):
             log_prior = read_log_prior(table, *self.priors)
-            features, layout = compile_features(table, self.stated, log_prior)
-        return Chunk(features, log_prior), layout
+            return compile_features(table, self.stated, log_prior)
 
     def chunk(self, table: Partition) -> Chunk:
         return self.compiled(table)[0]
@@ -116,23 +114,24 @@ class PartitionedSpace(ListedSpace):
         self.support, self.ratio_bounds, self.priors = support, ratio_bounds, (prior, log_prior)
 
     def recipe(self) -> Recipe:
-        return Recipe(self.support.names, self.priors, self.stated)
+        return Recipe(self.support.names, self.priors, self.statement)
 
     def state(self, stated: Sequence[Stated]) -> None:
-        self.stated = stated
+        self.statement = stated
         recipe = self.recipe()
         tables = self.support.tables(recipe.columns, recipe.collections)
         pattern, layout = each(recipe.pattern, tables[:1])[0]
         pairs = zip(stated, layout.groups, strict=True)
-        self.layout = Layout([Group(item, group.width) for item, group in pairs], layout.order)
+        self.layout = Layout(
+            [replace(group, stated=item) for item, group in pairs], layout.order, layout.precision
+        )
         heights = [height for height in self.support.heights or () if height]
         rows = PartitionedRows(lazily(recipe.chunk, tables), heights, pattern)
         if all(given is None for given in self.priors):
             rows.least_log_prior, rows.log_prior_total = 0.0, float(np.log(rows.count))
         elif rows.log_prior_total == -np.inf:
             raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
-        with np.errstate(all="ignore"):
-            self.program = Program.build(rows, self.layout.targets(), self.ratio_bounds)
+        self.stated = Program.build(rows, self.layout.targets(), self.ratio_bounds)
 
     @cached_property
     def prior(self) -> Distribution:

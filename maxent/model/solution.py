@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.core.certificate import Certificate
+from maxent.certify.certificate import Certificate
 from maxent.errors import MaxEntError, ProblemError
 from maxent.language.tree import is_moment, unconditioned
 from maxent.model.distribution import Distribution

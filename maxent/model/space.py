@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.certificate import Checked, log_probabilities
+from maxent.certify.gate import Checked
 from maxent.core.dual import Detail, Dual, LogPartition
-from maxent.core.program import Program, Targets
+from maxent.core.program import Program, Targets, log_probabilities
 from maxent.errors import InfeasibleError, shorten
 from maxent.features.rows import Chunk
 from maxent.language.tree import show

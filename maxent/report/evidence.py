@@ -103,10 +103,6 @@ class Evidence:
             return np.inf
         return _dual_value(self.targets, eta, self._log_partition(eta))
 
-    def _penalty(self, targets: Targets, means: Array) -> float:
-        soft = targets.softness > 0
-        return float((means - targets.nearest(means))[soft] ** 2 @ (0.5 / targets.softness[soft]))
-
     @property
     def primal(self) -> float:
         """The objective, summed from p itself where that is at hand."""
@@ -115,7 +111,7 @@ class Evidence:
         if answer is not None and checked.p is not None:
             p, log_h = checked.p[checked.p > 0], answer.program.local.log_h[checked.p > 0]
             divergence = float(p @ (np.log(p) - log_h))
-        return -divergence - self._penalty(self.targets, self.means)
+        return -divergence - self.targets.penalty(self.means)
 
     def best_entropy(self, feature: int, move: float) -> float:
         """The optimum with one target moved; NaN if there is none."""
@@ -134,7 +130,7 @@ class Evidence:
             ).checked
         except (OutOfReachError, GaveUpError):
             return np.nan
-        return -checked.divergence - self._penalty(targets, checked.means)
+        return -checked.divergence - targets.penalty(checked.means)
 
     def _nudge(self, feature: int) -> Array:
         """A small step in one multiplier."""

@@ -6,23 +6,25 @@ It handles only the easy course of events. What it leaves goes through the pipel
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.core.program import NOISE_MARGIN
 from maxent.features.rows import Chunk
 
 MOST_STEPS = 40
 WEAKEST = 1e8  # the inverse of a covariance, in units of the features' own, that may hide a face
 
 
-def _whitening(features: Array) -> Array:
+def _whitening(features: Array, rounding: Array) -> Array:
     """T such that the columns of (F − mean)T are orthonormal; a dependent feature has no part."""
     centred = (features - features.mean(axis=0)) / np.sqrt(len(features))
     basis, transform = centred[:, :0], np.zeros((features.shape[1], 0))
     for at, column in enumerate(centred.T):
         shares = basis.T @ column
         left = column - basis @ shares
-        if (size := np.linalg.norm(left)) > 1e-7 * np.linalg.norm(column):
+        weights = (np.arange(features.shape[1]) == at) - transform @ shares
+        floor = 1e-7 * np.linalg.norm(column) + NOISE_MARGIN * abs(weights) @ rounding
+        if (size := np.linalg.norm(left)) > floor:
             basis = np.column_stack([basis, left / size])
-            own = np.arange(features.shape[1]) == at
-            transform = np.column_stack([transform, (own - transform @ shares) / size])
+            transform = np.column_stack([transform, weights / size])
     return transform
 
 
@@ -37,10 +39,10 @@ def _inverses(matrices: Array) -> Array:
 
 
 class Batch:
-    def __init__(self, outcomes: Chunk) -> None:
+    def __init__(self, outcomes: Chunk, rounding: Array) -> None:
         features = outcomes.features.dense()
         self.log_h = outcomes.log_h[:, None]
-        self.centre, self.transform = features.mean(axis=0), _whitening(features)
+        self.centre, self.transform = features.mean(axis=0), _whitening(features, rounding)
         self.white = white = (features - self.centre) @ self.transform
         self.pairs = np.triu_indices(white.shape[1])
         self.terms = np.vstack(

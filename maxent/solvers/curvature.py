@@ -18,10 +18,14 @@ MEMORY = 12
 
 
 class Precision(NamedTuple):
-    """By feature: the miss that is tolerated, and the miss that is only rounding."""
+    """By feature: the miss that is tolerated, and the miss that is only rounding.
+
+    `noise` is the variance that is only rounding.
+    """
 
     allowed: Array
     rounding: Array
+    noise: Array
 
 
 def residual(targets: Targets, point: Array, slope: Array) -> Array:
@@ -102,7 +106,7 @@ class DenseCurvature:
 
     def _solve(self, free: Array | None, gradient: Array, precision: Precision) -> Array:
         """−H⁻¹g on the free multipliers, leaving out features that are constant and met."""
-        live = (self.variances > self.noise + precision.rounding**2 / 16 + TINY**2) | (
+        live = (self.variances > self.noise + precision.noise + TINY**2) | (
             abs(gradient) > precision.rounding + TINY
         )
         live = live if free is None else live & free
@@ -122,7 +126,8 @@ class DenseCurvature:
         hessian = hessian / (scale[:, None] * scale)
         gradient = gradient / scale
         rounding = precision.rounding[chosen] / scale
-        noise = self.noise[chosen] / scale**2 + rounding**2 / 16
+        stored = precision.noise[chosen] / scale**2
+        noise = self.noise[chosen] / scale**2 + stored
         if not self.weak:
             try:
                 inverse = np.linalg.inv(hessian)
@@ -142,7 +147,7 @@ class DenseCurvature:
             _, singular, rows = np.linalg.svd(self.root[:, chosen] / scale)
             values, vectors = np.zeros(len(scale)), rows.T
             values[: len(singular)] = singular**2
-            floors = (64 * EPS) ** 2 * len(scale) + (rounding**2 / 16) @ vectors**2
+            floors = (64 * EPS) ** 2 * len(scale) + stored @ vectors**2
         null = values < floors
         gains = 1 / np.maximum(values, floors)
         if null.any():
@@ -179,7 +184,7 @@ class DiagonalCurvature:
     def step(self, targets: Targets, point: Array, slope: Array, precision: Precision) -> Array:
         gradient = residual(targets, point, slope)
         free = (targets.equal | (point != 0) | (gradient != 0)) & (
-            self.variances + gradient**2 > precision.rounding**2
+            self.variances + gradient**2 > precision.rounding**2 + precision.noise
         )
         # With the miss added, a level that is far too light grows by a bounded factor.
         inverse = free / (self.variances + gradient**2 + TINY)

@@ -6,6 +6,7 @@ estimate the Hessian from a share of the outcomes, and let BFGS correct it.
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,10 +15,11 @@ import numpy as np
 from maxent.arrays import EPS, Array
 from maxent.core.dual import Detail, Dual, LogPartition, Point, dual_of
 from maxent.core.presolve import merge_equal_rows
-from maxent.core.program import Multipliers, Program
+from maxent.core.program import NOISE_MARGIN, Multipliers, Program
 from maxent.core.two_way import ColumnDual
 from maxent.features.block import TALLEST_CHUNK
 from maxent.features.categorical import TwoWay
+from maxent.features.rows import Chunk
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
 from maxent.solvers.effort import CHEAP_HESSIAN, WIDEST_HESSIAN, Effort
 from maxent.solvers.linesearch import Line
@@ -27,6 +29,7 @@ log = logging.getLogger("maxent")
 FULL_PRECISION = 1e-15
 STEPS, PATIENT_STEPS, STEPS_WITHOUT_HESSIAN = 40, 400, 3000
 SAMPLE_SHARE = 16
+GOAL_SHARE = 8  # of tol, in spreads; the gate measures in smaller units
 SINGLE_PRECISION = 3e-6
 BORROWED_ERROR = 0.05  # a guess at how far a nearby problem's Hessian is from ours
 
@@ -37,6 +40,7 @@ class Run:
 
     point: Array
     value: float
+    gradient: Array
     settled: bool
     hessian: Array | None
     path: list[Array] = field(default_factory=list)
@@ -52,13 +56,14 @@ class Search:
         self.dual, self.targets, self.tol = dual, dual.targets, tol
         self.patient, self.within = patient, within
         self.effort = effort = Effort(dual, patient=patient)
-        self.goal = within or (FULL_PRECISION if effort.cheap else tol / 4)
+        self.goal = within or (FULL_PRECISION if effort.cheap else tol / GOAL_SHARE)
         self.steps = (
             STEPS_WITHOUT_HESSIAN if effort.diagonal else PATIENT_STEPS if patient else STEPS
         )
         self.curvature: DenseCurvature | DiagonalCurvature = DiagonalCurvature(np.zeros(0))
         self.gathered = effort.quick  # what the curvature was made from
         self.age = 0  # steps since then
+        self.thinness: Callable[[Array], Array | float] = lambda spreads: 1.0  # E|φ − b| over those
 
     def _refresh(self, point: Array, found: Point, detail: Detail) -> None:
         assert found.hessian is not None
@@ -89,8 +94,14 @@ class Search:
         rounding = self.targets.resolution(found.gradient) + summing
         while True:
             curvature, effort = self.curvature, self.effort
-            allowed = np.maximum(self.tol * np.sqrt(curvature.variances), rounding)
-            precision = Precision(allowed, rounding)
+            spreads, noise = (
+                np.sqrt(curvature.variances),
+                self.dual.noise(found.gradient, curvature.variances),
+            )
+            units = spreads * self.thinness(spreads)
+            rounding = np.maximum(rounding, np.sqrt(noise) / (2 * NOISE_MARGIN))
+            allowed = np.maximum(self.tol * units, rounding)
+            precision = Precision(allowed, rounding, rounding**2 / 16 + noise)
             usable = np.isfinite(curvature.variances.sum())
             step = curvature.step(self.targets, point, slope, precision) if usable else 0 * slope
             if self.gathered.rough and (curvature.weak or not usable):
@@ -113,7 +124,7 @@ class Search:
             return self.run(point * 0)  # an outlier that the sample missed has taken over
         path, settled = [point], False
         if not (len(point) and np.isfinite(found.value + found.gradient.sum())):
-            return Run(point, found.value, settled, None, path)
+            return Run(point, found.value, found.gradient, settled, None, path)
         if borrowed:
             assert hessian is not None
             self.curvature, self.age = DenseCurvature(hessian, 64 * EPS * found.gradient**2), 1
@@ -160,7 +171,7 @@ class Search:
             if line.runs_away(trial):
                 break
         dense = self.curvature.measured if isinstance(self.curvature, DenseCurvature) else None
-        return Run(point, found.value, settled, dense, path)
+        return Run(point, found.value, found.gradient, settled, dense, path)
 
     def _shrinkage(self, size: float, ratio: float, previous: float) -> float:
         """A forecast of the next step's size over this one's."""
@@ -218,10 +229,30 @@ def newton(
     if sampled and dual.gram_cost <= CHEAP_HESSIAN:
         hessian = None  # the sample's misses the outliers, which costs more passes than it saves
     search = Search(dual, tol, patient=patient)
+    if search.effort.diagonal:
+        search.thinness = _thinness(dual)
     if program.caps is not None:
         search.goal = min(search.goal, 1e-14)  # Σ p = 1 is solved for, and users check it
     run = search.run(dual.pack(start), hessian, ceiling)
     return dual.unpack(run.point, run.value), run
+
+
+def _thinness(dual: LogPartition) -> Callable[[Array], Array | float]:
+    """A rare feature's mean deviation is far below its spread. Its structure says by how much."""
+    rows = dual.program.rows
+    if rows.pattern.indicators:
+        return lambda spreads: np.minimum(2 * spreads, 1.0)
+
+    def sums(chunk: Chunk) -> Array:
+        ones = np.ones(chunk.features.height)
+        return np.array(
+            [chunk.features.deviations(ones, np.zeros(rows.width)), chunk.features.squares(ones)]
+        )
+
+    distances, squares = np.sum(rows.map(sums), axis=0) / rows.count
+    shares = np.ones(len(dual.targets.lower))
+    np.divide(distances, np.sqrt(squares), out=shares[: rows.width], where=squares > 0)
+    return lambda spreads: shares
 
 
 def _ceiling(dual: LogPartition, borrowed: Array | None) -> float:

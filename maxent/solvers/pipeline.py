@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.certificate import Checked, certify, log_probabilities
-from maxent.core.interior import find_redundancy, is_firm, tight
+from maxent.certify.gate import Checked, certify, restated
+from maxent.core.dual import Detail, dual_of
+from maxent.core.interior import SAFETY, find_redundancy, is_firm, least_variance, tight
 from maxent.core.presolve import tempered
-from maxent.core.program import Multipliers, Program
+from maxent.core.program import Multipliers, Program, log_probabilities
 from maxent.core.proofs import Direction, Finding, on_face
 from maxent.features.categorical import TwoWay
 from maxent.features.rows import Chunk, LocalRows
 from maxent.solvers.conic.posing import Readout, read_duals
+from maxent.solvers.log_ratio import WIDEST, balance_tails
 from maxent.solvers.newton import Run, newton
 
 METHODS = ("auto", "cvxpy", "newton")
@@ -25,7 +27,7 @@ LARGEST_CONIC_FALLBACK = 200_000  # entries; past this, CVXPY would take minutes
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    program: Program  # without the outcomes that `faces` force to zero
+    program: Program  # as the gate judged it: without the outcomes that `faces` force to zero
     checked: Checked
     run: Run
     readout: Readout | None  # on the CVXPY route
@@ -33,6 +35,7 @@ class Answer:
     emptied: int = 0  # how many those are
     implied: tuple[int, ...] = ()  # features that earlier ones make redundant
     exponential: bool = True  # False when further convex constraints bend p out of that form
+    inside: bool = False  # whether the covariance rules out any further face
 
     @property
     def passed(self) -> bool:
@@ -62,45 +65,31 @@ def require_finite(program: Program) -> None:
         raise NotFiniteError
 
 
-def solve_program(program: Program, method: str, tol: float, start: Answer | None = None) -> Answer:
-    with np.errstate(all="ignore"), program.rows.working():
-        return _solve(program, method, tol, start)
+def solve_program(stated: Program, method: str, tol: float, start: Answer | None = None) -> Answer:
+    with np.errstate(all="ignore"), stated.rows.working():
+        return _solve(Attempts(stated, stated.centred, (), tol), method, start)
 
 
-def _solve(stated: Program, method: str, tol: float, start: Answer | None) -> Answer:
+def _solve(attempts: "Attempts", method: str, start: Answer | None) -> Answer:
+    stated = attempts.stated
     textbook = stated.rows.count <= TEXTBOOK_OUTCOMES and isinstance(stated.rows, LocalRows)
     conic = method == "cvxpy" or (method == "auto" and textbook)
-    program = stated
-    faces: tuple[Direction, ...] = ()
     while True:
-        answer = None
+        answer, program = None, attempts.program
         finding = _empty_levels(program)
         if finding is None:
-            answer = _attempt(program, tol, conic, None if faces else start)
-            if answer is not None and answer.passed:
-                answer, inside = _reviewed(answer, tol)
-                if inside:
-                    return _with_faces(answer, stated, faces)
+            answer = attempts.first(conic, None if attempts.faces else start)
+            if answer is not None and answer.passed and _is_inside(answer, attempts.tol):
+                return answer
             finding = _diagnose(program, answer)
         if finding is None:
-            break
+            return (
+                answer if answer is not None and answer.passed else attempts.persist(method, answer)
+            )
         if finding.infeasible:
-            raise OutOfReachError(stated, finding, faces)
-        program, faces = on_face(program, finding.direction), (*faces, finding.direction)
-    if answer is None or not answer.passed:
-        answer = _persist(program, method, tol, answer)
-        answer, _ = _reviewed(answer, tol)
-    return _with_faces(answer, stated, faces)
-
-
-def _with_faces(answer: Answer, stated: Program, faces: tuple[Direction, ...]) -> Answer:
-    if not faces:
-        return answer
-    before, after = (
-        sum(program.rows.map(lambda chunk: np.count_nonzero(chunk.log_h > -np.inf)))
-        for program in (stated, answer.program)
-    )
-    return replace(answer, faces=faces, emptied=int(before - after))
+            raise OutOfReachError(stated.centred, finding, attempts.faces)
+        faces = (*attempts.faces, finding.direction)
+        attempts = Attempts(stated, on_face(program, finding.direction), faces, attempts.tol)
 
 
 def _empty_levels(program: Program) -> Finding | None:
@@ -120,67 +109,130 @@ def _diagnose(program: Program, answer: Answer | None) -> Finding | None:
     return Diagnosis(program, answer.checked.multipliers.eta if answer else None).finding()
 
 
-def _attempt(program: Program, tol: float, conic: bool, start: Answer | None) -> Answer | None:
-    if conic:
-        require_finite(program)
-        readout = read_duals(program)
-        return _polished(program, tol, readout.multipliers, readout=readout) if readout else None
-    if start is not None:
-        return _polished(program, tol, start.checked.multipliers, nearby=start)
-    return _polished(program, tol, None)
+class Attempts:
+    """Ways to the multipliers of `program`, which is `stated` centred and cut to its faces."""
 
+    def __init__(self, stated: Program, program: Program, faces: tuple[Direction, ...], tol: float):
+        self.stated, self.program, self.faces, self.tol = stated, program, faces, tol
+        self.judged, self.unproved = restated(stated, program.targets.origin, faces)
 
-def _polished(
-    program: Program,
-    tol: float,
-    start: Multipliers | None,
-    *,
-    readout: Readout | None = None,
-    nearby: Answer | None = None,
-    patient: bool = False,
-) -> Answer:
-    hessian = nearby.run.hessian if nearby else None
-    multipliers, run = newton(program, tol, start, hessian, patient=patient)
-    checked = certify(program, multipliers, tol)
-    if run.settled and not checked.certificate.passed and not patient:
-        # The last step was taken on a forecast that fell just short.
-        multipliers, run = newton(program, tol / 30, multipliers, run.hessian)
-        checked = certify(program, multipliers, tol)
-    return Answer(program, checked, run, readout)
+    def first(self, conic: bool, start: Answer | None) -> Answer | None:
+        if conic:
+            require_finite(self.program)
+            readout = read_duals(self.program)
+            return self.polished(readout.multipliers, readout) if readout else None
+        if start is not None:
+            return self.polished(start.checked.multipliers, hessian=start.run.hessian)
+        return self.polished(None)
 
+    def polished(
+        self,
+        start: Multipliers | None,
+        readout: Readout | None = None,
+        *,
+        hessian: Array | None = None,
+        patient: bool = False,
+    ) -> Answer:
+        found, run = newton(self.program, self.tol, start, hessian, patient=patient)
+        answer = self.judge(found, run, readout)
+        if readout and answer.implied and self._fits_noise(readout.multipliers.eta, run):
+            answer = self.judge(*newton(self.program, self.tol, patient=patient), readout)
+        if run.settled and not answer.passed and not patient:
+            # The last step was taken on a forecast that fell just short.
+            again = newton(self.program, self.tol / 30, answer.checked.multipliers, run.hessian)
+            answer = self.judge(*again, readout)
+        return answer
 
-def _persist(program: Program, method: str, tol: float, first: Answer | None) -> Answer:
-    """Try harder, now that the targets are known not to be out of reach."""
-    tried = [] if first is None else [first]
-    for answer in _second_attempts(program, method, tol, first):
-        if answer.passed:
-            return answer
-        tried.append(answer)
-    if not tried:
-        prior = Multipliers(np.zeros(program.rows.width), program.rows.log_prior_total)
-        reason = 'CVXPY returned no duals; try method="newton"'
-        raise GaveUpError(certify(program, prior, tol), reason)
-    residuals = [np.nan_to_num(a.checked.certificate.residual, nan=np.inf) for a in tried]
-    raise GaveUpError(tried[int(np.argmin(residuals))].checked, "no attempt met the tolerance")
+    def _fits_noise(self, eta: Array, run: Run) -> bool:
+        """Clarabel gives a dependent feature whatever multiplier fits its rounding."""
+        width = len(eta)
+        assert run.hessian is not None
+        noise = self.program.noise(run.gradient[:width], abs(run.hessian.diagonal()[:width]))
+        return bool(abs(eta) @ np.sqrt(noise) > self.tol)
 
+    def judge(self, found: Multipliers, run: Run, readout: Readout | None) -> Answer:
+        """Settle what is redundant, and then go through the gate."""
+        program, covariance, implied = (
+            self.program,
+            _covariance(self.program, run),
+            np.zeros(0, int),
+        )
+        if covariance is not None:
+            means, variances = run.gradient[: len(covariance)], abs(covariance.diagonal())
+            chosen = tight(program, found.eta, means, variances)
+            least, noise = least_variance(covariance, chosen), program.noise(means, variances)
+            faint = ((noise + 1e-12 * means**2) / variances)[chosen].sum()
+            if not least > 1e-9 + SAFETY * faint:
+                redundancy = find_redundancy(program, means, covariance, chosen)
+                found, implied = redundancy.settle(program, found), redundancy.implied
+                chosen = chosen[~np.isin(chosen, implied)]
+                least = least_variance(covariance, chosen) if len(implied) else least
+        checked = certify(self.judged, found, self.tol, self.unproved)
+        inside = program.caps is not None and program.caps[0] > -np.inf
+        if covariance is not None and not inside:
+            misses = abs(checked.certificate.misses) + program.targets.resolution(means)
+            inside = is_firm(program, least, variances, misses + np.sqrt(noise), chosen)
+        return Answer(
+            self.judged,
+            checked,
+            run,
+            readout,
+            self.faces,
+            self._emptied,
+            tuple(implied.tolist()),
+            inside=inside,
+        )
 
-def _second_attempts(
-    program: Program, method: str, tol: float, first: Answer | None
-) -> Iterator[Answer]:
-    readout = first.readout if first else None
-    polish = partial(_polished, program, tol, patient=True)
-    if first is not None:
-        yield polish(first.checked.multipliers, readout=readout)
-    if method == "cvxpy" and readout is None:
-        return
-    kept = readout if method == "cvxpy" else None
-    yield polish(None, readout=kept)
-    unevenness = program.rows.log_prior_total - program.rows.least_log_prior
-    if unevenness > 30 and program.caps is None:
-        yield polish(_from_flatter_priors(program, unevenness), readout=kept)
-    small = program.rows.count * program.rows.entries_per_row <= LARGEST_CONIC_FALLBACK
-    if method == "auto" and readout is None and small and (readout := read_duals(program)):
-        yield polish(readout.multipliers, readout=readout)
+    @cached_property
+    def _emptied(self) -> int:
+        if not self.faces:
+            return 0
+        before, after = (
+            sum(program.rows.map(lambda chunk: np.count_nonzero(chunk.log_h > -np.inf)))
+            for program in (self.stated, self.judged)
+        )
+        return int(before - after)
+
+    def persist(self, method: str, first: Answer | None) -> Answer:
+        """Try harder, now that the targets are known not to be out of reach."""
+        tried = [] if first is None else [first]
+        for answer in self._second_attempts(method, first):
+            tried.append(answer)
+            if not answer.passed and self.program.rows.width <= WIDEST:
+                tried.append(self._balanced(answer))
+            if tried[-1].passed:
+                return tried[-1]
+        if not tried:
+            prior = Multipliers(
+                np.zeros(self.program.rows.width), self.program.rows.log_prior_total
+            )
+            reason = 'CVXPY returned no duals; try method="newton"'
+            raise GaveUpError(certify(self.judged, prior, self.tol), reason)
+        residuals = [np.nan_to_num(a.checked.certificate.residual, nan=np.inf) for a in tried]
+        raise GaveUpError(tried[int(np.argmin(residuals))].checked, "no attempt met the tolerance")
+
+    def _balanced(self, near: Answer) -> Answer:
+        found = balance_tails(self.program, near.checked.multipliers, self.tol)
+        dual = dual_of(self.program)
+        point = dual.pack(found)
+        value, gradient, hessian = dual.at(point, Detail())
+        return self.judge(found, Run(point, value, gradient, True, hessian), near.readout)
+
+    def _second_attempts(self, method: str, first: Answer | None) -> Iterator[Answer]:
+        program, readout = self.program, first.readout if first else None
+        polish = partial(self.polished, patient=True)
+        if first is not None:
+            yield polish(first.checked.multipliers, readout)
+        if method == "cvxpy" and readout is None:
+            return
+        kept = readout if method == "cvxpy" else None
+        yield polish(None, kept)
+        unevenness = program.rows.log_prior_total - program.rows.least_log_prior
+        if unevenness > 30 and program.caps is None:
+            yield polish(_from_flatter_priors(program, unevenness), kept)
+        small = program.rows.count * program.rows.entries_per_row <= LARGEST_CONIC_FALLBACK
+        if method == "auto" and readout is None and small and (readout := read_duals(program)):
+            yield polish(readout.multipliers, readout)
 
 
 def _from_flatter_priors(program: Program, unevenness: float) -> Multipliers | None:
@@ -191,25 +243,18 @@ def _from_flatter_priors(program: Program, unevenness: float) -> Multipliers | N
     return start
 
 
-def _reviewed(answer: Answer, tol: float) -> tuple[Answer, bool]:
-    """The answer with redundant constraints settled, and whether it is surely not on a face."""
-    program, checked, covariance = answer.program, answer.checked, answer.run.hessian
-    if covariance is None:
-        return answer, not program.rows.width or _survives_lifting(answer, tol)
-    if program.caps is not None:
-        cross, free_mass = covariance[-1, :-1], max(covariance[-1, -1], 1e-300)
-        covariance = covariance[:-1, :-1] - cross[:, None] * cross / free_mass
-    no_zeros = program.caps is not None and program.caps[0] > -np.inf
-    chosen = tight(program, checked, abs(covariance.diagonal()))
-    if is_firm(program, checked, covariance, chosen):
-        return answer, True
-    redundancy = find_redundancy(program, checked, covariance, chosen)
-    if not len(redundancy.implied):
-        return answer, no_zeros
-    settled = replace(checked, multipliers=redundancy.settle(program, checked.multipliers))
-    answer = replace(answer, checked=settled, implied=tuple(redundancy.implied.tolist()))
-    needed = chosen[~np.isin(chosen, redundancy.implied)]
-    return answer, no_zeros or is_firm(program, checked, covariance, needed)
+def _covariance(program: Program, run: Run) -> Array | None:
+    """Of the features, over the outcomes that no cap holds."""
+    if run.hessian is None or program.caps is None:
+        return run.hessian
+    cross, free_mass = run.hessian[-1, :-1], max(run.hessian[-1, -1], 1e-300)
+    return np.asarray(run.hessian[:-1, :-1] - cross[:, None] * cross / free_mass)
+
+
+def _is_inside(answer: Answer, tol: float) -> bool:
+    if answer.inside or answer.run.hessian is not None:
+        return answer.inside
+    return not answer.program.rows.width or _survives_lifting(answer, tol)
 
 
 def _survives_lifting(answer: Answer, tol: float) -> bool:
@@ -234,7 +279,7 @@ def _survives_lifting(answer: Answer, tol: float) -> bool:
         return True
     lifted = replace(
         program,
-        rows=rows.changed(lambda c: Chunk(c.features, c.log_h + shortfalls(multipliers, c))),
+        rows=rows.changed(lambda c: c.with_prior(c.log_h + shortfalls(multipliers, c))),
     )
     again, run = newton(lifted, tol, multipliers)
     return run.settled and deepest(again, lifted) < 2

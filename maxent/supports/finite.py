@@ -1,8 +1,10 @@
 """Supports whose outcomes can be listed: values, the rows of a table, and products."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,27 +14,68 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.language.evaluate import is_sparse
-from maxent.language.values import Labels
+from maxent.language.rounding import STORED, Rounding, as_shown, is_large, stored_precision
+from maxent.language.values import Anchored, Labels, arranged, whole_numbers
 
 LARGEST_DIRECT_CODE = 4096
 
 
-def as_variable(name: str, column: pd.Series | pd.Index) -> Array | Labels:
-    """A column as numbers if it holds numbers, and as labels otherwise."""
+def as_variable(name: str, column: pd.Series | pd.Index) -> tuple[Array | Anchored | Labels, float]:
+    """A column as numbers if it holds numbers, or else as labels; and its relative rounding."""
     dtype = column.dtype
     if dtype == np.bool_:
-        return np.asarray(column.to_numpy())
+        return np.asarray(column.to_numpy()), 0.0
     if dtype.kind == "c":
         raise ProblemError(f"{name} holds complex numbers.")
-    if pd.api.types.is_numeric_dtype(dtype) and not isinstance(dtype, pd.CategoricalDtype):
-        if isinstance(dtype, np.dtype):
-            return np.asarray(column.to_numpy(), dtype=np.float64)
-        return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
-    labels = as_labels(name, column)
-    numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
-    if pd.api.types.infer_dtype(labels.levels) in numeric:
-        return labels.spread(np.asarray(labels.levels, dtype=float))
-    return labels
+    if not pd.api.types.is_numeric_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype):
+        labels = as_labels(name, column)
+        numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+        kind = pd.api.types.infer_dtype(labels.levels)
+        if kind not in numeric:
+            return labels, 0.0
+        values, dtype = labels.spread(np.asarray(labels.levels, dtype=float)), labels.levels.dtype
+        dtype = np.dtype(int if kind == "integer" else float) if dtype.kind == "O" else dtype
+    elif isinstance(dtype, np.dtype):
+        stored = column.to_numpy()
+        values = np.asarray(as_shown(stored) if dtype.kind == "f" else stored, dtype=np.float64)
+    else:
+        values = np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    if dtype.kind in "iu" and is_large(values):
+        exact = whole_numbers(np.where(np.isnan(values), 0, column.to_numpy(dtype=object)))
+        return Anchored(values, exact.offset), 0.0
+    return values, stored_precision(values, dtype)
+
+
+def nearest_shown(column: pd.Index, points: Any) -> Any:
+    """The points, each replaced by the column's value if it differs from one only by rounding."""
+    if column.dtype.kind not in "iuf" or np.asarray(points).dtype.kind not in "fO":
+        return points
+    values, precision = as_variable("x", column)
+    numbers = np.asarray(pd.to_numeric(np.asarray(points), errors="coerce"))
+    if not isinstance(values, np.ndarray) or numbers.dtype.kind != "f":
+        return points
+    order = np.argsort(values)
+    ordered = values[order]
+    at = order[(ordered[1:] / 2 + ordered[:-1] / 2).searchsorted(numbers).clip(0, len(order) - 1)]
+    with np.errstate(invalid="ignore"):
+        slack = Rounding(precision).of(values[at]) + Rounding(
+            stored_precision(numbers, numbers.dtype)
+        ).of(numbers.astype(float))
+        tied = (abs(values[at] - numbers) <= slack) & np.isfinite(numbers)
+    return np.where(tied, column.to_numpy()[at], points)
+
+
+def one_spelling(column: pd.Index, points: Any) -> tuple[pd.Index, Any]:
+    """The column with the values that differ only by rounding made one, and the points likewise."""
+    if column.dtype == np.float64:
+        values = np.unique(column.to_numpy())
+        first = np.append(
+            True,
+            np.diff(values) > Rounding(STORED).of(values[1:]) + Rounding(STORED).of(values[:-1]),
+        )
+        if not first.all():
+            column = pd.Index(values[first][(np.cumsum(first) - 1)[values.searchsorted(column)]])
+    return column, nearest_shown(column, points)
 
 
 def as_labels(name: str, column: pd.Series | pd.Index) -> Labels:
@@ -91,14 +134,40 @@ def called(function: Any, argument: Any, count: int) -> Any:
     name = getattr(function, "__name__", "function")
     try:
         with np.errstate(all="ignore"):
-            values = function(argument)
+            values = _without_overflow(function, argument)
     except Exception as error:
         kind = "a DataFrame" if isinstance(argument, pd.DataFrame) else "an array"
         raise ProblemError(
-            f"{name} raised {type(error).__name__}: {error}. It is called once, with {kind} of "
+            f"{name} raised {type(error).__name__}: {error}. It is called with {kind} of "
             "all the outcomes, so it must use NumPy operations (or np.vectorize)."
         ) from error
     return np.full(count, values) if np.isscalar(values) else values
+
+
+def _without_overflow(function: Any, argument: Any) -> Any:
+    """Integers are passed as integers. Where floats give another result, Python's own decide."""
+    kinds = enumerate(argument.dtypes if isinstance(argument, pd.DataFrame) else ())
+    whole = [at for at, dtype in kinds if dtype.kind in "iu"]
+    if not whole:
+        return function(argument)
+
+    def with_type(plain: Any, nullable: Any) -> Any:
+        frame = argument.copy(deep=False)
+        for at in whole:
+            column = frame.iloc[:, at]
+            if plain is not np.int64 or column.dtype.itemsize < 8 or column.max() < 2**63:
+                frame.isetitem(
+                    at, column.astype(plain if isinstance(column.dtype, np.dtype) else nullable)
+                )
+        return function(frame)
+
+    values = with_type(np.int64, "Int64")
+    with suppress(Exception):  # it indexes with them, or shifts their bits
+        floats = with_type(np.float64, "Float64")
+        if not np.allclose(as_numbers(floats, ""), as_numbers(values, ""), atol=0, equal_nan=True):
+            values = floats
+            values = with_type(object, object)
+    return values
 
 
 class Outcomes(ABC):
@@ -110,7 +179,7 @@ class Outcomes(ABC):
 
     def __init__(self, columns: Sequence[Hashable]) -> None:
         self.columns = columns
-        self._variables: dict[str, Any] = {}
+        self._variables: dict[str, tuple[Any, float]] = {}
 
     @property
     def size(self) -> int:
@@ -151,31 +220,35 @@ class Outcomes(ABC):
     def _shaped(self, position: int, values: Array) -> Array:
         return values
 
-    def lookup(self, name: str) -> Any:
-        if name not in self._positions:
-            return None
+    def _variable(self, name: str) -> tuple[Any, float]:
         if name not in self._variables:
             position = self.position(name)
-            value = as_variable(name, self.column(position))
-            if isinstance(value, Labels):
-                self._variables[name] = Labels(
-                    name, self._shaped(position, value.codes), value.levels
-                )
-            else:
-                self._variables[name] = self._shaped(position, value)
+            value, precision = as_variable(name, self.column(position))
+            self._variables[name] = (
+                arranged(value, functools.partial(self._shaped, position)),
+                precision,
+            )
         return self._variables[name]
+
+    def lookup(self, name: str) -> Any:
+        return self._variable(name)[0] if name in self._positions else None
+
+    def precision(self, name: str) -> float | None:
+        return self._variable(name)[1]
 
     def labels(self, name: Hashable) -> Labels:
         position = self.position(name)
-        labels = as_labels(str(name), self.column(position))
-        return Labels(labels.name, self._shaped(position, labels.codes), labels.levels)
+        labels: Labels = arranged(
+            as_labels(str(name), self.column(position)), functools.partial(self._shaped, position)
+        )
+        return labels
 
     def argument(self) -> Any:
         """What a user's callable is given."""
         if not self.lone:
             return self.frame().copy(deep=False)
         values = self.lookup("x")
-        return np.array(self.column(0) if isinstance(values, Labels) else values)
+        return np.array(self.column(0) if isinstance(values, Labels | Anchored) else values)
 
     def given(self, value: Any) -> Any:
         if callable(value):

@@ -76,13 +76,13 @@ class Scanner:
     """Finds the zeros of expressions in one variable."""
 
     def __init__(self, region: Region, name: str) -> None:
-        self.name, self.lone, self.ends = name, region.lone, region.ranges[name]
+        self.name, self.region, self.ends = name, region, region.ranges[name]
         self.others = set(region.axes) - {name}
 
     def concerns(self, node: Node) -> bool:
         names = {part.name for part in walk(node) if isinstance(part, Name)}
         if any(isinstance(part, Given) for part in walk(node)):
-            return self.lone
+            return self.region.lone
         return self.name in names and not names & self.others
 
     def _function(self, node: Node, centre: float) -> Callable[[Array], Array]:
@@ -90,7 +90,7 @@ class Scanner:
 
         def values(offsets: Array) -> Array:
             x = Anchored(centre, np.round(offsets) if whole else offsets)
-            points = Points({self.name: x}, offsets.shape, self.lone)
+            points = Points({self.name: x}, offsets.shape, self.region)
             return np.broadcast_to(Evaluator(points)(node), offsets.shape).astype(float)
 
         return values

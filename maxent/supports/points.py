@@ -13,18 +13,21 @@ from maxent.arrays import Array
 from maxent.errors import ProblemError
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node
-from maxent.language.values import Anchored, Labels, collapsed
+from maxent.language.values import Anchored, Labels, arranged, collapsed
 from maxent.supports.creases import nodes_around
 from maxent.supports.finite import as_numbers, as_variable, called
 from maxent.supports.panels import Panels, Rule
+from maxent.supports.ranges import Integers, Interval
 from maxent.supports.reading import Region
 
 
 class Points:
     """Each variable's values, which broadcast to `shape`."""
 
-    def __init__(self, values: Mapping[str, Any], shape: tuple[int, ...], lone: bool) -> None:
-        self.values, self.shape, self.lone = values, shape, lone
+    partial = False
+
+    def __init__(self, values: Mapping[str, Any], shape: tuple[int, ...], region: Region) -> None:
+        self.values, self.shape, self.region, self.lone = values, shape, region, region.lone
         self.size = math.prod(shape)
 
     @property
@@ -33,6 +36,12 @@ class Points:
 
     def lookup(self, name: str) -> Any:
         return self.values.get(name)
+
+    def precision(self, name: str) -> float | None:
+        axis = self.region.axes[name]
+        if isinstance(axis, Interval | Integers):
+            return None if isinstance(axis, Interval) else 0.0
+        return as_variable(name, pd.Index(axis))[1]
 
     def column(self, name: str) -> Array:
         value = self.values[name]
@@ -62,10 +71,7 @@ class Points:
 
 def listed_values(region: Region, name: str, positions: Array) -> Any:
     """Some values of a variable that has a list of them."""
-    values = as_variable(name, pd.Index(region.axes[name]))
-    if isinstance(values, Labels):
-        return replace(values, codes=values.codes[positions])
-    return values[positions]
+    return arranged(as_variable(name, pd.Index(region.axes[name]))[0], lambda a: a[positions])
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +119,7 @@ class Grid:
                 values[name] = Anchored(values[name].anchor, offsets)
         with np.errstate(divide="ignore"):
             log_weights = reduce(np.add, map(np.log, weights.values()))
-        points = Points(values, tuple(shape), self.region.lone)
+        points = Points(values, tuple(shape), self.region)
         return points, np.broadcast_to(log_weights, points.shape).reshape(-1)
 
     def _side(self, values: Mapping[str, Any], name: str, crease: Node, distances: Array) -> Array:
@@ -122,7 +128,7 @@ class Grid:
             np.moveaxis(np.array(part, ndmin=len(values)), -1, axis)
             for part in (panels.anchor, panels.side * distances)
         )
-        points = Points({**values, name: Anchored(anchors, offsets)}, (), lone=False)
+        points = Points({**values, name: Anchored(anchors, offsets)}, (), self.region)
         with np.errstate(all="ignore"):
             signs = np.sign(Evaluator(points)(crease) + np.zeros(offsets.shape))
         return np.asarray(np.moveaxis(signs, axis, -1))

@@ -1,7 +1,7 @@
 """Entropy balancing: weights under which a comparison group has the target group's moments."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
+from maxent.core.program import NOISE_MARGIN
 from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.dense import Dense
-from maxent.language.constraints import E
+from maxent.language.constraints import E, column_or_node
+from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
 from maxent.language.tree import show_name
 from maxent.language.values import Labels
@@ -36,6 +38,7 @@ class Study:
     features: Array  # a row a feature
     labels: list[str]
     estimand: str
+    rounding: Array  # of each feature's values
 
     @property
     def arms(self) -> dict[str, Array]:
@@ -173,18 +176,18 @@ def balance(
         raise ProblemError("Both groups need some positive base weight.")
     covariates = list(covariates) if pd.api.types.is_list_like(covariates) else [covariates]
     population = start * _population(is_treated, estimand)
-    columns: dict[str, tuple[Array, float]] = {}
+    columns: dict[str, tuple[Array, float, float]] = {}
     for name in covariates:
         highest = _setting(moments, name, covariates, 1)
         room = _setting(tolerance, name, covariates, 0.0)
         if highest not in range(1, HIGHEST_MOMENT + 1) or not 0 <= room < np.inf:
             raise ProblemError(f"moments runs from 1 to {HIGHEST_MOMENT}, and tolerance from 0 up.")
-        for label, values in _features(table, name, int(highest), population).items():
-            columns[label] = values, room
+        for label, (values, rounding) in _features(table, name, int(highest), population).items():
+            columns[label] = values, rounding, room
     if not columns:
         raise ProblemError("There are no covariates to balance.")
-    features, rooms = (np.array(part) for part in zip(*columns.values(), strict=True))
-    study = Study(table, is_treated, start, features, list(columns), estimand)
+    features, rounding, rooms = (np.array(part) for part in zip(*columns.values(), strict=True))
+    study = Study(table, is_treated, start, features, list(columns), estimand, rounding)
     rows, constraints = _constraints(study, rooms)
     problem = Problem(frame.iloc[rows], constraints, prior=start[rows], ratio_bounds=ratio_bounds)
     solution = problem.solve("newton", tol)
@@ -202,7 +205,9 @@ def _constraints(study: Study, tolerances: Array) -> tuple[Array, list[Any]]:
         features = pd.DataFrame(
             study.features[:, rows].T, study.table.index[rows], study.labels, copy=False
         )
-        return rows, [E(features).between(targets - rooms, targets + rooms)]
+        return rows, [
+            replace(E(features).between(targets - rooms, targets + rooms), rounding=study.rounding)
+        ]
     constraints = []
     for arm, members in study.arms.items():
         share = study.start @ members / study.start.sum()
@@ -212,7 +217,9 @@ def _constraints(study: Study, tolerances: Array) -> tuple[Array, list[Any]]:
             for label, target in zip(study.labels, targets, strict=True)
         ]
         features = pd.DataFrame(gaps, study.table.index, labels, copy=False)
-        constraints.append(E(features).between(-rooms / 2, rooms / 2))
+        constraints.append(
+            replace(E(features).between(-rooms / 2, rooms / 2), rounding=study.rounding / share)
+        )
     treated = pd.Series(study.treated, study.table.index, name="treated")
     constraints.append(E(treated) == study.start @ study.treated / study.start.sum())
     return np.arange(study.table.size), constraints
@@ -278,7 +285,10 @@ def _merged(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:
     return groups[codes], [level.strip() if isinstance(level, str) else level for level in first]
 
 
-def _features(table: Table, name: Any, highest: int, population: Array) -> dict[str, Array]:
+def _features(
+    table: Table, name: Any, highest: int, population: Array
+) -> dict[str, tuple[Array, float]]:
+    """The values of a covariate's features, each with their usual rounding."""
     is_column = str(name) in table.names
     shown = show_name(name) if is_column else str(name)
     if is_column and isinstance(table.lookup(str(name)), Labels):
@@ -289,13 +299,23 @@ def _features(table: Table, name: Any, highest: int, population: Array) -> dict[
         codes, levels = _merged(*_levels(table, name))
         if len(levels) > MOST_LEVELS:
             raise ProblemError(f"{name} has {len(levels):,} levels; the limit is {MOST_LEVELS:,}.")
-        return {f"{shown} == {level!r}": (codes == at) * 1.0 for at, level in enumerate(levels)}
+        return {
+            f"{shown} == {level!r}": ((codes == at) * 1.0, 0.0) for at, level in enumerate(levels)
+        }
     values = numbers(table, name)
-    features = {shown: values}
+    carried = Evaluator(table).rounded(column_or_node(name, table.names))[1]
+    rounding = float(np.mean(carried.of(values.reshape(table.shape))))
+    if np.ptp(values) <= 2 * NOISE_MARGIN * rounding:
+        values = np.full(len(values), np.median(values))
+    features = {shown: (values, rounding)}
     if highest > 1 and ((values != values.min()) & (values != values.max())).any():
         centre = float(f"{np.average(values, weights=population):.3g}")
         if abs(centre) > 30 * values.std():
             centre = float(np.average(values, weights=population))
         for power in range(2, highest + 1):
-            features[f"({shown} - {centre:.12g})^{power}"] = (values - centre) ** power
+            slope = power * float(np.mean(abs(values - centre))) ** (power - 1)
+            features[f"({shown} - {centre:.12g})^{power}"] = (
+                (values - centre) ** power,
+                slope * rounding,
+            )
     return features

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import maxent
-from maxent.core.certificate import certify
+from maxent.certify.gate import certify
 from maxent.core.program import Multipliers
 from maxent.core.proofs import examine
 from maxent.solvers import pipeline
@@ -56,6 +56,7 @@ def test_a_solver_that_lies_gets_no_answer_out(method, monkeypatch):
         return replace(found, eta=found.eta + 1e-6), run
 
     monkeypatch.setattr(pipeline, "newton", lying)
+    monkeypatch.setattr(pipeline, "balance_tails", lambda program, start, tol: start)
     with pytest.raises(maxent.ConvergenceError, match=r"E\[x\] == 4.5") as caught:
         maxent.solve(DIE, "E[x] == 4.5", method=method)
     assert caught.value.misses["x"] == pytest.approx(2.3e-6, rel=0.05)

@@ -19,7 +19,7 @@ def refusal(*arguments, **options):
 
 @pytest.mark.parametrize("first", range(0, 400, 100))
 def test_verdicts_match_an_exact_linear_program(first):
-    assert {stress.judge(seed) for seed in range(first, first + 100)} == {
+    assert {stress.FAMILIES["polytopes"](seed) for seed in range(first, first + 100)} == {
         "optimal",
         "boundary",
         "infeasible",

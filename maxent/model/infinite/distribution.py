@@ -18,7 +18,7 @@ from maxent.model.infinite.adaptation import ACCURACY, adapt
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.ladder import Ladder
 from maxent.model.infinite.tails import Rays, Tails
-from maxent.supports.finite import as_floats
+from maxent.supports.finite import as_floats, nearest_shown
 from maxent.supports.landmarks import Scanner, creases_of
 from maxent.supports.panels import Rule
 from maxent.supports.points import Grid, Points, listed_values
@@ -110,7 +110,7 @@ class QuadratureDistribution(Distribution):
         for (name, axis), column in zip(self.region.axes.items(), columns, strict=True):
             ends = self.region.ranges.get(name)
             if ends is None:
-                positions = pd.Index(axis).get_indexer(column)
+                positions = pd.Index(axis).get_indexer(nearest_shown(pd.Index(axis), column))
                 values[name] = listed_values(self.region, name, positions)
                 inside &= positions >= 0
                 continue
@@ -128,7 +128,7 @@ class QuadratureDistribution(Distribution):
                 np.where(nudge, x, nearest), np.where(nudge, nudge, x - nearest)
             )
             inside &= fits
-        return Points(values, inside.shape, self.lone), inside
+        return Points(values, inside.shape, self.region), inside
 
     def log_density(self, points: Any) -> Any:
         columns, shape = self.point_columns(points)
@@ -205,7 +205,7 @@ class QuadratureDistribution(Distribution):
             offsets = np.floor(offsets) if panels.integer else offsets
             panel = step // panels.order
             values[name] = Anchored(panels.anchor[panel], panels.side[panel] * offsets)
-        return Points(values, (len(steps[0]),), self.lone)
+        return Points(values, (len(steps[0]),), self.region)
 
     def span(self, name: str) -> tuple[float, float]:
         """Where nearly all of one variable's mass lies, for a table or a picture."""

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.core.certificate import Checked, judge
+from maxent.certify.certificate import judge
+from maxent.certify.gate import Checked
 from maxent.core.dual import Detail, Point
 from maxent.core.program import Multipliers, Targets
 from maxent.errors import InfeasibleError, ProblemError, UnboundedError, listing, shorten
@@ -35,6 +36,7 @@ from maxent.supports.reading import Region
 
 MOST_ENTRIES = 50_000_000  # features × variables²
 LARGEST_MINIMISED = 60
+LEAST_DEVIATION = 0.5  # spreads; no quadratic in a normal has a smaller mean deviation
 EDGE = 1e-13  # a covariance this near to singular has no density to speak of
 
 
@@ -95,6 +97,9 @@ class GaussianDual:
 
     def root(self, point: Array, gradient: Array) -> None:
         return None
+
+    def noise(self, gradient: Array, variances: Array) -> Array:
+        return variances * 0
 
     def lowest(self) -> float:
         return -400.0 * len(self.prior)  # the entropy when every variance underflows
@@ -165,7 +170,9 @@ def solve_gaussian(
     log_partition, mean, covariance = _normal(dual.exponent(eta))
     means, spreads = quadratic_moments(dual.forms, mean, covariance)
     divergence = float(eta @ means - log_partition)
-    certificate = judge(targets, eta, means, np.sqrt(spreads.diagonal()), divergence, tol)
+    certificate = judge(
+        targets, eta, means, LEAST_DEVIATION * np.sqrt(spreads.diagonal()), divergence, tol
+    )
     checked = Checked(Multipliers(eta, log_partition), None, means, divergence, certificate)
     if certificate.passed and not targets.is_edge(eta):
         found = NormalDistribution(list(centres), mean + list(centres.values()), covariance)

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxent.arrays import EPS, Array
-from maxent.core.certificate import log_probabilities
-from maxent.core.program import Multipliers, Program, Targets
+from maxent.core.program import Multipliers, Program, Survey, Targets, log_probabilities
 from maxent.core.proofs import Direction
 from maxent.errors import ProblemError, shorten
 from maxent.features.dense import Dense
@@ -43,7 +42,12 @@ class Integrand:
     def with_feature(self, node: Node) -> "Integrand":
         """One more feature, with no target."""
         free = Targets.of(np.array([-np.inf]), np.array([np.inf]))
-        faces = tuple(replace(face, weights=np.append(face.weights, 0.0)) for face in self.faces)
+        faces = tuple(
+            replace(
+                face, weights=np.append(face.weights, 0.0), precision=np.append(face.precision, 0.0)
+            )
+            for face in self.faces
+        )
         targets = self.targets.joined(free)
         return replace(self, features=(*self.features, node), targets=targets, faces=faces)
 
@@ -101,10 +105,8 @@ class Integrand:
         return log_probabilities(multipliers, self.caps, values.chunk())
 
     def program(self, values: Values, log_weights: Array) -> Program:
-        chunk = values.chunk(log_weights)
-        rows = LocalRows(chunk.features, chunk.log_prior)
-        least, greatest = rows.extremes
-        return Program(rows, self.targets, greatest - least, self.caps)
+        rows = LocalRows(values.chunk(log_weights))
+        return Program(rows, self.targets, self.caps, Survey.of(rows))
 
     def on(self, grid: Grid) -> Program:
         points, log_weights = grid.points()

@@ -114,7 +114,7 @@ class Ladder:
                 np.where(too_far, left, trial),
             )
             x = Anchored(panels.anchor[active], panels.side[active] * trial)
-            values = self.integrand.at(Points({self.name: x}, trial.shape, self.grid.region.lone))
+            values = self.integrand.at(Points({self.name: x}, trial.shape, self.grid.region))
             density = np.exp(self.integrand.log_density(values, self.multipliers))
             step = (
                 np.log(tails / wanted[active]) * tails / density * np.where(rising[active], -1, 1)

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.certificate import certify
+from maxent.certify.gate import certify
 from maxent.core.program import Multipliers, Program
 from maxent.core.proofs import Direction, Finding, examine
 from maxent.errors import ProblemError

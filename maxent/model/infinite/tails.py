@@ -70,7 +70,7 @@ class Rays:
             log_volumes += np.log(np.where(pace == 0, grid.panels[name].unit, abs(offsets)))
             headings[name] = (np.sign(first) * (pace > 0))[:, 0]
         log_volumes[~table[:, :, 2].any(axis=1)] = -np.inf  # bounded integers have no end to reach
-        return cls(Points(values, log_volumes.shape, region.lone), log_volumes, headings)
+        return cls(Points(values, log_volumes.shape, region), log_volumes, headings)
 
 
 def _is_plain(way: tuple[tuple[float, float, int], ...]) -> bool:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.core.certificate import Certificate, certify
-from maxent.core.program import Multipliers
+from maxent.certify.certificate import Certificate
+from maxent.certify.gate import certify
+from maxent.core.program import Multipliers, Survey
 from maxent.features.rows import LocalRows
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.search import Derived
@@ -46,14 +47,7 @@ def _on_other_nodes(
     finer = certify(integrand.program(values, log_weights), found, tol)
     drift = abs(finer.multipliers.log_partition - found.log_partition)
     noise = 1e-15 * abs(found.log_partition) + abs(found.eta) @ integrand.feature_blur
-    assert finer.p is not None
-    # A heavy tail can make a standard deviation so large that it would excuse any miss.
-    distances = (
-        1e3 * (abs(values.features) @ finer.p) + integrand.targets.resolution(0 * found.eta) / tol
-    )
-    misses = (abs(finer.certificate.misses) / (distances + 1e-300))[integrand.targets.bounded]
-    quadrature = max(drift / max(1.0, noise / tol), misses.max(initial=0.0))
-    return replace(finer.certificate, quadrature=float(quadrature))
+    return replace(finer.certificate, quadrature=float(drift / max(1.0, noise / tol)))
 
 
 def _by_cvxpy(answer: Answer, tol: float, *, keep: bool) -> Answer:
@@ -63,9 +57,8 @@ def _by_cvxpy(answer: Answer, tol: float, *, keep: bool) -> Answer:
     sizes = abs(program.local.features.dense())
     weight = p * (1 + (sizes / (p @ sizes + 1e-300)).max(axis=1, initial=0.0))
     taken = program.local.rows(np.flatnonzero(weight > 1e-19))
-    rows = LocalRows(taken.features, taken.log_prior)
-    least, greatest = rows.extremes
-    posed = solve_program(replace(program, rows=rows, extent=greatest - least), "cvxpy", tol)
+    rows = LocalRows(taken)
+    posed = solve_program(replace(program, rows=rows, survey=Survey.of(rows)), "cvxpy", tol)
     if keep:
         return replace(posed, checked=certify(posed.program, answer.checked.multipliers, tol))
     return posed

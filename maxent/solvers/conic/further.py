@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.core.certificate import Checked, judge
+from maxent.certify.gate import Checked, certify_primal
 from maxent.core.program import Program, Targets
 from maxent.errors import ProblemError
 from maxent.solvers.conic.affine import linear_constraint
@@ -79,7 +79,7 @@ def solve_with(program: Program, writers: Sequence[Writer], tol: float) -> Answe
         own = written(writers, copy)
         posed = Posed(base.program, standardise=True, further=lambda p: [copy == p, *own])
         if not run(posed.problem, CONIC_ACCURACY):
-            _refute(program, copy, own, base)
+            _refute(program.centred, copy, own, base)
             raise GaveUpError(base.checked, "CVXPY did not solve the further constraints")
         readout = posed.read()
         p = readout.p.clip(0) / readout.p.clip(0).sum()
@@ -137,26 +137,10 @@ def _refute(program: Program, copy: Any, own: list[Any], base: Answer) -> None:
 
 
 def _compared(program: Program, p: Array, relaxed: Answer, violation: float, tol: float) -> Checked:
-    """Judge CVXPY's p: it must be feasible, and nearly as good as the relaxation's optimum."""
-    targets, outcomes = program.targets, program.local
-    means = outcomes.features.transposed_times(p)
-    spreads = np.sqrt(np.maximum(outcomes.features.squares(p) - means**2, 0.0))
-    log_ratios = np.log(p[p > 0]) - outcomes.log_h[p > 0]
-    divergence = float(p[p > 0] @ log_ratios)
-    soft = targets.softness > 0
-
-    def penalty(moments: Array) -> float:
-        misses = (moments - targets.nearest(moments))[soft]
-        return float(misses**2 @ (0.5 / targets.softness[soft]))
-
-    bound = relaxed.checked.divergence + penalty(relaxed.checked.means[:-1])
-    gap = (divergence + penalty(means) - bound) / max(abs(divergence), 1.0)
-    if program.caps is not None:
-        inside = np.exp(outcomes.log_h[p > 0] + log_ratios.clip(*program.caps))
-        violation = max(violation, float(abs(inside - p[p > 0]).max()))
-    hard = judge(targets.only(~soft), means * 0, means, spreads, divergence, tol)
-    certificate = replace(hard, feasibility=max(hard.feasibility, violation), gap=gap)
-    found = relaxed.checked.multipliers
+    """Judge CVXPY's p against the relaxation's optimum, whose multipliers it is reported with."""
+    best = relaxed.checked
+    bound = best.divergence + program.targets.penalty(best.means[:-1])
+    found = best.multipliers
     shift = found.eta[-1] * relaxed.program.targets.origin[-1]
     multipliers = replace(found, eta=found.eta[:-1], log_partition=found.log_partition + shift)
-    return Checked(multipliers, p, means, divergence, certificate)
+    return replace(certify_primal(program, p, bound, violation, tol), multipliers=multipliers)

@@ -1,0 +1,1 @@
+"""The gate that every answer leaves by, and the proofs of verdicts."""

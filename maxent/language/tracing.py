@@ -1,0 +1,131 @@
+"""A user's callable as a tree, where it is made of NumPy's operators.
+
+A tree can be bounded between samples, and carries its rounding. A callable that does anything
+else with its argument stays as it is, and is known only where it is called.
+"""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from maxent.language.tree import COMPARISONS, Name, Node, Number, Text, call, number
+
+_SAME_NAME = ("exp", "log", "sqrt", "sin", "cos", "tanh", "log1p", "expm1", "arctan")
+_OPERATORS = {name: name for name in _SAME_NAME} | {
+    "add": "+", "multiply": "*", "divide": "/", "power": "^", "float_power": "^",
+    "negative": "neg", "absolute": "abs", "fabs": "abs", "minimum": "min", "maximum": "max",
+    "gammaln": "lgamma", "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
+    "greater": ">", "greater_equal": ">=", "logical_and": "and", "logical_or": "or",
+    "logical_not": "not", "bitwise_and": "and", "bitwise_or": "or", "invert": "not",
+}  # fmt: skip
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    "subtract": lambda a, b: a + -b,
+    "square": lambda a: a**2,
+    "positive": lambda a: a,
+    "log2": lambda a: np.log(a) / np.log(2),
+    "log10": lambda a: np.log(a) / np.log(10),
+    "cosh": lambda a: (np.exp(a) + np.exp(-a)) / 2,
+    "sinh": lambda a: (np.expm1(a) - np.expm1(-a)) / 2,
+    "expit": lambda a: 1 / (1 + np.exp(-a)),
+}
+
+
+class Tracer(NDArrayOperatorsMixin):
+    """Stands for an array. What it cannot follow exactly raises TypeError."""
+
+    def __init__(self, node: Node, *, boolean: bool = False) -> None:
+        self.node, self.boolean = node, boolean
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if method != "__call__" or options or name not in _OPERATORS | _COMPOSED:
+            return NotImplemented
+        if name in _COMPOSED:
+            return _COMPOSED[name](*inputs)
+        op, boolean = _OPERATORS[name], all(getattr(part, "boolean", False) for part in inputs)
+        if name.startswith(("bitwise", "invert")) and not boolean:
+            return NotImplemented
+        op = {"+": "or", "*": "and", "max": "or", "min": "and"}.get(op, op) if boolean else op
+        return Tracer(
+            call(op, *map(_node, inputs)), boolean=op in (*COMPARISONS, "and", "or", "not")
+        )
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        if function is np.where and len(arguments) == 3:
+            holds, first, second = map(_node, arguments)
+            node = call("+", call("when", holds, first), call("when", call("not", holds), second))
+            return Tracer(node, boolean=all(getattr(part, "boolean", False) for part in arguments))
+        methods = {np.clip: Tracer.clip, np.isin: Tracer.isin}
+        return methods[function](*arguments, **options) if function in methods else NotImplemented  # type: ignore[operator]
+
+    def clip(self, lower: Any = None, upper: Any = None) -> Any:
+        raised: Any = self if lower is None else np.maximum(self, lower)
+        return raised if upper is None else np.minimum(raised, upper)
+
+    def isin(self, values: list[Any]) -> "Tracer":
+        if not isinstance(values, list | tuple):
+            raise TypeError
+        return Tracer(
+            call("in", self.node, _node(values[0]), *map(_node, values[1:])), boolean=True
+        )
+
+    def between(self, left: Any, right: Any) -> Any:
+        return (self >= left) & (self <= right)
+
+    def astype(self, kind: Any) -> "Tracer":
+        if np.dtype(kind).kind not in ("iuf" if self.boolean else "f"):
+            raise TypeError
+        return Tracer(call("*", Number(1.0), self.node))
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise TypeError
+
+    __array__ = __bool__ = _refuse
+
+
+class _Columns:
+    def __init__(self, columns: dict[str, Callable[[], Tracer]]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, name: str) -> Tracer:
+        return self._columns[name]()
+
+    def __getattr__(self, name: str) -> Tracer:
+        if hasattr(pd.DataFrame, name):
+            raise AttributeError(name)
+        return self[name]
+
+
+def _node(value: Any) -> Node:
+    if isinstance(value, Tracer):
+        return value.node
+    if isinstance(value, str):
+        return Text(value)
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if not isinstance(value, numbers.Real) or value != value:
+        raise TypeError
+    return number(value)
+
+
+def trace(
+    function: Callable[[Any], Any],
+    names: Sequence[str],
+    lookup: Callable[[str], Any],
+    *,
+    lone: bool,
+) -> Node | None:
+    """The tree of `function`, which takes the lone variable or a table of them all."""
+
+    def variable(name: str) -> Callable[[], Tracer]:
+        return lambda: Tracer(Name(name), boolean=getattr(lookup(name), "dtype", None) == np.bool_)
+
+    try:
+        result = function(variable("x")() if lone else _Columns({n: variable(n) for n in names}))
+    except Exception:  # calling it on the values will say whether that is a fault
+        return None
+    return result.node if isinstance(result, Tracer) else None

@@ -1,0 +1,152 @@
+"""Newton's method for targets that rest on outcomes with next to no probability.
+
+E[φ] = b says that the mean excess of φ over b equals its mean shortfall. The log of their ratio
+has no unit, is nearly linear in η far into a tail, and keeps its digits at 1e-170, where the
+dual function has long been flat to the last bit.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from maxent.arrays import EPS, Array
+from maxent.core.program import Multipliers, Program, log_probabilities
+from maxent.features.rows import Chunk
+
+WIDEST = 200  # features
+WORK = 1e8  # entries, over all the passes
+FEWEST_PASSES, MOST_PASSES = 20, 2500
+LENGTHS = (1.0, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-5)
+CONVERGED = 8 * EPS
+SLOW = 0.7  # of the residual; after a step that leaves more, each multiplier is moved alone
+
+
+class State(NamedTuple):
+    point: Array  # η, and then −A
+    residuals: Array
+    jacobian: Array
+    bounds: (
+        Array  # 1 where the lower bound is the one in play, −1 for the upper, 0 for both or none
+    )
+
+
+def _sides(
+    point: Array, program: Program, columns: Array, centres: Array, chunk: Chunk
+) -> tuple[Array, Array]:
+    """For each excess, each shortfall and the mass: a log scale; a sum and its derivatives."""
+    chunk = chunk.allowed()
+    features = chunk.features.dense()
+    logs = log_probabilities(Multipliers(point[:-1], -point[-1]), program.caps, chunk)
+    gaps, ones = features[:, columns] - centres, np.ones((len(logs), 1))
+    terms = np.log(np.hstack([gaps, -gaps, ones]).clip(0)) + logs[:, None]
+    peaks = terms.max(axis=0, initial=-np.inf)
+    weights = np.exp(terms - np.where(peaks > -np.inf, peaks, 0.0))
+    slopes = np.hstack([features, ones])
+    if program.caps is not None:
+        scores = features @ point[:-1] + point[-1]
+        slopes *= (scores == scores.clip(*program.caps))[:, None]
+    return peaks, weights.T @ np.hstack([ones, slopes])
+
+
+class LogRatios:
+    def __init__(self, program: Program, tol: float) -> None:
+        self.program, targets, rows = program, program.targets, program.rows
+        both = np.concatenate([targets.lower, np.where(targets.equal, np.inf, targets.upper)])
+        self.slots = np.flatnonzero(np.isfinite(both))
+        self.columns, self.centres = self.slots % rows.width, both[self.slots]
+        # Added to both sides, so that a miss that is only rounding gives no residual to speak of.
+        floors = np.sqrt(targets.softness) + targets.resolution(targets.centres) / tol
+        self.floors = floors[self.columns]
+        self.passes = int(
+            np.clip(WORK / (rows.count * (rows.width + 1)), FEWEST_PASSES, MOST_PASSES)
+        )
+
+    def at(self, point: Array) -> State:
+        self.passes -= 1
+        program, columns, width = self.program, self.columns, len(point) - 1
+        peaks, sums = map(
+            np.array,
+            zip(
+                *program.rows.map(partial(_sides, point, program, columns, self.centres)),
+                strict=True,
+            ),
+        )
+        top = peaks.max(axis=0)
+        sums = np.einsum("cs,csd->sd", np.nan_to_num(np.exp(peaks - top)), sums)
+        logs, slopes = top + np.log(sums[:, 0]), np.nan_to_num(sums[:, 1:] / sums[:, :1])
+        if program.caps is None:
+            point = np.append(point[:-1], point[-1] - logs[-1])
+            logs, slopes = logs - logs[-1], slopes - slopes[-1]
+        softness = program.targets.softness[columns]
+        give, own = softness * point[columns], np.eye(width + 1)[columns]
+        ratios, gradients = np.full(2 * width, np.inf), np.zeros((2 * width, width + 1))
+        ratios[width:], ratios[self.slots] = -np.inf, 0.0
+        for sign, part in ((1, slice(len(columns))), (-1, slice(len(columns), -1))):
+            whole = np.logaddexp(logs[part], np.log(self.floors + (sign * give).clip(0)))
+            whole = whole.clip(-1e300)
+            soft = np.where((softness > 0) & (sign * give >= 0), sign * softness / np.exp(whole), 0)
+            ratios[self.slots] += sign * whole
+            gradients[self.slots] += sign * (
+                np.exp(logs[part] - whole)[:, None] * slopes[part] + soft[:, None] * own
+            )
+        eta, equal = point[:-1], program.targets.equal
+        lower = equal | (eta > 0) | ((eta == 0) & (ratios[:width] < 0))
+        upper = ~lower & ((eta < 0) | (ratios[width:] > 0))
+        slots = np.arange(width) + width * upper
+        return State(
+            point,
+            np.append(np.where(lower | upper, ratios[slots], 0.0), logs[-1]),
+            np.vstack([gradients[slots] * (lower | upper)[:, None], slopes[-1]]),
+            np.append(np.where(equal, 0, 1 * lower - upper), 0),
+        )
+
+    def step(self, state: State, chosen: Array) -> State:
+        """Newton's step in the chosen unknowns, as far as shrinks their residuals."""
+        free, step = chosen & state.jacobian.any(axis=1), np.zeros(len(chosen))
+        while (
+            free.any()
+            and np.isfinite(state.residuals[free] + state.jacobian[free].sum(axis=1)).all()
+        ):
+            matrix = state.jacobian[np.ix_(free, free)]
+            scale = np.sqrt(abs(matrix.diagonal())) * np.sqrt(abs(matrix).max(axis=0)) + 1e-300
+            step[:] = 0.0
+            step[free] = np.linalg.lstsq(matrix / scale, -state.residuals[free], 1e-14)[0] / scale
+            backwards = (state.point == 0) & (step * state.bounds < 0)
+            if not backwards.any():
+                break
+            free &= ~backwards
+
+        def along(length: float) -> State:
+            point = state.point + length * step
+            return self.at(np.where(point * state.bounds < 0, 0.0, point))
+
+        def size(found: State) -> float:
+            return float(np.linalg.norm(found.residuals[chosen]))
+
+        for length in LENGTHS if step.any() else ():
+            if size(best := along(length)) < size(state):
+                while length >= 1 and size(best) > size(state) / 4 and self.passes > 0:
+                    length *= 2
+                    if not size(further := along(length)) < size(best):
+                        break
+                    best = further
+                return best
+        return state
+
+
+def balance_tails(program: Program, start: Multipliers, tol: float) -> Multipliers:
+    """The best multipliers that were found near `start`."""
+    equations = LogRatios(program, tol)
+    best = state = equations.at(np.append(start.eta, -start.log_partition))
+    everything = np.ones(len(state.point), dtype=bool)
+    while equations.passes > 0 and (before := abs(state.residuals).max()) > CONVERGED:
+        previous, state = state, equations.step(state, everything)
+        if not abs(state.residuals).max() < SLOW * before and before > tol / 100:
+            for alone in np.eye(len(everything), dtype=bool)[abs(state.residuals) > SLOW * before]:
+                state = equations.step(state, alone)
+        if not abs(best.residuals).max() <= abs(state.residuals).max():
+            best = state
+        if state is previous or (before < tol / 100 and best is not state):
+            break
+    return Multipliers(best.point[:-1], -float(best.point[-1]))
