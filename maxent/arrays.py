@@ -7,3 +7,4 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 EPS = float(np.finfo(np.float64).eps)
+NOISE_MARGIN = 2  # roundings; they are bounds, so real noise stays well inside this

@@ -4,9 +4,9 @@ HiGHS sees only a working set of outcomes, which grows until its prices hold for
 Nothing here is trusted: `proofs` checks every direction that comes out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -118,6 +118,7 @@ class Optimum:
     level: float  # d·φ of the outcomes at the margin
     moments: Array  # within the targets
     moves: Array  # the amount of each extra column
+    p: Array  # over the working set
 
 
 class Hull:
@@ -141,11 +142,18 @@ class Hull:
         return np.asarray(np.where(scale > 0, scale, 1.0))
 
     def solve(
-        self, targets: Targets, kept: Array, extra: Any, costs: Array, limits: tuple[float, float]
+        self,
+        targets: Targets,
+        kept: Array,
+        extra: Any,
+        costs: Array,
+        limits: tuple[float, float],
+        own_costs: Array | float = 0.0,
     ) -> Optimum:
         """Minimise costs·e over the working set, with E[φ] + extra·e within the kept targets.
 
-        `extra` has a row for each kept feature, in units of `scale`.
+        `extra` has a row for each kept feature, in units of `scale`. `own_costs` adds a cost for
+        each probability.
         """
         centre, scale, count = self.centre[kept], self.scale[kept], len(kept)
         outcomes = self.columns.features[:, kept].T
@@ -169,7 +177,7 @@ class Hull:
         bounds = [self.columns.bounds() * sizes[:, None], ends.T, np.tile(limits, (len(costs), 1))]
         problem = partial(
             linprog,
-            np.concatenate([np.zeros(len(sizes) + count), costs]),
+            np.concatenate([own_costs / sizes, np.zeros(count), costs]),
             A_eq=matrix,
             b_eq=np.append(np.zeros(count), 1.0),
             bounds=np.vstack(bounds),
@@ -183,7 +191,8 @@ class Hull:
         prices[kept] = result.eqlin.marginals[:-1] / scale
         moments[kept] = result.x[len(sizes) : len(sizes) + count] * scale + centre
         level = prices[kept] @ centre - result.eqlin.marginals[-1]
-        return Optimum(result.fun, prices, level, moments, result.x[len(sizes) + count :])
+        p = result.x[: len(sizes)].clip(0) / sizes
+        return Optimum(result.fun, prices, level, moments, result.x[len(sizes) + count :], p)
 
     def grow(self, optimum: Optimum) -> bool:
         margin = PRICE_TOLERANCE * np.abs(optimum.prices * self.scale).max(initial=0.0)
@@ -193,6 +202,9 @@ class Hull:
         """The least total miss of the kept targets, over the working set."""
         identity = scipy.sparse.eye_array(len(kept))
         costs = np.ones(len(kept)) if units is None else self.scale[kept] / units[kept]
+        costs /= (
+            np.sqrt(costs.min(initial=1.0) * costs.max(initial=1.0)) if units is not None else 1
+        )
         both = scipy.sparse.hstack([identity, -identity])
         return self.solve(self.targets, kept, both, np.tile(costs, 2), (0.0, np.inf))
 
@@ -215,21 +227,27 @@ class Hull:
                 break
         return optimum
 
-    def range_of(self, feature: int, given: Array) -> tuple[float, float]:
-        """The least and greatest E[φ] of one feature when the `given` targets hold."""
-        if not len(given) and self.program.caps is None:
-            least, greatest = self.program.rows.extremes
-            return float(least[feature]), float(greatest[feature])
-        return self.extreme(feature, given, -1.0)[0], self.extreme(feature, given, 1.0)[0]
 
-    def extreme(self, feature: int, given: Array, sign: float) -> tuple[float, Array]:
-        """How far E[φ] of one feature can go one way, and the `given` moments there."""
-        if len(given):
-            self.nearest(given)
-        pinned = np.arange(len(self.scale)) == feature
-        lower = np.where(pinned, self.centre, self.targets.lower)
-        targets = Targets.of(lower, np.where(pinned, self.centre, self.targets.upper))
-        heading = -sign * pinned * self.scale
-        optimum = self.furthest(targets, np.append(given, feature), heading, (-np.inf, np.inf))
-        distance = -optimum.value * self.scale[feature]
-        return float(self.centre[feature] + sign * distance), optimum.moments
+class Floating(NamedTuple):
+    """HiGHS, asked what the exact simplex method is asked."""
+
+    hull: Hull
+    kept: Array
+    units: Array
+
+    def nearest(self) -> tuple[Array, Array]:
+        optimum = self.hull.nearest(self.kept, self.units)
+        return optimum.p, optimum.prices
+
+    def furthest(self, heading: Array) -> tuple[Array, Array]:
+        hull, nothing = self.hull, scipy.sparse.csc_array((len(self.kept), 0))
+        unit = float(abs(heading) @ hull.scale)
+        if len(self.kept):
+            hull.nearest(self.kept)
+        for _ in range(MOST_ROUNDS):
+            costs = hull.columns.features @ heading / -unit
+            found = hull.solve(hull.targets, self.kept, nothing, np.zeros(0), (0, 0), costs)
+            found = replace(found, prices=heading + unit * found.prices, level=unit * found.level)
+            if not hull.grow(found):
+                break
+        return found.p, found.prices

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
-from maxent.core.program import NOISE_MARGIN, Multipliers, Program
+from maxent.arrays import EPS, NOISE_MARGIN, Array
+from maxent.core.program import Multipliers, Program
 from maxent.features.rows import Chunk
 
 DEPENDENT = 1e-11  # of a feature's variance, left after the earlier features explain what they can

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, NOISE_MARGIN, Array
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows, Rows
 from maxent.features.stacked import side_by_side
@@ -14,7 +14,6 @@ from maxent.features.stacked import side_by_side
 SURVEYED_ROWS = 512
 FAR_OFFSET = 8  # in ranges; a nearer origin is not worth a subtraction in every pass
 TARGET_ULPS = 4
-NOISE_MARGIN = 2  # roundings; they are bounds, so real noise stays well inside this
 
 
 @dataclass(frozen=True, eq=False)

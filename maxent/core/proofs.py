@@ -80,26 +80,29 @@ class Finding:
     cuts: bool = True  # False for a face that only holds some outcomes at their caps
 
 
+def reach(program: Program, direction: Direction) -> tuple[float, float, Direction, bool]:
+    """Bounds on the most that E[d·φ] − d·b can be; its level; and whether that empties outcomes."""
+    if program.caps is None:
+        low, high, shortfall = np.max(program.rows.map(direction._extent), axis=0)
+        return low, high, direction, shortfall > 0
+    outcomes = program.local.allowed()
+    scores, error = direction.scores(outcomes)
+    least, most = probability_bounds(outcomes.log_h, program.caps)
+    level = fill_greedily(scores, least, most)[1]
+    # This bounds the best mean score for any level, and needs no running sum.
+    best = np.where(scores > level, most, least)
+    mean = level + np.sum(best * (scores - level))
+    ulps = DIRECTION_ULPS + 4 * abs(outcomes.log_h).max()  # the caps went through a logarithm
+    slop = best @ (error + ulps * EPS * abs(scores - level)) + error[scores == level].max()
+    cuts = program.caps[0] == -np.inf and (scores + CLEARLY * error < level).any()
+    return mean - slop, mean + slop, replace(direction, level=level), bool(cuts)
+
+
 def examine(program: Program, weights: Array) -> Finding | None:
     direction = Direction.of(program, weights)
     if not direction.weights.any() or not np.isfinite(direction.weights).all():
         return None
-    if program.caps is None:
-        low, high, shortfall = np.max(program.rows.map(direction._extent), axis=0)
-        cuts = shortfall > 0
-    else:
-        outcomes = program.local.allowed()
-        scores, error = direction.scores(outcomes)
-        least, most = probability_bounds(outcomes.log_h, program.caps)
-        level = fill_greedily(scores, least, most)[1]
-        # This bounds the best mean score for any level, and needs no running sum.
-        best = np.where(scores > level, most, least)
-        reach = level + np.sum(best * (scores - level))
-        ulps = DIRECTION_ULPS + 4 * abs(outcomes.log_h).max()  # the caps went through a logarithm
-        slop = best @ (error + ulps * EPS * abs(scores - level)) + error[scores == level].max()
-        low, high = reach - slop, reach + slop
-        direction = replace(direction, level=level)
-        cuts = program.caps[0] == -np.inf and (scores + CLEARLY * error < level).any()
+    low, high, direction, cuts = reach(program, direction)
     if high < 0:
         return Finding(direction, infeasible=True)
     if low <= 0 and (cuts or program.caps is not None):

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from maxent.arrays import NOISE_MARGIN
 from maxent.errors import ProblemError, shorten, suggestion
 from maxent.language.rounding import (
     EXACT,
@@ -92,7 +93,11 @@ class Evaluator:
             if isinstance(value, np.ndarray) and value.ndim == 1:
                 return value, Rounding(stored_precision(value, value.dtype))
             return value, Rounding(type_precision(getattr(value, "dtype", float)))
-        if not isinstance(node, Call) or node.op in (*LOGICAL, "prior") or is_moment(node):
+        if (
+            not isinstance(node, Call)
+            or node.op in (*LOGICAL, "prior", "denoised")
+            or is_moment(node)
+        ):
             return self._number(node), self._leaf_rounding(node)
         values, roundings = zip(*map(self._rounded, node.args), strict=True)
         result = _apply(node.op, list(values))
@@ -161,6 +166,9 @@ class Evaluator:
             return self.moments(node)
         if node.op in COMPARE:
             return self._compare(node.op, *node.args)
+        if node.op == "denoised":
+            value, rounding = self.rounded(node.args[0])
+            return np.where(abs(value) <= NOISE_MARGIN * rounding.of(value), 0.0, value)
         if node.op == "in":
             return _any([self._compare("==", node.args[0], item) for item in node.args[1:]])
         return _apply(node.op, [self._number(argument) for argument in node.args])
@@ -331,8 +339,8 @@ def _apply(op: str, values: list[Any]) -> Any:
     if op == "^":
         return _power(values[0], collapsed(values[1]))
     values = [collapsed(value) for value in values]
-    if op in ("min", "max"):
-        return reduce(np.minimum if op == "min" else np.maximum, values)
+    if op in ("min", "max", "logaddexp"):
+        return reduce({"min": np.minimum, "max": np.maximum}.get(op, np.logaddexp), values)
     return _lgamma(values[0]) if op == "lgamma" else getattr(np, op)(values[0])
 
 

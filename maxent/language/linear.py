@@ -57,6 +57,15 @@ class Requirement:
     form: str = "mean"  # the subject is E[feature] ("mean"), its "root", or "other"
     rounding: Any = 0.0  # what cancellation left in the target of its one part
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its subject is E[φ] under any distribution, which a variance is not."""
+        return all(
+            part.op in ("E", "P")
+            for part in walk(self.subject)
+            if isinstance(part, Call) and is_moment(part)
+        )
+
 
 @contextmanager
 def naming(place: object) -> Iterator[None]:

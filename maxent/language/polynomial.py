@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from maxent.arrays import EPS
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Call, Given, Name, Node, Number, Text, walk
 
@@ -21,17 +22,24 @@ ONE: Monomial = frozenset()
 def expand(node: Node) -> Polynomial:
     if not any(isinstance(part, Name | Given | Text) for part in walk(node)):
         return {ONE: float(Evaluator(None)(node))}
+    if isinstance(node, Call) and node.op == "denoised":
+        return expand(node.args[0])
     whole = {frozenset({(node, 1)}): 1.0}
     if not isinstance(node, Call) or node.op not in ("+", "neg", "*", "/", "^"):
         return whole
     parts = [expand(argument) for argument in node.args]
     constant = parts[-1].get(ONE) if len(parts[-1]) == 1 else None
     if node.op == "+":
-        total: Polynomial = defaultdict(float)
+        terms = defaultdict(list)
         for part in parts:
             for monomial, coefficient in part.items():
-                total[monomial] += coefficient
-        return dict(total)
+                terms[monomial].append(coefficient)
+        return {
+            monomial: sum(own)
+            if monomial == ONE or abs(sum(own)) > 4 * EPS * sum(map(abs, own))
+            else 0.0
+            for monomial, own in terms.items()
+        }
     if node.op == "neg":
         parts.append({ONE: -1.0})
     elif node.op == "/" and constant:

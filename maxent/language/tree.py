@@ -60,7 +60,7 @@ class Call:
     """An operator, a function or a moment such as E, on its arguments.
 
     `+`, `and` and `or` take any number. `when(c, f)` is f where c holds and 0 elsewhere, and
-    `given(moment, c)` is a conditional moment.
+    `given(moment, c)` is a conditional moment. `denoised(f)` is 0 where f is only rounding.
     """
 
     op: str

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from maxent.arrays import Array
-from maxent.core.program import NOISE_MARGIN, SURVEYED_ROWS
+from maxent.arrays import NOISE_MARGIN, Array
+from maxent.core.program import SURVEYED_ROWS
 from maxent.errors import ProblemError, shorten
 from maxent.features.block import Block
 from maxent.features.categorical import Categorical, TwoWay
@@ -20,7 +20,9 @@ from maxent.features.threads import threaded_elementwise, threaded_map
 from maxent.language.constraints import Margin, column_or_node
 from maxent.language.evaluate import Evaluator, Scope, is_sparse
 from maxent.language.linear import Part, Requirement, naming
+from maxent.language.logarithm import SUBNORMAL, logarithm, with_logs_taken_apart
 from maxent.language.rounding import NO_CANCELLATION, Rounding
+from maxent.language.tracing import trace
 from maxent.language.tree import LOGICAL, Call, Given, Node, show, walk
 from maxent.model.layout import Group, Layout
 from maxent.model.levels import are_shares, cell_codes
@@ -40,12 +42,18 @@ def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | No
         return None
     what, given = ("prior", prior) if log_prior is None else ("log_prior", log_prior)
     with naming(f"the {what}"):
-        values = Evaluator(outcomes)(column_or_node(given, outcomes.names))
+        node = column_or_node(given, outcomes.names)
+        values = Evaluator(outcomes)(node)
         if feature_width(outcomes, values) is not None:
             raise ProblemError(f"one number an outcome is needed, not shape {values.shape}.")
     values = outcomes.flat(np.asarray(values, dtype=np.float64))
     with np.errstate(all="ignore"):
         logs = threaded_elementwise(np.log if what == "prior" else np.positive, values)
+    computed = isinstance(node, Call) or (isinstance(node, Given) and callable(node.value))
+    if computed and not (logs.min() > SUBNORMAL[1] and logs.max() < np.inf):
+        again = outcomes.flat(_in_logarithms(outcomes, node, logged=what != "prior"))
+        lost = ~((logs > SUBNORMAL[1]) & (logs < np.inf)) & ~np.isnan(again)
+        logs = np.where(lost & ~((values < 0) & (what == "prior")), again, logs)
     greatest = logs.max(initial=-np.inf)
     if not greatest < np.inf:
         unusable = np.flatnonzero(~(logs < np.inf))
@@ -58,6 +66,18 @@ def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | No
     if greatest == -np.inf and not outcomes.partial:
         raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
     return logs
+
+
+def _in_logarithms(outcomes: Outcomes, node: Node, *, logged: bool) -> Any:
+    """log h again, for where h left the range of floating point on the way."""
+    evaluate, lone = Evaluator(outcomes), outcomes.lone
+    if isinstance(node, Given):
+        node = trace(node.value, outcomes.names, outcomes.lookup, lone=lone) or node
+    rewrite = with_logs_taken_apart if logged else logarithm
+    try:
+        return evaluate(rewrite(node, lambda part: not np.any(evaluate(part) < 0), lone=lone))
+    except ProblemError:  # the callable has its own rules for labels
+        return np.nan
 
 
 def _shown(value: float) -> str:

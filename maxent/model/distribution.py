@@ -1,13 +1,14 @@
 """What every answer can be asked, whatever its support."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from maxent.errors import ProblemError, shorten
+from maxent.errors import ConvergenceError, ProblemError, shorten
 from maxent.language.constraints import as_node, column_or_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import (
@@ -23,6 +24,18 @@ from maxent.language.tree import (
     walk,
 )
 
+LEVEL_ROUNDING = 1e-11  # a cdf that is flat this near a level is taken to be at it
+QUANTILE_ACCURACY = 1e-13
+LEAST_JUMP = 1e-9  # in probability, across that accuracy
+
+
+def _outermost(node: Node) -> Iterator[Call]:
+    if isinstance(node, Call):
+        if is_moment(node) or node.op == "prior":
+            yield node
+        else:
+            yield from (moment for argument in node.args for moment in _outermost(argument))
+
 
 class Distribution(ABC):
     names: Sequence[str]
@@ -32,6 +45,23 @@ class Distribution(ABC):
     @abstractmethod
     def average(self, node: Node) -> Any:
         """E[node], for a node without moments."""
+
+    def averages(self, nodes: Sequence[Node]) -> list[Any]:
+        return [self.average(node) for node in nodes]
+
+    def means(self, pairs: Sequence[tuple[Node, Node | None]]) -> list[Any]:
+        """E[f | c] for each pair, together where a pass is dear. NaN if c has no probability."""
+        masked = [f if c is None else call("when", c, f) for f, c in pairs]
+        nodes = list(dict.fromkeys([*masked, *(c for _, c in pairs if c is not None)]))
+        found = dict(zip(nodes, self.averages(nodes) if nodes else [], strict=True))
+        shares = [1.0 if c is None else found[c] for _, c in pairs]
+        return [
+            found[f] / share if share else np.nan for f, share in zip(masked, shares, strict=True)
+        ]
+
+    def allows(self, condition: Node) -> bool:
+        """Whether the condition has any probability, however far below floating point."""
+        return bool(self.average(condition))
 
     @abstractmethod
     def log_density(self, points: Any) -> Any: ...
@@ -73,74 +103,125 @@ class Distribution(ABC):
         """The least value that `node` stays at or below with this probability."""
         if condition is None and list(self.names) == [getattr(node, "name", None)]:
             return float(self.quantiles(level, upper=False))
-        from scipy.optimize import elementwise
+        from scipy.optimize import brentq
 
-        def excess(value: Any) -> Any:
-            below = call("P", call("<=", node, Number(float(value))))
-            return self.statistic(below if condition is None else call("given", below, condition))
+        def below(value: float) -> float:
+            return float(self.means([(call("<=", node, Number(value)), condition)])[0])
 
-        shifted = np.vectorize(lambda value: excess(value) - level)
-        bracket = elementwise.bracket_root(shifted, float(self.average(node))).bracket
-        return float(elementwise.find_root(shifted, bracket).x)
+        start = self.typical(node, level, condition)
+        if not 0 < level < 1 or np.isnan(first := below(start)):
+            return np.nan
+        wanted = level * (1 - LEVEL_ROUNDING)
+        near, step = start, math.copysign(abs(start) / 16 or 1.0, wanted - first)
+        while (below(far := near + step) >= wanted) == (first >= wanted):
+            near, step = far, step * max(4.0, abs(far / (abs(start) or 1.0)))
+            if not np.isfinite(near + step):
+                raise ConvergenceError(f"The quantile of {shorten(show(node))} is out of range.")
+        width = QUANTILE_ACCURACY * min(abs(far - near), abs(start) or 1.0)
+        found = brentq(
+            lambda v: below(v) - wanted,
+            near,
+            far,
+            xtol=width,
+            rtol=QUANTILE_ACCURACY,
+            maxiter=400,
+            disp=False,
+        )
+        low, high = (
+            found + side * 4 * (width + QUANTILE_ACCURACY * abs(found)) for side in (-1, 1)
+        )
+        before, after = below(low), below(high)
+        if not before - LEVEL_ROUNDING <= wanted <= after + LEVEL_ROUNDING:
+            raise ConvergenceError(f"The quantile of {shorten(show(node))} did not settle.")
+        if after - before < LEAST_JUMP:
+            return float(found)
+        # The level falls within a jump, so the quantile is a value that `node` takes.
+        around = call("and", call(">", node, Number(low)), call("<=", node, Number(high)))
+        atom = self.means(
+            [(node, around if condition is None else call("and", condition, around))]
+        )[0]
+        return float(f"{atom:.13g}")
+
+    def typical(self, node: Node, level: float, condition: Node | None) -> float:
+        """Where to start looking for a quantile."""
+        return 1.0
 
     def statistic(self, node: Node) -> Any:
         """The value of moments, or of arithmetic on them."""
-        return Evaluator(None, self._moment)(node)
+        return self.statistics([node])[0]
 
-    def expect(self, f: Any, prior: "Distribution | None" = None) -> Any:
-        node = column_or_node(f, self.names)
-        node = self._resolved(node, prior)
+    def statistics(self, nodes: Sequence[Node]) -> list[Any]:
+        wanted = list(dict.fromkeys(moment for node in nodes for moment in _outermost(node)))
+        found = dict(zip(wanted, self._moments(wanted), strict=True))
+        return [Evaluator(None, found.__getitem__)(node) for node in nodes]
+
+    def expect(self, f: Any, prior: "Callable[[Node], Any] | None" = None) -> Any:
+        """`prior` gives the value of what stands in prior(...)."""
+        node = self._resolved(column_or_node(f, self.names), prior)
         value = node.value if isinstance(node, Number) else self.average(node)
         return value if np.ndim(value) else float(value)
 
-    def _resolved(self, node: Node, prior: "Distribution | None" = None) -> Node:
+    def _resolved(self, node: Node, prior: "Callable[[Node], Any] | None" = None) -> Node:
         """With each moment replaced by its value."""
         if not any(is_moment(part) for part in walk(node)):
             return node
         assert isinstance(node, Call)
         if node.op == "prior" and prior is not None:
-            return as_node(prior.statistic(node.args[0]))
-        if is_moment(node):
-            return as_node(float(self._moment(node)))
+            return as_node(prior(node.args[0]))
+        if is_moment(node) or node.op == "prior":
+            return as_node(float(self.statistic(node)))
         return call(node.op, *(self._resolved(argument, prior) for argument in node.args))
 
-    def _moment(self, node: Call) -> Any:
-        if node.op == "prior":
-            raise ProblemError(f"{shorten(show(node))} cannot stand inside another moment.")
-        moment, condition = unconditioned(node)
-        arguments = [self._resolved(argument) for argument in moment.args]
-        if condition is not None:
-            condition = self._resolved(condition)
-        if moment.op == "Quantile":
-            return self.quantile_of(arguments[0], float(Evaluator(None)(arguments[1])), condition)
+    def _moments(self, nodes: Sequence[Call]) -> list[Any]:
+        """All the means at once, and then all the products about them."""
+        asked = []
+        for node in nodes:
+            if node.op == "prior":
+                raise ProblemError(f"{shorten(show(node))} cannot stand inside another moment.")
+            moment, given = unconditioned(node)
+            asked.append(
+                (moment.op, [*map(self._resolved, moment.args)], given and self._resolved(given))
+            )
 
-        def mean(f: Node) -> Any:
-            if condition is None:
-                return self.average(f)
-            share = self.average(condition)
-            return self.average(call("when", condition, f)) / share if share else np.nan
+        def found(pairs: list[tuple[Node, Node | None]]) -> dict[tuple[Node, Node | None], Any]:
+            return dict(zip(pairs, self.means(pairs), strict=True))
 
-        if moment.op in ("E", "P"):
-            return mean(arguments[0])
-        means = [mean(f) for f in arguments]
-        if any(np.ndim(value) for value in means):
-            raise ProblemError("A variance or covariance is of one feature, not of a matrix.")
-        if not np.isfinite(means).all():
-            return np.inf if len(means) == 1 and np.isinf(means[0]) else np.nan
-        centred = [minus(f, float(value)) for f, value in zip(arguments, means, strict=True)]
-        spread = mean(call("*", centred[0], centred[-1]))
-        if np.prod(np.spacing(np.abs([means[0], means[-1]]))) > 1e-18 * abs(spread):
-            spread -= mean(centred[0]) * mean(centred[-1])  # what rounding the means left over
-        if moment.op == "Corr":
-            return spread / np.sqrt(np.prod([mean(call("*", f, f)) for f in centred]))
-        return np.sqrt(spread) if moment.op == "Std" else spread
+        means = found([(f, c) for op, args, c in asked if op != "Quantile" for f in args])
+        products = {}
+        for at, (op, args, c) in enumerate(asked):
+            if op in ("Var", "Std", "Cov", "Corr"):
+                if any(np.ndim(means[f, c]) for f in args):
+                    raise ProblemError(
+                        "A variance or covariance is of one feature, not of a matrix."
+                    )
+                if all(np.isfinite(means[f, c]) for f in args):
+                    f, g = [minus(f, float(means[f, c])) for f in (args[0], args[-1])]
+                    squares = [call("*", f, f), call("*", g, g)] * (op == "Corr")
+                    products[at] = [(part, c) for part in (call("*", f, g), f, g, *squares)]
+        seconds = found([pair for pairs in products.values() for pair in pairs])
+
+        def value(at: int, op: str, args: list[Node], condition: Node | None) -> Any:
+            if op == "Quantile":
+                return self.quantile_of(args[0], float(Evaluator(None)(args[1])), condition)
+            if op in ("E", "P"):
+                return means[args[0], condition]
+            if at not in products:
+                return np.inf if len(args) == 1 and np.isinf(means[args[0], condition]) else np.nan
+            product, first, second, *squares = (seconds[pair] for pair in products[at])
+            spread = product - first * second  # less what rounding the means left over
+            if op == "Corr":
+                return spread / np.sqrt(squares[0]) / np.sqrt(squares[1])
+            return spread if op == "Cov" else max(spread, 0.0) ** (0.5 if op == "Std" else 1)
+
+        with np.errstate(all="ignore"):
+            return [value(at, *item) for at, item in enumerate(asked)]
 
     def by_variable(self, kind: str) -> Any:
         """A moment of the lone variable, or a Series with that of each numeric one."""
         if self.lone:
             return float(self.statistic(call(kind, Name("x"))))
         names = list(self.numeric_names)
-        return pd.Series([self.statistic(call(kind, Name(name))) for name in names], names, float)
+        return pd.Series(self.statistics([call(kind, Name(name)) for name in names]), names, float)
 
     def point_columns(self, points: Any) -> tuple[list[Any], tuple[int, ...]]:
         """Points as one flat array a variable, and the shape that the results take."""

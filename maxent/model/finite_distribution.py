@@ -9,6 +9,7 @@ import pandas as pd
 
 from maxent.arrays import EPS, Array
 from maxent.errors import ProblemError, shorten
+from maxent.features.rows import exponentiate
 from maxent.language.evaluate import Evaluator, is_sparse
 from maxent.language.rounding import STORED, Rounding
 from maxent.language.tree import Name, Node, show
@@ -16,6 +17,8 @@ from maxent.language.values import Labels
 from maxent.model.compile import evaluate_feature, feature_width
 from maxent.model.distribution import Distribution
 from maxent.supports.finite import Outcomes, Product, as_floats, one_spelling
+
+RAREST = 1e-250  # a probability below this may be made of terms that underflowed
 
 
 class FiniteDistribution(Distribution):
@@ -56,6 +59,21 @@ class FiniteDistribution(Distribution):
         with np.errstate(invalid="ignore"):
             mean = self.p @ values
             return mean if np.isfinite(mean).all() else self.p[self.p > 0] @ values[self.p > 0]
+
+    def allows(self, condition: Node) -> bool:
+        holds = self.outcomes.flat(Evaluator(self.outcomes)(condition)) == 1
+        return bool(self.p[holds].any() or (self.log_p[holds] > -np.inf).any())
+
+    def _given(self, condition: Node) -> "FiniteDistribution":
+        """From log p, so that a condition can be rarer than floating point."""
+        holds = self.outcomes.flat(Evaluator(self.outcomes)(condition)) == 1
+        weights = exponentiate(np.where(holds, self.log_p, -np.inf))[1]
+        return FiniteDistribution(self.outcomes, weights / weights.sum())
+
+    def means(self, pairs: Sequence[tuple[Node, Node | None]]) -> list[Any]:
+        rare = {c for _, c in pairs if c and self.average(c) < RAREST and self.allows(c)}
+        found = iter(super().means([pair for pair in pairs if pair[1] not in rare]))
+        return [self._given(c).average(f) if c and c in rare else next(found) for f, c in pairs]
 
     def log_density(self, points: Any) -> Any:
         """Outcomes that share a value, or rows that share a label, add up."""
@@ -116,11 +134,16 @@ class FiniteDistribution(Distribution):
         return np.where((levels >= 0) & (levels <= 1), values[steps], np.nan)[()]
 
     def quantile_of(self, node: Node, level: float, condition: Node | None) -> float:
-        holds = 1 if condition is None else self.outcomes.flat(Evaluator(self.outcomes)(condition))
-        values, p = self._ordered(node, self.p * holds)
-        if not len(values):
-            return np.nan
-        step = np.searchsorted(np.cumsum(p) / p.sum(), level - 1e-9)  # targets hold only to tol
+        if condition is not None:
+            return (
+                self._given(condition).quantile_of(node, level, None)
+                if self.allows(condition)
+                else np.nan
+            )
+        values, p = self._ordered(node, self.p)
+        step = np.searchsorted(
+            np.cumsum(p) / p.sum(), level - 2e-9 * min(level, 1 - level)
+        )  # targets hold only to tol
         return float(values[min(int(step), len(values) - 1)])
 
     def draw(self, count: int, generator: np.random.Generator) -> Any:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,10 +14,11 @@ from maxent.core.dual import LogPartition
 from maxent.core.program import Program, log_probabilities
 from maxent.errors import InfeasibleError, ProblemError, listing
 from maxent.features.rows import LocalRows, exponentiate
+from maxent.language.logarithm import refuse_underflow
 from maxent.model.compile import Stated, compile_features, read_log_prior, unusable_feature
 from maxent.model.distribution import Distribution
 from maxent.model.finite_distribution import FiniteDistribution
-from maxent.model.space import Solved, Space, require_possible_conditions
+from maxent.model.space import Solved, Space, as_stated, require_possible_conditions
 from maxent.solvers.conic.further import Writer, solve_with
 from maxent.solvers.pipeline import (
     LARGEST_FEATURE,
@@ -86,9 +88,11 @@ class ListedSpace(Space):
                 answer = solve_with(self.stated, self.writers, tol)
             else:
                 answer = solve_program(self.stated, method, tol, start.answer if start else None)
-        distribution = self.distribution(answer)
-        self.require_conditions(answer, distribution)
-        return Solved(self.layout, answer.program.targets, answer.checked, distribution, answer)
+            distribution = self.distribution(answer)
+            self.require_conditions(answer, distribution)
+            targets = answer.program.targets
+            checked = as_stated(self.layout, targets, answer.checked, distribution)
+        return Solved(self.layout, targets, checked, distribution, replace(answer, checked=checked))
 
     def _infeasible(self, failure: OutOfReachError) -> InfeasibleError:
         from maxent.model.refusals import Conflict
@@ -119,6 +123,7 @@ class FiniteSpace(ListedSpace):
         ratio_bounds: tuple[float, float] | None,
     ) -> None:
         self.support, self.ratio_bounds = outcomes, ratio_bounds
+        self.may_underflow = prior is not None and not isinstance(prior, str)
         self.log_prior = read_log_prior(outcomes, prior, log_prior)
 
     @cached_property
@@ -138,6 +143,8 @@ class FiniteSpace(ListedSpace):
 
     def distribution(self, answer: Answer) -> Distribution:
         assert answer.checked.p is not None
+        if self.log_prior is not None and self.may_underflow:
+            refuse_underflow(self.log_prior, answer.checked.p)
         program = answer.program
         logs = partial(log_probabilities, answer.checked.multipliers, program.caps, program.local)
         return FiniteDistribution(

@@ -18,12 +18,10 @@ from maxent.errors import ProblemError, listing
 from maxent.language.constraints import Margin
 from maxent.language.linear import Requirement
 from maxent.language.tree import (
-    Call,
     Given,
     Name,
     Text,
     call,
-    is_moment,
     number,
     show,
     show_number,
@@ -47,12 +45,7 @@ class Entry:
     @property
     def is_plain(self) -> bool:
         """Whether its quantity is E[φ] under any distribution, which a variance is not."""
-        parts = walk(self.requirement.subject) if self.requirement else ()
-        return not any(
-            is_moment(part) and part.op not in ("E", "P")
-            for part in parts
-            if isinstance(part, Call)
-        )
+        return self.requirement is None or self.requirement.is_plain
 
     def stated(self, moment: float) -> float:
         """E[φ] in the terms of `linear_quantity`."""

@@ -6,6 +6,7 @@ from functools import cached_property, partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 
 from maxent.arrays import Array
 from maxent.core.program import Multipliers, Program, log_probabilities
@@ -14,9 +15,9 @@ from maxent.features.block import Block
 from maxent.features.partitioned import PartitionedRows, each, lazily
 from maxent.features.rows import Chunk
 from maxent.language.constraints import Margin, Relation, Statistic, column_or_node
-from maxent.language.evaluate import CONSTANTS
-from maxent.language.linear import naming
-from maxent.language.tree import Given, Name, Node, rewritten
+from maxent.language.evaluate import CONSTANTS, Evaluator
+from maxent.language.linear import Requirement, naming
+from maxent.language.tree import Call, Given, Name, Node, Number, Text, rewritten, walk
 from maxent.model.compile import Stated, compile_features, read_log_prior, unusable_feature
 from maxent.model.distribution import Distribution
 from maxent.model.finite_distribution import FiniteDistribution, unused_name
@@ -24,10 +25,19 @@ from maxent.model.finite_space import ListedSpace
 from maxent.model.layout import Layout
 from maxent.model.space import require_possible_conditions
 from maxent.solvers.pipeline import Answer
-from maxent.supports.partitions import Columns, FramePartitions, Partition, Partitions, Slot
+from maxent.supports.finite import Table
+from maxent.supports.partitions import Columns, FramePartitions, Partition, Partitions, Slot, beside
 from maxent.supports.reading import is_partitioned
 
 HISTOGRAM_POINTS = 2000  # quantiles from each partition
+
+
+MOST_LEVELS_COMPARED = 10_000
+
+
+def _levels(names: list[str], table: Partition) -> list[pd.Series]:
+    columns = (table.column(table.position(name)) for name in names)
+    return [column.drop_duplicates().head(MOST_LEVELS_COMPARED) for column in columns]
 
 
 class Recipe:
@@ -112,6 +122,7 @@ class PartitionedSpace(ListedSpace):
         ratio_bounds: tuple[float, float] | None,
     ) -> None:
         self.support, self.ratio_bounds, self.priors = support, ratio_bounds, (prior, log_prior)
+        self.levels: dict[str, pd.Series] = {}
 
     def recipe(self) -> Recipe:
         return Recipe(self.support.names, self.priors, self.statement)
@@ -120,6 +131,7 @@ class PartitionedSpace(ListedSpace):
         self.statement = stated
         recipe = self.recipe()
         tables = self.support.tables(recipe.columns, recipe.collections)
+        self.refuse_typos([item.subject for item in stated if isinstance(item, Requirement)])
         pattern, layout = each(recipe.pattern, tables[:1])[0]
         pairs = zip(stated, layout.groups, strict=True)
         self.layout = Layout(
@@ -132,6 +144,27 @@ class PartitionedSpace(ListedSpace):
         elif rows.log_prior_total == -np.inf:
             raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
         self.stated = Program.build(rows, self.layout.targets(), self.ratio_bounds)
+
+    def refuse_typos(self, nodes: Sequence[Node]) -> None:
+        """No one partition can tell a mistyped label from one that only the others have."""
+        priors = [column_or_node(p, self.support.names) for p in self.priors if isinstance(p, str)]
+        tests = [
+            (name.name, part)
+            for node in (*nodes, *priors)
+            for part in walk(node)
+            if isinstance(part, Call) and part.op in ("==", "!=", "in")
+            for name in part.args[:2]
+            if isinstance(name, Name)
+            and name.name in self.support.labelled
+            and all(isinstance(other, Text | Number) for other in part.args if other is not name)
+        ]
+        if names := sorted({name for name, _ in tests} - set(self.levels)):
+            found = each(partial(_levels, names), self.support.tables(set(names), []))
+            for name, parts in zip(names, zip(*found, strict=True), strict=True):
+                self.levels[name] = pd.concat(parts).drop_duplicates()
+        for name, test in tests:
+            if len(self.levels[name]) < MOST_LEVELS_COMPARED:
+                Evaluator(Table(self.levels[name].to_frame(name)))(test)
 
     @cached_property
     def prior(self) -> Distribution:
@@ -163,11 +196,17 @@ class Formula:
     caps: tuple[float, float] | None
 
     def p(self, table: Partition) -> Array:
-        chunk = reduce(lambda chunk, change: change(chunk), self.changes, self.recipe.chunk(table))
-        return np.asarray(np.exp(log_probabilities(self.multipliers, self.caps, chunk)))
+        return np.asarray(np.exp(self.log_p(table)))
 
-    def share_of_mean(self, node: Node, table: Partition) -> Any:
-        return FiniteDistribution(table, self.p(table)).average(node)
+    def log_p(self, table: Partition) -> Array:
+        chunk = reduce(lambda chunk, change: change(chunk), self.changes, self.recipe.chunk(table))
+        return log_probabilities(self.multipliers, self.caps, chunk)
+
+    def shares_of_means(self, nodes: list[Node], table: Partition) -> list[Any]:
+        return FiniteDistribution(table, self.p(table)).averages(nodes)
+
+    def allows(self, condition: Node, table: Partition) -> bool:
+        return FiniteDistribution(table, (self.log_p(table) > -np.inf) * 1.0).allows(condition)
 
     def figures(self, table: Partition) -> tuple[float, float, Array, Array]:
         """Shares of the entropy and of Σ p²; quantiles of p, and the rows that each stands for."""
@@ -213,21 +252,31 @@ class PartitionedDistribution(Distribution):
 
     @property
     def numeric_names(self) -> Sequence[str]:
-        if not isinstance(self.support, FramePartitions):
-            return self.names
-        return [
-            str(name) for name, kind in self.support.source.dtypes.items() if kind.kind in "biuf"
-        ]
+        return [name for name in self.names if name not in self.support.labelled]
 
     def average(self, node: Node) -> Any:
+        return self.averages([node])[0]
+
+    def averages(self, nodes: Sequence[Node]) -> list[Any]:
         formula = self._formula()
-        share = partial(formula.share_of_mean, formula.recipe.slotted(node))
-        return sum(each(share, self._tables(formula)))
+        self.space.refuse_typos(nodes)
+        shares = partial(formula.shares_of_means, [*map(formula.recipe.slotted, nodes)])
+        return [sum(parts) for parts in zip(*each(shares, self._tables(formula)), strict=True)]
+
+    def allows(self, condition: Node) -> bool:
+        formula = self._formula()
+        return any(
+            each(partial(formula.allows, formula.recipe.slotted(condition)), self._tables(formula))
+        )
 
     def frame(self) -> Any:
         if not isinstance(self.support, FramePartitions):
             self._refuse()
-        return self.support.source.assign(**{unused_name("p", self.names): self.p})
+        return beside(
+            source := self.support.source,
+            list(source.columns),
+            {unused_name("p", self.names): self.p},
+        )
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ProblemError("This needs the outcomes in memory. With Dask, use p and expect(f).")

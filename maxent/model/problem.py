@@ -73,7 +73,7 @@ class Problem:
             items += linear or []
             writers += [item] if linear is None else []
         relations = [item for item in items if isinstance(item, Relation)]
-        requirements = iter(linearise(relations, self._under_prior))
+        requirements = iter(linearise(relations, self.space.under_prior))
         self.stated: list[Stated] = [
             next(requirements) if isinstance(item, Relation) else item for item in items
         ]
@@ -91,11 +91,6 @@ class Problem:
         if type(self.space) is not FiniteSpace:
             raise ProblemError(f"{needed_by} needs a finite support, or a table in memory.")
         return self.space.support
-
-    def _under_prior(self, node: Node) -> Any:
-        if self.space.prior is None:
-            raise ProblemError("prior(...) has no value here: the prior has no finite sum.")
-        return self.space.prior.statistic(node)
 
     def with_constraints(self, constraints: Any) -> "Problem":
         """The same support and prior under other constraints."""
@@ -161,7 +156,7 @@ class Problem:
         `expression` is what `expect` takes, or a linear combination of moments, or one
         conditional moment.
         """
-        from maxent.model.bounds import conditional_range, mean_range
+        from maxent.certify.extremes import conditional_range, mean_range
 
         outcomes = self._outcomes("bounds")
         assert isinstance(self.space, FiniteSpace)
@@ -169,7 +164,7 @@ class Problem:
             raise ProblemError("bounds cannot take nonlinear constraints on p into account.")
         node = as_node(expression)
         node = node if has_moment(node) else call("E", node)
-        centre = self.solve().solved.distribution.expect(Statistic(node), self.space.prior)
+        centre = self.solve().solved.distribution.expect(Statistic(node), self.space.under_prior)
         if np.ndim(centre):
             raise ProblemError("bounds takes one feature at a time, not a matrix.")
         program = self.space.program
@@ -189,7 +184,7 @@ class Problem:
                 ends = conditional_range(program, program.targets.hard, masked, values(condition))
                 return Bounds(min(ends[0], centre), centre, max(ends[1], centre))
         relations = [item.relation for item in self.stated if isinstance(item, Requirement)]
-        wanted = linearise([*relations, Statistic(node) >= 0], self._under_prior)[-1]
+        wanted = linearise([*relations, Statistic(node) >= 0], self.space.under_prior)[-1]
         with naming(Statistic(node)):
             if wanted.form == "other":
                 raise ProblemError("bounds takes means, probabilities and (co)variances.")

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
+from maxent.certify.extremes import conditional_range, feature_range, mean_range, nearest_moments
+from maxent.certify.gate import restated
 from maxent.core.diagnosis import Diagnosis
+from maxent.core.hull import Hull
 from maxent.core.program import Program
 from maxent.core.proofs import Finding
 from maxent.errors import ConvergenceError, InfeasibleError, listing, shorten
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Call, Node, show, show_number, unconditioned
-from maxent.model.bounds import conditional_range, mean_range
 from maxent.model.layout import Entry, Layout
 from maxent.solvers.pipeline import GaveUpError, OutOfReachError
 from maxent.supports.finite import Outcomes
@@ -36,7 +38,8 @@ class Conflict:
     hedge = ""
 
     def __init__(self, failure: OutOfReachError, layout: Layout, outcomes: Outcomes | None) -> None:
-        self.program, self.layout, self.outcomes = failure.program, layout, outcomes
+        self.stated, self.layout, self.outcomes = failure.program, layout, outcomes
+        self.program = failure.program.centred
         self.diagnosis = Diagnosis(self.program)
         finding: Finding | None = failure.proof
         if failure.faces:  # that proof holds on a face only, so find one that stands alone
@@ -58,7 +61,11 @@ class Conflict:
         return np.flatnonzero(np.isin(self.layout.owners, positions))
 
     def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
-        return self.diagnosis.hull.range_of(feature, given)
+        """In the user's units, so that an end far below its target keeps its digits."""
+        origin = self.program.targets.origin.copy()
+        origin[feature] = self.stated.targets.origin[feature]
+        least, greatest = feature_range(Hull(restated(self.stated, origin)[0]), feature, given)
+        return _tidied(least, origin[feature]), _tidied(greatest, origin[feature])
 
     def range_of(self, position: int) -> tuple[str, float, float, float, float]:
         """A quantity, its least and greatest value given the rest of the conflict, its bounds."""
@@ -76,7 +83,7 @@ class Conflict:
                     return entry.quantity, *ends, entry.lower, entry.upper
             ends = self.feature_range(feature, given)
         origin = targets.origin[feature]
-        least, greatest = (entry.stated(_tidied(end, origin)) for end in ends)
+        least, greatest = (entry.stated(end) for end in ends)
         if entry.form != "other":
             return entry.quantity, least, greatest, entry.lower, entry.upper
         lower, upper = targets.lower[feature] + origin, targets.upper[feature] + origin
@@ -93,12 +100,18 @@ class Conflict:
         hull, hard, targets = self.diagnosis.hull, self.diagnosis.hard, self.program.targets
         sample = self.program.rows.sample(20_000).whole.allowed().features
         even = np.full(sample.height, 1 / max(sample.height, 1))
+        sample = sample.moved(sample.transposed_times(even))[0]
         spreads = np.sqrt(abs(sample.squares(even) - sample.transposed_times(even) ** 2))
-        optimum = hull.nearest(hard, np.where(spreads > 1e-7 * hull.scale, spreads, hull.scale))
-        gained, lost = optimum.moves.reshape(2, -1) * hull.scale[hard]
-        stated = targets.nearest(optimum.moments)[hard] + targets.origin[hard]
+        with np.errstate(all="ignore"):
+            moments = nearest_moments(
+                hull, hard, np.where(spreads > 1e-7 * hull.scale, spreads, hull.scale)
+            )
+        stated, changes = (
+            (targets.nearest(moments) + targets.origin)[hard],
+            (moments - targets.nearest(moments))[hard],
+        )
         rows = []
-        for feature, target, change in zip(hard, stated, lost - gained, strict=True):
+        for feature, target, change in zip(hard, stated, changes, strict=True):
             entry = self.layout.entries[self.layout.owners[feature]]
             old = entry.lower if entry.form == "root" and target < 0 else entry.stated(target)
             rows.append((entry.text, entry.linear_quantity, old, entry.stated(target + change)))
@@ -196,8 +209,9 @@ def emptied_condition(
 
     for other in [at for at in needed if at != position]:
         rest = [at for at in needed if at != other]
-        if mean_range(program, features(rest), np.nan_to_num(holds))[1] < 1e-12:
-            needed = rest
+        with suppress(ConvergenceError):
+            if mean_range(program, features(rest), np.nan_to_num(holds))[1] < 1e-12:
+                needed = rest
     entry, others = layout.entries[position], [at for at in needed if at != position]
     message = f"{shorten(entry.text)} cannot hold"
     if others:
@@ -205,9 +219,12 @@ def emptied_condition(
     message += f": it would leave {shorten(show(condition))} no probability."
     if pair := _conditional_mean(entry):
         values = outcomes.flat(Evaluator(outcomes)(pair[0])) * 1.0
-        least, greatest = conditional_range(program, features(others), values, holds)
-        if np.isfinite(least):
-            message += f" {shorten(entry.quantity)} can range from {least:.6g} to {greatest:.6g}."
+        with suppress(ConvergenceError):
+            least, greatest = conditional_range(program, features(others), values, holds)
+            if np.isfinite(least):
+                message += (
+                    f" {shorten(entry.quantity)} can range from {least:.6g} to {greatest:.6g}."
+                )
     return InfeasibleError(message, sorted([*others, position]))
 
 

@@ -173,8 +173,7 @@ class Solution(Printable):
 
     def expect(self, f: Any) -> Any:
         """E[f] for an expression, callable or array. Moments such as "Var[x]" work too."""
-        needs_prior = isinstance(f, str) and "prior" in f
-        return self.solved.distribution.expect(f, self.problem.space.prior if needs_prior else None)
+        return self.solved.distribution.expect(f, self.problem.space.under_prior)
 
     def _log_density(self, points: Any, *, continuous: bool) -> Any:
         if continuous != self.solved.distribution.continuous:

@@ -2,22 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from maxent.arrays import Array
 from maxent.certify.gate import Checked
+from maxent.certify.statement import with_statement
 from maxent.core.dual import Detail, Dual, LogPartition
 from maxent.core.program import Program, Targets, log_probabilities
-from maxent.errors import InfeasibleError, shorten
+from maxent.errors import InfeasibleError, ProblemError, shorten
 from maxent.features.rows import Chunk
-from maxent.language.tree import show
+from maxent.language.tree import Node, show
 from maxent.model.compile import Stated
 from maxent.model.distribution import Distribution
 from maxent.model.layout import Layout
-from maxent.solvers.pipeline import Answer
+from maxent.solvers.pipeline import Answer, GaveUpError
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +44,20 @@ class Solved:
         """Cov[φ] under the answer, by feature."""
         if self.answer is None:
             return np.asarray(self.dual.at(self.checked.multipliers.eta, Detail()).hessian)
+        if hasattr(self.distribution, "integrand"):
+            return self.distribution.covariance()
         program, found = self.answer.program, self.checked
         means = found.means
 
         def gram(chunk: Chunk) -> Array:
             p = np.exp(log_probabilities(found.multipliers, program.caps, chunk))
-            return chunk.features.gram(p if found.p is None else found.p[chunk.span])
+            features, moved = chunk.features.moved(means)
+            p = p if found.p is None else found.p[chunk.span]
+            first, left = features.transposed_times(p), means - moved
+            crossed = np.outer(first - p.sum() * left / 2, left)
+            return np.asarray(features.gram(p) - crossed - crossed.T)
 
-        return np.asarray(sum(program.rows.map(gram)) - np.outer(means, means))
+        return np.asarray(sum(program.rows.map(gram)))
 
 
 class Space(ABC):
@@ -77,6 +84,11 @@ class Space(ABC):
     def posed(self) -> Program:
         """The Program that CVXPY is given."""
 
+    def under_prior(self, node: Node) -> Any:
+        if self.prior is None:
+            raise ProblemError("prior(...) has no value here: the prior has no finite sum.")
+        return self.prior.statistic(node)
+
     def sketch(self) -> Program:
         """A Program to draw from, which exists even when the problem has no answer."""
         return self.posed()
@@ -92,9 +104,33 @@ def require_possible_conditions(layout: Layout, distribution: Distribution) -> N
         return
     for position, entry in enumerate(layout.entries):
         condition = entry.requirement.condition if entry.requirement else None
-        if condition is not None and not distribution.average(condition):
+        if condition is not None and not distribution.allows(condition):
             raise InfeasibleError(
                 f"{shorten(entry.text)} cannot hold: it would leave {shorten(show(condition))} no "
                 "probability.",
                 [position],
             )
+
+
+def as_stated(
+    layout: Layout, targets: Targets, checked: Checked, distribution: Distribution
+) -> Checked:
+    """The gate's last step, for the constraints that had to be rewritten to make them linear."""
+    if all(getattr(group.stated, "is_plain", True) for group in layout.groups):
+        return checked
+    certificate, gives = (
+        checked.certificate,
+        layout.by_entry(targets.softness * checked.multipliers.eta),
+    )
+    units = layout.by_entry(certificate.units)
+    stated = [
+        (entry.requirement, units[at], gives[at])
+        for at, entry in enumerate(layout.entries)
+        if entry.requirement and not entry.is_plain
+    ]
+    checked = replace(
+        checked, certificate=with_statement(certificate, stated, distribution.statistics)
+    )
+    if not checked.certificate.passed:
+        raise GaveUpError(checked, "the answer does not meet a constraint in the form stated")
+    return checked

@@ -148,10 +148,10 @@ def numpy(node: Node, names: Mapping[str, str], within: int = 0) -> str:
         binding = 2 if op == "neg" else 4
     elif op == "when":
         text, binding = f"np.where({inner(parts[0])}, {inner(parts[1])}, 0)", 5
-    elif op in ("min", "max"):
+    elif op in ("min", "max", "logaddexp"):
         text, binding = inner(parts[0]), 5
         for part in parts[1:]:
-            text = f"np.{op}imum({text}, {inner(part)})"
+            text = f"np.{op}{'imum' * (len(op) == 3)}({text}, {inner(part)})"
     else:
         text, binding = (
             f"{'special.gammaln' if op == 'lgamma' else 'np.' + op}({inner(parts[0])})",

@@ -5,8 +5,7 @@ It handles only the easy course of events. What it leaves goes through the pipel
 
 import numpy as np
 
-from maxent.arrays import Array
-from maxent.core.program import NOISE_MARGIN
+from maxent.arrays import NOISE_MARGIN, Array
 from maxent.features.rows import Chunk
 
 MOST_STEPS = 40

@@ -89,7 +89,7 @@ class Line:
 def _between(low: Trial, high: Trial, noise: float) -> float:
     """Where the two tangents meet. Far out, the dual is two straight lines and that is its kink."""
     width, rise = high.length - low.length, high.slope - low.slope
-    if not (np.isfinite(high.gain) and rise > 0):
+    if not (np.isfinite(high.gain) and rise > 0 and width):
         return low.length + width / 8
     if abs(high.gain - low.gain) > noise:
         share = (high.slope - (high.gain - low.gain) / width) / rise

@@ -19,6 +19,7 @@ WORK = 1e8  # entries, over all the passes
 FEWEST_PASSES, MOST_PASSES = 20, 2500
 LENGTHS = (1.0, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-5)
 CONVERGED = 8 * EPS
+NEARLY = 0.05  # of a residual
 SLOW = 0.7  # of the residual; after a step that leaves more, each multiplier is moved alone
 
 
@@ -101,9 +102,9 @@ class LogRatios:
             np.append(np.where(equal, 0, 1 * lower - upper), 0),
         )
 
-    def step(self, state: State, chosen: Array) -> State:
-        """Newton's step in the chosen unknowns, as far as shrinks their residuals."""
-        free, step = chosen & state.jacobian.any(axis=1), np.zeros(len(chosen))
+    def step(self, state: State) -> State:
+        """Newton's step, as far as shrinks the residuals."""
+        free, step = state.jacobian.any(axis=1), np.zeros(len(state.point))
         while (
             free.any()
             and np.isfinite(state.residuals[free] + state.jacobian[free].sum(axis=1)).all()
@@ -117,34 +118,56 @@ class LogRatios:
                 break
             free &= ~backwards
 
-        def along(length: float) -> State:
-            point = state.point + length * step
-            return self.at(np.where(point * state.bounds < 0, 0.0, point))
-
         def size(found: State) -> float:
-            return float(np.linalg.norm(found.residuals[chosen]))
+            return float(np.linalg.norm(found.residuals))
 
         for length in LENGTHS if step.any() else ():
-            if size(best := along(length)) < size(state):
+            if size(best := self.moved(state, length * step)) < size(state):
                 while length >= 1 and size(best) > size(state) / 4 and self.passes > 0:
                     length *= 2
-                    if not size(further := along(length)) < size(best):
+                    if not size(further := self.moved(state, length * step)) < size(best):
                         break
                     best = further
                 return best
         return state
+
+    def alone(self, state: State, unknown: int) -> State:
+        """Move one unknown until its residual, which rises with it, is nearly gone."""
+        first, own = state.residuals[unknown], np.arange(len(state.point)) == unknown
+        length = abs(first / state.jacobian[unknown, unknown])
+        length = (
+            length if 0 < length < np.inf else 1 / (np.append(self.program.extent, 1)[unknown] or 1)
+        )
+        best, short, long, growth = state, 0.0, np.inf, 2.0
+        while self.passes > 0 and short < length < long:
+            found = self.moved(state, -np.sign(first) * length * own)
+            left = found.residuals[unknown] / first
+            best = found if abs(left) <= abs(best.residuals[unknown] / first) else best
+            if abs(left) < NEARLY:
+                break
+            short, long = (length, long) if left > 0 else (short, length)
+            growth = min(growth**2, 1e30)
+            if long == np.inf or not short:
+                length = length * growth if short else length / growth
+            else:
+                length = np.sqrt(short) * np.sqrt(long)
+        return best
+
+    def moved(self, state: State, step: Array) -> State:
+        """No multiplier of an inequality goes through zero."""
+        point = state.point + step
+        return self.at(np.where(point * state.bounds < 0, 0.0, point))
 
 
 def balance_tails(program: Program, start: Multipliers, tol: float) -> Multipliers:
     """The best multipliers that were found near `start`."""
     equations = LogRatios(program, tol)
     best = state = equations.at(np.append(start.eta, -start.log_partition))
-    everything = np.ones(len(state.point), dtype=bool)
     while equations.passes > 0 and (before := abs(state.residuals).max()) > CONVERGED:
-        previous, state = state, equations.step(state, everything)
+        previous, state = state, equations.step(state)
         if not abs(state.residuals).max() < SLOW * before and before > tol / 100:
-            for alone in np.eye(len(everything), dtype=bool)[abs(state.residuals) > SLOW * before]:
-                state = equations.step(state, alone)
+            for unknown in np.flatnonzero(abs(state.residuals) > NEARLY * before):
+                state = equations.alone(state, int(unknown))
         if not abs(best.residuals).max() <= abs(state.residuals).max():
             best = state
         if state is previous or (before < tol / 100 and best is not state):

@@ -12,10 +12,10 @@ from functools import partial
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, NOISE_MARGIN, Array
 from maxent.core.dual import Detail, Dual, LogPartition, Point, dual_of
 from maxent.core.presolve import merge_equal_rows
-from maxent.core.program import NOISE_MARGIN, Multipliers, Program
+from maxent.core.program import Multipliers, Program
 from maxent.core.two_way import ColumnDual
 from maxent.features.block import TALLEST_CHUNK
 from maxent.features.categorical import TwoWay

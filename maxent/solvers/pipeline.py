@@ -87,7 +87,7 @@ def _solve(attempts: "Attempts", method: str, start: Answer | None) -> Answer:
                 answer if answer is not None and answer.passed else attempts.persist(method, answer)
             )
         if finding.infeasible:
-            raise OutOfReachError(stated.centred, finding, attempts.faces)
+            raise OutOfReachError(stated, finding, attempts.faces)
         faces = (*attempts.faces, finding.direction)
         attempts = Attempts(stated, on_face(program, finding.direction), faces, attempts.tol)
 

@@ -6,10 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import EPS, Array
+from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import COMPARE, Evaluator
 from maxent.language.tree import Call, Given, Name, Node, Number, call, walk
 from maxent.language.values import Anchored
+from maxent.supports.boxes import enclosed
 from maxent.supports.panels import Panels
 from maxent.supports.points import Points
 from maxent.supports.ranges import Integers, Interval
@@ -17,10 +19,21 @@ from maxent.supports.reading import Region
 
 MOST_ROOTS = 64  # of one expression; an oscillation has no end of them
 MOST_HINTS = 12
+MOST_ZOOMS = 10
+SCANNED_WINDOWS, SCANNED_POINTS, MOST_SCANNED_INTEGERS = 1.5, 200_001, 4_000_000
 MARGIN = 3.0  # of the first window, in spans of the landmarks
 _OCTAVES = np.concatenate([np.arange(-330, -40, 2.0), np.arange(-40, 40, 0.25), np.arange(40, 333)])
 _OFFSETS = np.concatenate([-(2 ** _OCTAVES[::-1]), [0.0], 2**_OCTAVES])
 _STEPS = np.linspace(0, 1, 129)
+
+
+def kinks_of(part: Call) -> Iterator[Node]:
+    """Expressions at whose zeros this one operation changes branch."""
+    if part.op in ("min", "max"):
+        pairs = ((a, b) for at, a in enumerate(part.args[:8]) for b in part.args[:at])
+        yield from (call("+", a, call("neg", b)) for a, b in pairs)
+    elif part.op == "abs":
+        yield from _factors(part.args[0])
 
 
 def _switches(node: Node) -> Iterator[Node]:
@@ -29,12 +42,10 @@ def _switches(node: Node) -> Iterator[Node]:
         if not isinstance(part, Call):
             continue
         first, *rest = part.args
+        yield from kinks_of(part)
         if part.op in COMPARE or part.op == "in":
             yield from (call("+", first, call("neg", other)) for other in rest)
-        elif part.op in ("min", "max"):
-            pairs = ((a, b) for at, a in enumerate(part.args[:8]) for b in part.args[:at])
-            yield from (call("+", a, call("neg", b)) for a, b in pairs)
-        elif part.op in ("abs", "log", "sqrt", "/"):
+        elif part.op in ("log", "sqrt", "/"):
             yield from _factors(part.args[-1])
         elif part.op == "^" and not (isinstance(rest[0], Number) and rest[0].value in range(99)):
             yield from _factors(first)
@@ -95,10 +106,34 @@ class Scanner:
 
         return values
 
-    def zeros(self, node: Node, centre: float, *, exactly: bool = True) -> list[float]:
+    def _isolating(self, node: Node, centre: float, offsets: Array) -> Array:
+        """More offsets, until bounds show that no two zeros lie between neighbours."""
+        found, gaps = [offsets], np.array([offsets[:-1], offsets[1:]])
+        for _ in range(MOST_ZOOMS):
+            bounds = enclosed(self.region, {}, {self.name: centre + gaps})(node)
+            (low, high), (falls, rises) = bounds.range, bounds.slopes[:, 0]
+            monotone = ((falls >= 0) | (rises <= 0)) & ~np.isnan(bounds.centre)
+            apart = gaps[1] - gaps[0] > 64 * EPS * abs(centre + gaps[0])
+            gaps = gaps[:, (low < 0) & (high > 0) & ~monotone & apart]
+            if not gaps.size:
+                break
+            gaps = gaps[:, np.argsort(abs(gaps[0]))[:MOST_ROOTS]]
+            steps = gaps[0, :, None] + (gaps[1] - gaps[0])[:, None] * _STEPS[::4]
+            found.append(steps.ravel())
+            gaps = np.array([steps[:, :-1].ravel(), steps[:, 1:].ravel()])
+        offsets = np.unique(np.concatenate(found))
+        points = Points({self.name: centre + offsets}, offsets.shape, self.region)
+        values, rounding = Evaluator(points).rounded(node)
+        return np.asarray(offsets[~(abs(values) < rounding.of(values))])  # noise has no sign
+
+    def zeros(
+        self, node: Node, centre: float, *, exactly: bool = True, more: Array | None = None
+    ) -> list[float]:
         """Those nearest the centre: to full precision, or else by one zoom and a secant."""
         lo, hi = self.ends.lo - centre, self.ends.hi - centre
-        offsets = _scan(lo, hi)
+        offsets = _scan(lo, hi) if more is None else np.union1d(_scan(lo, hi), more - centre)
+        if exactly and sum(1 for _ in walk(node)) > 3 and not is_opaque([node]):
+            offsets = self._isolating(node, centre, offsets)
         function = self._function(node, centre)
         signs = np.sign(function(offsets))
         changes = np.flatnonzero(abs(np.diff(signs)) > 0)
@@ -136,6 +171,29 @@ class Scanner:
             ]
             found.update(zeros or (z for at in inner[:4] for z in self.zeros(switch, at)))
         return sorted(kink for kink in found if self.ends.lo < kink < self.ends.hi)
+
+    def jumps(self, nodes: Iterable[Node], low: float, high: float) -> list[float]:
+        """Where a callable becomes zero or changes sign, by a close scan around this window."""
+        reach = SCANNED_WINDOWS * (high - low)
+        low, high = max(low - reach, self.ends.lo), min(high + reach, self.ends.hi)
+        hidden = dict.fromkeys(
+            p for node in nodes for p in walk(node) if isinstance(p, Given) and self.concerns(p)
+        )
+        if not hidden:
+            return []
+        listed = isinstance(self.ends, Integers) and high - low < MOST_SCANNED_INTEGERS
+        x = (
+            np.arange(np.ceil(low), high + 0.5)
+            if listed
+            else np.linspace(low, high, SCANNED_POINTS)
+        )
+        centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
+        found = (zero for node in hidden for zero in self.zeros(node, centre, more=x))
+        return [
+            zero
+            for zero in found
+            if self.ends.lo < zero < self.ends.hi and abs(zero) < 2 * max(-low, high)
+        ]
 
     def hints(self, misses: Sequence[Node]) -> list[float]:
         """Where each feature equals its target: there must be mass on both sides."""

@@ -1,7 +1,7 @@
 """Dask collections, as a series of ordinary tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -15,6 +15,10 @@ from maxent.features.partitioned import Opaque, each, lazily
 from maxent.supports.finite import Table
 
 Columns = set[str] | None  # those that must be read; None for all
+UNPAIRED = (
+    "A Dask Series must have the DataFrame's partitions, with the same index in each. Merge the "
+    "two on a key first."
+)
 
 
 class Slot:
@@ -40,6 +44,7 @@ class Partition(Table):
 class Partitions(ABC):
     names: list[str]
     lone: bool
+    labelled: Collection[str] = ()  # the variables that do not hold numbers
     heights: list[int] | None = None  # known once `tables` has been called
 
     def __repr__(self) -> str:
@@ -78,6 +83,43 @@ def _as_series(
     return pd.Series(values, frame.index, float, "p")
 
 
+def _paired(names: list[str], frame: pd.DataFrame, *pieces: pd.Series) -> pd.DataFrame:
+    if not all(piece.index.equals(frame.index) for piece in pieces):
+        raise ProblemError(UNPAIRED)
+    return frame.assign(**{name: piece.array for name, piece in zip(names, pieces, strict=True)})
+
+
+def _delayed(collection: Any) -> list[Any]:
+    # Dask's full optimiser would regroup the partitions, differently for each set of columns.
+    return list(collection.simplify().to_delayed(optimize_graph=False))
+
+
+def beside(source: Any, columns: list[Any], extra: dict[str, Any]) -> Any:
+    """Some columns of a Dask frame, and Series that go with its rows.
+
+    Dask's own `assign` shuffles on the index when a Series comes from elsewhere, and the files of
+    a folder repeat their index. So those are paired partition by partition.
+    """
+    import dask.dataframe
+
+    def is_safe(series: Any) -> bool:
+        ordered = source.known_divisions and series.known_divisions
+        return bool(ordered or type(source.assign(piece=series).expr).__name__ == "Assign")
+
+    if all(map(is_safe, extra.values())):
+        return source.assign(**extra)[[*columns, *extra]]
+    parts = [_delayed(collection) for collection in (source[columns], *extra.values())]
+    if len(set(map(len, parts))) > 1:
+        raise ProblemError(UNPAIRED)
+    empty = [collection._meta for collection in (source[columns], *extra.values())]
+    meta = empty[0].assign(
+        **{name: piece.array for name, piece in zip(extra, empty[1:], strict=True)}
+    )
+    return dask.dataframe.from_delayed(
+        lazily(partial(_paired, list(extra)), *parts), meta, verify_meta=False
+    )
+
+
 class FramePartitions(Partitions):
     """The rows of a Dask DataFrame."""
 
@@ -85,6 +127,9 @@ class FramePartitions(Partitions):
 
     def __init__(self, source: Any) -> None:
         self.source, self.names = source, [str(column) for column in source.columns]
+        self.labelled = {
+            str(name) for name, kind in source.dtypes.items() if kind.kind not in "biuf"
+        }
 
     def _read(self, columns: Columns, collections: Sequence[Any]) -> Any:
         if any(
@@ -95,15 +140,14 @@ class FramePartitions(Partitions):
             )
         kept = [name for name in self.source.columns if columns is None or str(name) in columns]
         extra = {f"maxent piece {at}": series for at, series in enumerate(collections)}
-        return self.source.assign(**extra)[[*(kept or self.source.columns[:1]), *extra]]
+        return beside(self.source, kept or list(self.source.columns[:1]), extra)
 
     def tables(self, columns: Columns, collections: Sequence[Any]) -> list[Any]:
-        # Dask's full optimiser would regroup the partitions, differently for each set of columns.
-        frames = self._read(columns, collections).simplify().to_delayed(optimize_graph=False)
+        frames = _delayed(self._read(columns, collections))
         if self.heights is None:
             self.heights = each(len, frames)
         if len(frames) != len(self.heights):
-            raise ProblemError("A Dask Series must be partitioned like the DataFrame.")
+            raise ProblemError(UNPAIRED)
         return lazily(partial(_from_frame, len(collections)), self._filled(frames))
 
     def mapped(

@@ -48,6 +48,9 @@ class Points:
         plain = np.asarray(value.levels)[value.codes] if isinstance(value, Labels) else value
         return np.broadcast_to(collapsed(plain), self.shape).flatten()
 
+    def flat(self, values: Any) -> Array:
+        return np.broadcast_to(values, self.shape).reshape(-1)
+
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame({name: self.column(name) for name in self.values})
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import Array
-from maxent.core.program import NOISE_MARGIN
+from maxent.arrays import NOISE_MARGIN, Array
 from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.dense import Dense
 from maxent.language.constraints import E, column_or_node

@@ -52,7 +52,7 @@ VERDICTS = [
     (Interval(1), "E[x] == 3", {"prior": "x^-4"}, "not_attained"),
     (Interval(1), "E[x] == 3", {"prior": lambda x: x**-4.0}, "not_attained"),
     (LINE, "E[x] == 1", {"prior": "1 / (1 + x^2)"}, "not_attained"),
-    (LINE, "E[x] == 100", {"prior": stats.norm.pdf}, "bad_input"),
+    (LINE, "E[x] == 100", {"prior": stats.norm.pdf}, "optimal"),
     (LINE, "E[log(1 + (x - 100)^2)] == log(4)", {}, "optimal"),
     (LINE, E(lambda x: abs(x - 777.7)) == 1e-3, {}, "optimal"),
     (LINE, ["E[x^2] == 1", "P[x > 10] == 0.01"], {}, "infeasible"),

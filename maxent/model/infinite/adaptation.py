@@ -49,7 +49,7 @@ def adapt(
         found = review(tails.integrand, grid, multipliers, watched, by_panel or accuracy)
         heights = tails.heights(multipliers, watched, found.scales)
         unspent = tails.unspent(heights, floor)
-        diverging = tails.diverging(heights) & unspent
+        diverging = (tails.diverging(heights) & unspent) | tails.endless(heights)
         finer = split(grid, found.coarse)
         if not diverging.any():
             wider = tails.widened(finer, heights, floor, growth)

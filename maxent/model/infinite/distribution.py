@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,16 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.core.program import Multipliers
 from maxent.errors import ConvergenceError, ProblemError, shorten
-from maxent.language.tree import Call, Name, Node, show
+from maxent.language.tree import Call, Name, Node, call, show
 from maxent.language.values import Anchored, Labels
 from maxent.model.distribution import Distribution
+from maxent.model.finite_distribution import FiniteDistribution
 from maxent.model.infinite.adaptation import ACCURACY, adapt
+from maxent.model.infinite.coverage import cover
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.ladder import Ladder
 from maxent.model.infinite.tails import Rays, Tails
+from maxent.model.infinite.trees import traced
 from maxent.supports.finite import as_floats, nearest_shown
 from maxent.supports.landmarks import Scanner, creases_of
 from maxent.supports.panels import Rule
@@ -26,6 +29,7 @@ from maxent.supports.ranges import Integers
 
 FRAME_POINTS = {1: 401, 2: 81, 3: 21}
 MIXING_STEPS = 30
+MOST_COVERINGS = 12
 
 
 class QuadratureDistribution(Distribution):
@@ -59,38 +63,76 @@ class QuadratureDistribution(Distribution):
 
     def average(self, node: Node) -> float:
         """NaN or an infinity where the integral does not converge, as in scipy.stats."""
-        with np.errstate(all="ignore"):
-            return self._average(node)
+        return float(self.averages([node])[0])
 
-    def _average(self, node: Node) -> float:
-        integrand = self.integrand.with_feature(node)
-        creases = dict.fromkeys((*self.grid.creases, *creases_of(self.region, [node])))
+    def averages(self, nodes: Sequence[Node]) -> list[Any]:
+        with np.errstate(all="ignore"):
+            trees = [traced(self.region, node) for node in nodes]
+            together = len(trees) > 1 and len(self.grid.panels) == 1 and self._integrals(trees)
+            found = together or [(self._integrals([tree]) or [None])[0] for tree in trees]
+        for node in (node for node, value in zip(nodes, found, strict=True) if value is None):
+            raise ConvergenceError(
+                f"The integral of {shorten(show(node))} did not settle. It is singular, its tail "
+                "is too heavy, or it has kinks across three variables; average over rvs() instead."
+            )
+        return list(found)
+
+    def _integrals(self, nodes: list[Node]) -> list[float] | None:
+        """None if they do not settle, or if one of several has no finite value."""
+        integrand, count = reduce(Integrand.with_feature, nodes, self.integrand), len(nodes)
+        creases = dict.fromkeys((*self.grid.creases, *creases_of(self.region, nodes)))
         grid = replace(self.grid, creases=tuple(creases))
         integrand.require_defined(grid.points()[0], exactly=False)
-        multipliers = replace(self.multipliers, eta=np.append(self.multipliers.eta, 0.0))
+        multipliers = replace(
+            self.multipliers, eta=np.append(self.multipliers.eta, np.zeros(count))
+        )
         for name, panels in grid.panels.items():
-            kinks = np.array(Scanner(self.region, name).kinks([node]))
+            kinks = np.array(Scanner(self.region, name).kinks(nodes))
             for side, end in ((-1, self.region.ranges[name].lo), (1, self.region.ranges[name].hi)):
                 if np.isinf(end) and len(kinks) and len(kinks) < 30:
                     panels = panels.extended(side, side * (side * kinks).max() + side * panels.unit)
             grid = grid.with_panels(name, panels.with_cuts(kinks)) if len(kinks) else grid
-        tails, watched = Tails(integrand, self.rays), np.append(self.multipliers.eta * 0, 1) > 0
+        tails, watched = (
+            Tails(integrand, self.rays),
+            np.arange(len(multipliers.eta)) >= len(self.multipliers.eta),
+        )
         accuracy = ACCURACY if len(grid.panels) == 1 else 1e-10
         found = adapt(tails, grid, multipliers, watched, accuracy=accuracy, passes=1)
         heights = tails.heights(multipliers, watched, found.review.scales)
         endless = found.diverging & tails.surely_diverging(heights)
         if endless.any():
             rises = tails.values.features[-1].reshape(tails.shape)[tails.rows, tails.last]
-            return float(np.sum(np.sign(rises[endless]) * np.inf))
-        if not found.done:
-            found = adapt(tails, found.grid, multipliers, watched, accuracy=accuracy)
-            heights = tails.heights(multipliers, watched, found.review.scales)
-        if not found.done or tails.unspent(heights, np.log(1e-11)).any():
-            raise ConvergenceError(
-                f"The integral of {shorten(show(node))} did not settle. It is singular, its tail "
-                "is too heavy, or it has kinks across three variables; average over rvs() instead."
-            )
-        return float(found.review.means[-1])
+            return [float(np.sum(np.sign(rises[endless]) * np.inf))] if count == 1 else None
+        for _ in range(MOST_COVERINGS):
+            if not found.done:
+                found = adapt(tails, found.grid, multipliers, watched, accuracy=accuracy)
+                heights = tails.heights(multipliers, watched, found.review.scales)
+            if not found.done or tails.unspent(heights, np.log(1e-11)).any():
+                break
+            scales = np.where(watched, found.review.scales, np.inf)
+            grid = cover(integrand, found.grid, multipliers, scales, 10 * accuracy).grid
+            if grid is found.grid:
+                return [float(mean) for mean in found.review.means[-count:]]
+            found = found._replace(grid=grid, done=False)
+        return None
+
+    def typical(self, node: Node, level: float, condition: Node | None) -> float:
+        points, log_weights = self.grid.points()
+        with np.errstate(all="ignore"):
+            nodes = FiniteDistribution(points, np.exp(self._logs(points) + log_weights))  # type: ignore[arg-type]
+            return float(np.nan_to_num(nodes.quantile_of(node, level, condition), nan=1.0))
+
+    def covariance(self) -> Array:
+        """Of the features. Its integrals reach further out than those of the solve."""
+        features = self.integrand.features
+        upper = np.triu_indices(len(features))
+        matrix = np.zeros((len(features),) * 2)
+        pairs = [
+            call("Var", features[a]) if a == b else call("Cov", features[a], features[b])
+            for a, b in zip(*upper, strict=True)
+        ]
+        matrix[upper] = matrix[upper[::-1]] = self.statistics(pairs)
+        return matrix
 
     def is_finite_at(self, eta: Array) -> bool:
         """Whether A(η) is finite, which the nodes alone cannot tell."""

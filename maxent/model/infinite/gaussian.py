@@ -28,7 +28,7 @@ from maxent.language.tree import (
 from maxent.model.distribution import Distribution
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.layout import Layout
-from maxent.model.space import Solved
+from maxent.model.space import Solved, as_stated
 from maxent.solvers.newton import Search
 from maxent.solvers.pipeline import GaveUpError
 from maxent.supports.ranges import Interval
@@ -176,7 +176,9 @@ def solve_gaussian(
     checked = Checked(Multipliers(eta, log_partition), None, means, divergence, certificate)
     if certificate.passed and not targets.is_edge(eta):
         found = NormalDistribution(list(centres), mean + list(centres.values()), covariance)
-        return Solved(layout, targets, checked, found, None, dual)
+        return Solved(
+            layout, targets, as_stated(layout, targets, checked, found), found, None, dual
+        )
     if dual.refutes(eta) or targets.is_edge(eta):
         raise _infeasible(dual, start, layout)
     if len(centres) <= 3:

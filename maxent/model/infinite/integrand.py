@@ -39,6 +39,10 @@ class Integrand:
     faces: tuple[Direction, ...] = ()
     mixing: Array | None = None  # replaces the features by combinations of them
 
+    @property
+    def trees(self) -> list[Node]:
+        return [*self.features, *([] if self.log_prior is None else [self.log_prior])]
+
     def with_feature(self, node: Node) -> "Integrand":
         """One more feature, with no target."""
         free = Targets.of(np.array([-np.inf]), np.array([np.inf]))

@@ -8,6 +8,7 @@ from maxent.arrays import EPS, Array
 from maxent.core.program import Multipliers
 from maxent.language.values import Anchored
 from maxent.model.infinite.adaptation import adapt
+from maxent.model.infinite.coverage import cover
 from maxent.model.infinite.tails import Tails
 from maxent.supports.panels import Panels
 from maxent.supports.points import Grid, Points
@@ -28,6 +29,11 @@ class Ladder:
         self.integrand, self.multipliers = tails.integrand, multipliers
         nothing = np.zeros(len(multipliers.eta), dtype=bool)
         deep = adapt(tails, grid, multipliers, nothing, accuracy=DEEPEST, by_panel=_relative)
+        covered = cover(
+            tails.integrand, deep.grid, multipliers, nothing + np.inf, 1e10 * DEEPEST
+        ).grid
+        if covered is not deep.grid:
+            deep = adapt(tails, covered, multipliers, nothing, accuracy=DEEPEST, by_panel=_relative)
         self.grid = deep.grid
         ((self.name, self.panels),) = self.grid.panels.items()
         self.ends = grid.region.ranges[self.name]

@@ -84,7 +84,7 @@ def review(
     p = np.exp(integrand.log_density(values, multipliers) + log_weights)
     sizes = abs(values.features)
     scales = sizes @ p
-    scales[scales < 1e-150] = 1.0
+    scales[scales < 1e-290] = 1.0
     units = np.append(1.0, scales[watched])[:, None]
     # Rounding in η·φ, and in the features, is no fault of the rule.
     blur = EPS * (

@@ -1,14 +1,18 @@
 """Whether what was proved on the nodes holds between them and beyond them."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.proofs import Direction
-from maxent.errors import ProblemError
 from maxent.features.rows import Chunk
+from maxent.language.enclosure import is_opaque
+from maxent.language.logarithm import refuse_underflow
+from maxent.language.tree import Call, Number, call
 from maxent.model.infinite.adaptation import too_large
+from maxent.model.infinite.coverage import bound_score
 from maxent.model.infinite.integrand import Values
 from maxent.model.infinite.refinement import Closer, ceilings, look_closer, split
 from maxent.model.infinite.tails import Tails
@@ -18,7 +22,7 @@ MOST_ZOOMS = 70
 TAKEN_IN = 12  # points along a ray, at a time
 
 # d·φ − d·b is positive somewhere, zero on a part with some size, zero at points, or negative.
-Standing = Literal["refuted", "face", "touches", "holds"]
+Standing = Literal["refuted", "face", "touches", "holds", "unproved"]
 
 
 def _scores(direction: Direction, chunk: Chunk) -> Array:
@@ -50,15 +54,21 @@ def _has_size(direction: Direction, closer: Closer) -> bool:
 
 
 def _refuse_underflow(direction: Direction, near: Values, far: Values) -> None:
-    faint = ((near.log_h > -746) & (near.log_h < -650)).any()
     lost = (
         (direction.scores(v.chunk())[0] > 0) & (v.log_h == -np.inf) & v.usable for v in (near, far)
     )
-    if faint and any(points.any() for points in lost):
-        raise ProblemError(
-            "The targets need outcomes where the prior is too small for floating point. Give its "
-            "logarithm as log_prior."
-        )
+    if any(points.any() for points in lost):
+        refuse_underflow(np.append(near.log_h, far.log_h))
+
+
+def _rests_on_sampled_zeros(tails: Tails, grid: Grid, direction: Direction) -> bool:
+    """Whether the proof needs a callable prior to be zero where it was not even called."""
+    if not is_opaque([prior := tails.integrand.log_prior]):
+        return False
+    terms = prior.args if isinstance(prior, Call) and prior.op == "+" else ()
+    known = call("+", Number(0.0), *(term for term in terms if not is_opaque([term])))
+    bounded = bound_score(replace(tails.integrand, log_prior=known), grid, direction)
+    return not bounded.proved
 
 
 def scrutinise(
@@ -86,8 +96,13 @@ def scrutinise(
         grid = finer
         if refuted:
             return "refuted", grid
+    _refuse_underflow(direction, closer.values, tails.values)
+    bounded = bound_score(tails.integrand, grid, direction)
+    if bounded.grid is not grid:
+        return "refuted", bounded.grid
+    if not bounded.proved or _rests_on_sampled_zeros(tails, grid, direction):
+        return "unproved", grid
     if _has_size(direction, closer):
         return "face", grid
-    _refuse_underflow(direction, closer.values, tails.values)
     touches = continuous and any(flags.any() for flags in suspect.values())
     return "touches" if touches else "holds", grid

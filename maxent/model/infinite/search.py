@@ -11,6 +11,7 @@ from maxent.core.program import Multipliers, Program
 from maxent.core.proofs import Direction, Finding, examine
 from maxent.errors import ProblemError
 from maxent.model.infinite.adaptation import ACCURACY, Adapted, adapt, too_large
+from maxent.model.infinite.coverage import Covered, cover
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.refinement import split
 from maxent.model.infinite.scrutiny import scrutinise
@@ -21,6 +22,7 @@ from maxent.supports.points import Grid
 MOST_ROUNDS = 80
 MOST_FRUITLESS = 60_000
 FIRST_GROWTH = 8.0
+NOT_ATTAINED = "no distribution reaches the best entropy"
 
 
 class NoFiniteSumError(Exception):
@@ -50,6 +52,7 @@ class Derived:
     grid: Grid
     multipliers: Multipliers
     answer: Answer | None  # None when the multipliers came from a problem with fewer targets
+    proved: bool  # False if part of the region was only sampled
 
 
 def finer_everywhere(grid: Grid) -> Grid:
@@ -75,6 +78,7 @@ class Deriver:
         self.growth = FIRST_GROWTH
         self.examined: set[bytes] = set()
         self.patience = MOST_FRUITLESS * 8 ** (len(grid.panels) - 1)
+        self.unproved = ""  # a verdict that the samples suggest
         self.fruitless = 0  # nodes, over the rounds that gave no answer
 
     @property
@@ -110,6 +114,11 @@ class Deriver:
             else "the quadrature did not settle, which happens with kinks that lie across three "
             "variables, endless oscillation, or mass beyond 1e±300"
         )
+        if self.unproved:
+            reason = (
+                f"the samples suggest that {self.unproved}, but bounds between them could not show "
+                "it. If a feature or the prior is a callable, write it as an expression"
+            )
         unsettled = replace(last, certificate=replace(last.certificate, quadrature=np.inf))
         raise GaveUpError(unsettled, reason)
 
@@ -153,9 +162,16 @@ class Deriver:
         """Act on what was proved on the nodes, if it holds everywhere."""
         direction, before = finding.direction, self.grid
         if program.caps is not None:  # such a proof is an integral, so finer nodes are its test
-            if before.size > 3000 or self.fruitless > 4000:
-                raise NoDensityError(before, self.integrand, finding, just=False)
             prior = Multipliers(0 * direction.weights, 0.0)
+            if before.size > 3000 or self.fruitless > 4000:
+                self.grid, proved = self._cover(
+                    before, prior, np.where(direction.weights, program.extent, np.inf) + 1e-290
+                )
+                if self.grid is before and proved:
+                    raise NoDensityError(before, self.integrand, finding, just=False)
+                if self.grid is before:
+                    self.unproved, self.fruitless = "the targets cannot be met", self.patience + 1
+                return
             heights = self.tails.heights(prior, prior.eta != 0, prior.eta)
             self.grid = self.tails.widened(
                 finer_everywhere(before), heights, np.log(self.accuracy), 1e6
@@ -163,7 +179,15 @@ class Deriver:
             return
         standing, self.grid = scrutinise(self.tails, before, direction, self.growth)
         self._note_growth(before)
-        if standing == "face" and not finding.infeasible:
+        if standing == "unproved":
+            self.unproved = (
+                "the targets cannot be met"
+                if finding.infeasible
+                else "part of the support is empty"
+            )
+            self.grid = finer_everywhere(finer_everywhere(self.grid))
+            self.fruitless += self.patience // 4
+        elif standing == "face" and not finding.infeasible:
             faces = (*self.integrand.faces, direction)
             self.tails = Tails(replace(self.integrand, faces=faces), self.rays)
         elif standing in ("touches", "holds"):
@@ -200,9 +224,27 @@ class Deriver:
         spent = not self.tails.unspent(
             self.tails.heights(multipliers, watched, adapted.review.scales), np.log(self.tol) - 7
         ).any()
+        if not (adapted.done and spent):
+            return None
+        self.grid, proved = self._cover(before, multipliers, adapted.review.scales)
         return (
-            Derived(self.integrand, before, multipliers, answer) if adapted.done and spent else None
+            Derived(self.integrand, before, multipliers, answer, proved)
+            if self.grid is before
+            else None
         )
+
+    def _cover(self, grid: Grid, multipliers: Multipliers, scales: Array) -> Covered:
+        if self.integrand.mixing is not None:  # the problem that it stands in for is covered
+            return Covered(grid, False)
+        scales = np.where(self.integrand.targets.bounded, scales, np.inf)
+        allowed = self.tol / (1e3 if len(grid.panels) == 1 else 30)
+        return cover(self.integrand, grid, multipliers, scales, max(allowed, 10 * self.accuracy))
+
+    def _verdict(self, error: Exception, words: str) -> None:
+        """Raise it, unless only samples speak for it."""
+        if self.tails.is_bounded_as_sampled():
+            raise error
+        self.unproved, self.fruitless = words, self.patience + 1
 
     def _grow(self, rays: Array) -> None:
         outward = np.where(rays[:, None] & self.tails.usable, 1.0, -np.inf)
@@ -217,7 +259,10 @@ class Deriver:
         self.examined.add(adapted.diverging.tobytes())
         level = level_rays(self.tails)
         if level is None:
-            raise NoFiniteSumError(int(adapted.diverging.argmax()))
+            self._verdict(
+                NoFiniteSumError(int(adapted.diverging.argmax())), "the entropy has no upper bound"
+            )
+            return None
         forced = bool(level.any())
         rays = level if forced else adapted.diverging & can_carry(self.tails)
         if not rays.any():
@@ -238,11 +283,15 @@ class Deriver:
         leaders, ray = np.asarray(rises[rays].any(axis=0)), int(rays.argmax())
         if not settled.done or settled.unspent.any():
             if forced:
-                raise EscapeError(leaders, None, ray)
+                self._verdict(EscapeError(leaders, None, ray), NOT_ATTAINED)
             return None
-        if certify(self.integrand.on(settled.grid), found, self.tol).certificate.passed:
-            return Derived(self.integrand, settled.grid, found, None)
         means, scales = settled.review.means, settled.review.scales
-        if carries(rises[rays], self.integrand.targets, means, scales):
-            raise EscapeError(leaders, means, ray)
+        grid, proved = self._cover(settled.grid, found, scales)
+        if grid is not settled.grid:
+            self.grid = grid
+            self.examined.clear()
+        elif certify(self.integrand.on(grid), found, self.tol).certificate.passed:
+            return Derived(self.integrand, grid, found, None, proved)
+        elif carries(rises[rays], self.integrand.targets, means, scales):
+            self._verdict(EscapeError(leaders, means, ray), NOT_ATTAINED)
         return None

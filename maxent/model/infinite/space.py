@@ -11,7 +11,7 @@ from maxent.errors import MaxEntError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Margin, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import Requirement, naming
-from maxent.language.tree import Call, Node, Number, call, minus, show
+from maxent.language.tree import Node, minus, show
 from maxent.model.compile import Stated, require_conditions
 from maxent.model.distribution import Distribution
 from maxent.model.infinite.distribution import QuadratureDistribution
@@ -26,9 +26,10 @@ from maxent.model.infinite.search import (
     finer_everywhere,
 )
 from maxent.model.infinite.tails import Rays
+from maxent.model.infinite.trees import feature_tree, log_prior_tree
 from maxent.model.infinite.verification import certified
 from maxent.model.layout import Group, Layout
-from maxent.model.space import Solved, Space, require_possible_conditions
+from maxent.model.space import Solved, Space
 from maxent.solvers.pipeline import Answer, GaveUpError, NotFiniteError
 from maxent.supports.landmarks import Scanner, creases_of, first_panels
 from maxent.supports.points import Grid, Points
@@ -37,19 +38,6 @@ from maxent.supports.reading import Region
 ORDERS = {1: 16, 2: 14, 3: 12}  # nodes a panel, by the number of unlisted variables
 MOST_NODES_ON_RETRY = 200_000
 MOST_LISTED = 20_000  # combinations of listed values beside an unlisted variable
-
-
-def _log_size(node: Node) -> Node:
-    """log |node|, taken apart so that no product, power or exponential can underflow first."""
-    op, parts = (node.op, node.args) if isinstance(node, Call) else ("", ())
-    if op == "exp":
-        return parts[0]
-    if op in ("*", "/"):
-        second = _log_size(parts[1])
-        return call("+", _log_size(parts[0]), second if op == "*" else call("neg", second))
-    if op == "^" and isinstance(parts[1], Number) and parts[1].value:
-        return call("*", parts[1], _log_size(parts[0]))
-    return call("log", call("abs", node))
 
 
 class RegionSpace(Space):
@@ -64,7 +52,9 @@ class RegionSpace(Space):
         with naming("the prior"):
             self.weight = None if prior is None else as_node(prior)
             if prior is not None or log_prior is not None:
-                self.log_prior = _log_size(self.weight) if self.weight else as_node(log_prior)
+                self.log_prior = log_prior_tree(
+                    region, self.weight or as_node(log_prior), logged=prior is None
+                )
         if region.listed_size > MOST_LISTED:
             raise ProblemError(
                 f"Beside an infinite support, the listed variables have {region.listed_size:,} "
@@ -108,8 +98,15 @@ class RegionSpace(Space):
             with np.errstate(divide="ignore"):
                 low, high = np.log(self.ratio_bounds) - self.log_prior_total
             caps = (float(low), float(high))
-        features = tuple(part.feature for item in self.requirements for part in item.parts)
-        self.integrand = Integrand(features, targets.moved(targets.centres), self.log_prior, caps)
+        features, centres = [], iter(targets.centres.tolist())
+        for item in self.requirements:
+            with naming(item.relation):
+                features += [
+                    feature_tree(self.support, part.feature, next(centres)) for part in item.parts
+                ]
+        self.integrand = Integrand(
+            tuple(features), targets.moved(targets.centres), self.log_prior, caps
+        )
 
     def first_grid(self) -> Grid:
         region, integrand = self.support, self.integrand
@@ -119,7 +116,7 @@ class RegionSpace(Space):
                 f"{max(ORDERS)}, unless all are on the whole real line and every feature is at "
                 "most quadratic, with a variance or a square for each variable."
             )
-        trees = [*integrand.features, *([] if self.log_prior is None else [self.log_prior])]
+        trees = integrand.trees
         misses = [
             minus(*pair) for pair in zip(integrand.features, integrand.targets.origin, strict=True)
         ]
@@ -128,6 +125,10 @@ class RegionSpace(Space):
             scanner = Scanner(region, name)
             kinks, hints = scanner.kinks(trees), self.hints.get(name) or scanner.hints(misses)
             panels[name] = first_panels(ends, kinks, hints, ORDERS[len(region.ranges)])
+            if jumps := scanner.jumps(
+                integrand.features, panels[name].edge(-1), panels[name].edge(1)
+            ):
+                panels[name] = first_panels(ends, kinks + jumps, hints, panels[name].order)
         grid = Grid(region, panels, creases_of(region, trees))
         points = grid.points()[0]
         for item in self.requirements:
@@ -159,9 +160,14 @@ class RegionSpace(Space):
 
     def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
         with np.errstate(all="ignore"):
-            closed_form = method != "cvxpy" and solve_gaussian(
-                self.support, self.integrand, self.layout, tol
-            )
+            try:
+                closed_form = method != "cvxpy" and solve_gaussian(
+                    self.support, self.integrand, self.layout, tol
+                )
+            except GaveUpError as failure:
+                from maxent.model.refusals import gave_up
+
+                raise gave_up(failure, self.layout) from None
             return closed_form or self.by_quadrature(method, tol)
 
     def by_quadrature(self, method: str, tol: float) -> Solved:
@@ -179,7 +185,6 @@ class RegionSpace(Space):
         distribution = QuadratureDistribution(
             integrand, derived.grid, rays, checked.multipliers, checked.divergence
         )
-        require_possible_conditions(self.layout, distribution)
         return Solved(self.layout, integrand.targets, checked, distribution, answer)
 
     def _derive(self, grid: Grid, rays: Rays, method: str, tol: float) -> tuple[Derived, Answer]:
@@ -187,7 +192,7 @@ class RegionSpace(Space):
         while True:
             derived = Deriver(self.integrand, grid, rays, tol).derive()
             try:
-                return derived, certified(derived, method, tol)
+                return derived, certified(derived, self.layout, method, tol)
             except GaveUpError:
                 grid = finer_everywhere(finer_everywhere(derived.grid))
                 if not derived.grid.size < grid.size <= MOST_NODES_ON_RETRY:

@@ -12,15 +12,20 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.program import Multipliers
-from maxent.language.values import Anchored
+from maxent.language.enclosure import is_opaque, magnitude
+from maxent.language.values import Anchored, arranged
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.refinement import ceilings
+from maxent.supports.boxes import enclosed
 from maxent.supports.points import Grid, Points, listed_values
 
 OCTAVES = np.concatenate([np.arange(0, 20, 0.25), np.arange(20, 60, 1), np.arange(60, 990, 10)])
 MOST_LISTED = 32  # combinations of the listed variables that rays start from
 SLOPES = (0.0, 1.0, -1.0, 0.4, -0.4)
 SAME_GROWTH = 0.02
+LOWEST_MEASURABLE = 1e12  # beside a larger log density, the volume is lost in rounding
+FAR_OCTAVE = 100
+ERRATIC_GROWTH = 1e7  # beyond what bounds over the widest step of a ray can overstate
 FADED = -150.0  # log h
 
 
@@ -74,9 +79,9 @@ class Rays:
 
 
 def _is_plain(way: tuple[tuple[float, float, int], ...]) -> bool:
-    """Several variables move at once only on the way out."""
+    """Several variables move at once on the way out, or one out as another closes in."""
     paces = [part[2] for part in way if part[2]]
-    return len(paces) == 1 or min(paces) > 0
+    return len(paces) == 1 or min(paces) > 0 or sorted(paces) == [-1, 1]
 
 
 class Tails:
@@ -123,6 +128,45 @@ class Tails:
         levelling = (OCTAVES[self.last] < 30) & (slopes[:, 1] < 0.97 * slopes[:, 0])
         return np.asarray(self.diverging(heights) & ~levelling)
 
+    def endless(self, heights: Array) -> Array:
+        """Rays that are level or rising where floating point ends, however low they lie."""
+        measurable = heights[self.rows, self.last] > -LOWEST_MEASURABLE
+        return np.asarray(self.diverging(heights) & measurable & (OCTAVES[self.last] > FAR_OCTAVE))
+
+    def is_bounded_as_sampled(self) -> bool:
+        """Whether bounds between the samples agree with `leading` on which terms grow."""
+        points, integrand = self.rays.points, self.integrand
+        used = [
+            f
+            for f, bounded in zip(integrand.features, integrand.targets.bounded, strict=True)
+            if bounded
+        ]
+        if is_opaque(terms := [*used, integrand.log_prior]):
+            return False
+        steps = np.minimum(np.arange(len(OCTAVES)), self.last[:, None])
+        late = OCTAVES[steps[:, 1:]] > OCTAVES[self.last, None] / 2
+        columns = {
+            name: np.take_along_axis(points.column(name).reshape(self.shape), steps, axis=1)
+            for name in self.rays.headings
+        }
+        ends = {
+            name: np.array([x[:, :-1].ravel(), x[:, 1:].ravel()]) for name, x in columns.items()
+        }
+        listed = {
+            name: arranged(value, lambda a: np.broadcast_to(a, late.shape).ravel())
+            for name, value in points.values.items()
+            if name not in ends
+        }
+        enclose = enclosed(points.region, listed, ends)
+        for bounds in map(enclose, filter(None, terms)):
+            (least, most), (falls, rises) = magnitude(bounds.range), bounds.slopes[:, 0]
+            erratic = (~((falls >= 0) | (rises <= 0)) & ~(least > 0)).reshape(late.shape)
+            sizes = most.reshape(late.shape)
+            early = np.where(late, 0.0, sizes).max(axis=1, keepdims=True)
+            if (late & erratic & (sizes > ERRATIC_GROWTH * early) & self.usable[:, 1:]).any():
+                return False
+        return True
+
     def widened(self, grid: Grid, heights: Array, floor: float, most: float) -> Grid:
         """The window, grown up to `most` times, to take in the points above `floor`."""
         matters = np.zeros(self.shape, dtype=bool)
@@ -153,7 +197,9 @@ class Tails:
         early = self.usable & (OCTAVES[marks[1]][:, None] >= OCTAVES)
         least = np.where(early, terms, np.inf).min(axis=2)
         greatest = np.where(early, terms, -np.inf).max(axis=2)
-        unbounded = abs(2 * end - least - greatest) > 1.4 * (greatest - least) + 1e-300
+        unbounded = (
+            abs(2 * end - least - greatest) > 1.4 * (greatest - least) + 1e-11 * abs(end) + 1e-300
+        )
         growth = np.where(unbounded, np.log(abs(rise) / (abs(half - quarter) + 1e-300)), -np.inf)
         fastest = growth.max(axis=0)
         rises = np.where(unbounded & (growth >= fastest - SAME_GROWTH * abs(fastest)), rise, 0.0)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.certify.extremes import feature_range
 from maxent.core.hull import Hull
 from maxent.core.program import Program
 from maxent.core.proofs import examine
@@ -88,7 +89,12 @@ class RegionConflict(Conflict):
 
     def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
         """An end that a wider window moves is infinite."""
-        near, far = super().feature_range(feature, given), Hull(self.wider).range_of(feature, given)
+        near, far = (
+            super().feature_range(feature, given),
+            np.add(
+                feature_range(Hull(self.wider), feature, given), self.wider.targets.origin[feature]
+            ),
+        )
         room = 1e-3 * (near[1] - near[0])
         return -np.inf if far[0] < near[0] - room else near[0], np.inf if far[1] > near[
             1

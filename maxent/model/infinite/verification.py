@@ -8,16 +8,21 @@ from maxent.certify.certificate import Certificate
 from maxent.certify.gate import certify
 from maxent.core.program import Multipliers, Survey
 from maxent.features.rows import LocalRows
+from maxent.language.enclosure import is_opaque
+from maxent.language.logarithm import refuse_underflow
+from maxent.model.finite_distribution import FiniteDistribution
 from maxent.model.infinite.integrand import Integrand
 from maxent.model.infinite.search import Derived
 from maxent.model.infinite.tails import open_sides, widened
+from maxent.model.layout import Layout
+from maxent.model.space import as_stated, require_possible_conditions
 from maxent.solvers.newton import newton
 from maxent.solvers.pipeline import Answer, GaveUpError, solve_program
 from maxent.supports.panels import Rule
 from maxent.supports.points import Grid
 
 
-def certified(derived: Derived, method: str, tol: float) -> Answer:
+def certified(derived: Derived, layout: Layout, method: str, tol: float) -> Answer:
     """The answer by the route asked for."""
     integrand, answer = derived.integrand, derived.answer
     if answer is None:
@@ -26,16 +31,19 @@ def certified(derived: Derived, method: str, tol: float) -> Answer:
         answer = Answer(program, certify(program, derived.multipliers, tol), run, None)
     if method == "cvxpy":
         answer = _by_cvxpy(answer, tol, keep=derived.answer is None)
-    certificate = _on_other_nodes(integrand, derived.grid, answer.checked.multipliers, tol)
-    checked = replace(answer.checked, certificate=certificate)
-    if not certificate.passed:
+    finer, nodes = _on_other_nodes(integrand, derived.grid, answer.checked.multipliers, tol)
+    checked = replace(answer.checked, certificate=replace(finer, sampled=not derived.proved))
+    if not finer.passed:
         raise GaveUpError(checked, "the answer does not hold on a finer quadrature rule")
-    return replace(answer, checked=checked, faces=integrand.faces)
+    require_possible_conditions(layout, nodes)
+    return replace(
+        answer, checked=as_stated(layout, integrand.targets, checked, nodes), faces=integrand.faces
+    )
 
 
 def _on_other_nodes(
     integrand: Integrand, grid: Grid, found: Multipliers, tol: float
-) -> Certificate:
+) -> tuple[Certificate, FiniteDistribution]:
     """With a wider window, a higher order and, for one variable, panels half the size."""
     for name, side in open_sides(grid):
         grid = widened(grid, name, side, 1.5)
@@ -47,7 +55,13 @@ def _on_other_nodes(
     finer = certify(integrand.program(values, log_weights), found, tol)
     drift = abs(finer.multipliers.log_partition - found.log_partition)
     noise = 1e-15 * abs(found.log_partition) + abs(found.eta) @ integrand.feature_blur
-    return replace(finer.certificate, quadrature=float(drift / max(1.0, noise / tol)))
+    assert finer.p is not None
+    if is_opaque([integrand.log_prior]):
+        refuse_underflow(values.log_h, finer.p)
+    nodes = FiniteDistribution(
+        points, finer.p, lambda: integrand.log_density(values, found) + log_weights
+    )  # type: ignore[arg-type]
+    return replace(finer.certificate, quadrature=float(drift / max(1.0, noise / tol))), nodes
 
 
 def _by_cvxpy(answer: Answer, tol: float, *, keep: bool) -> Answer:

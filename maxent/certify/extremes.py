@@ -1,0 +1,122 @@
+"""How far an expectation can go under some of the targets, as a checked figure.
+
+HiGHS drops small coefficients without a word. So each figure needs a distribution that attains
+it, and prices under which no distribution does better. Without both, it is refused.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from maxent.arrays import EPS, Array
+from maxent.core.hull import Floating, Hull, LinearProgramError
+from maxent.core.program import Program, Targets
+from maxent.core.proofs import DIRECTION_ULPS, Direction, reach
+from maxent.core.simplex import Simplex
+
+AIMED, ACCEPTED = 1e-12, 2e-8  # relative errors of a figure
+MOST_EXACT = 8  # targets; beyond, rational arithmetic is slow, and is kept for when HiGHS fails
+MOST_EXACT_AT_ALL = 40
+MOST_RATIO_STEPS = 50
+
+
+def _unchecked() -> LinearProgramError:
+    return LinearProgramError(
+        "A range could not be checked: the features span too many orders of magnitude for the "
+        "linear program. Narrow the support, or bound the logarithm instead."
+    )
+
+
+def _solvers(hull: Hull, kept: Array, units: Array) -> Iterator[Simplex | Floating]:
+    exact = hull.program.caps is None and len(kept) <= MOST_EXACT_AT_ALL
+    if not exact or len(kept) > MOST_EXACT:
+        yield Floating(hull, kept, units)
+    if exact:
+        yield Simplex(hull, kept.tolist(), units)
+
+
+def _moments(hull: Hull, targets: Targets, p: Array) -> tuple[Array, Array, Array]:
+    """E[φ], E|φ|, and the misses that are more than rounding."""
+    moments, sizes = p @ hull.columns.features / p.sum(), p @ abs(hull.columns.features)
+    misses = moments - targets.nearest(moments)
+    return moments, sizes, misses * (abs(misses) > AIMED * sizes + targets.resolution(moments))
+
+
+def extreme(hull: Hull, feature: int, given: Array, sign: float) -> Array:
+    """E[φ] under a distribution that takes one feature as far as the `given` targets let it go."""
+    program, own = hull.program, np.arange(len(hull.scale)) == feature
+    targets = hull.targets.only(np.isin(np.arange(len(own)), given))
+    for solver in _solvers(hull, given, hull.scale):
+        with np.errstate(all="ignore"), suppress(LinearProgramError):
+            p, prices = solver.furthest(sign * own)
+            moments, sizes, misses = _moments(hull, targets, p)
+            lower, upper = (np.where(own, moments, end) for end in (targets.lower, targets.upper))
+            pinned = replace(targets, lower=lower, upper=upper, softness=own * 0.0)
+            gap = reach(program, Direction.of(program.with_targets(pinned), prices))[0]
+            doubt = max(gap, 0.0) + abs(prices) @ (abs(misses) + DIRECTION_ULPS * EPS * sizes)
+            values = abs(hull.columns.features[:, [feature]].data)
+            size = sizes[feature] or values[values > 0].min(initial=np.inf)
+            at_end = moments[feature] == program.rows.extremes[sign > 0][feature]
+            if (abs(misses) <= ACCEPTED * sizes).all() and (at_end or doubt <= ACCEPTED * size):
+                return moments
+    raise _unchecked()
+
+
+def feature_range(hull: Hull, feature: int, given: Array) -> tuple[float, float]:
+    """The least and greatest E[φ] of one feature when the `given` targets hold."""
+    if not len(given) and hull.program.caps is None:
+        least, greatest = hull.program.rows.extremes
+        return float(least[feature]), float(greatest[feature])
+    least, greatest = (extreme(hull, feature, given, sign)[feature] for sign in (-1, 1))
+    return float(least), float(greatest)
+
+
+def nearest_moments(hull: Hull, kept: Array, units: Array) -> Array:
+    """Moments that some distribution has, with the least total distance from the kept targets."""
+    for solver in _solvers(hull, kept, units):
+        with np.errstate(all="ignore"), suppress(LinearProgramError):
+            p, prices = solver.nearest()
+            moments, sizes, misses = _moments(hull, hull.targets, p)
+            # Prices no dearer than 1 / unit turn any shortfall that they prove into a distance.
+            prices = prices / abs(prices * units).max()
+            proved = -reach(hull.program, Direction.of(hull.program, prices))[0]
+            if abs(misses / units)[kept].sum() <= proved + ACCEPTED * (
+                proved + abs(prices) @ sizes
+            ):
+                return np.asarray(hull.targets.nearest(moments) + misses)
+    raise _unchecked()
+
+
+def _hull_with(program: Program, *columns: Array) -> Hull:
+    free = np.full(len(columns), np.inf)
+    return Hull(program.extended(np.column_stack(columns), Targets.of(-free, free)))
+
+
+def mean_range(program: Program, given: Array, values: Array) -> tuple[float, float]:
+    return feature_range(_hull_with(program, values), program.rows.width, given)
+
+
+def conditional_range(
+    program: Program, given: Array, values: Array, holds: Array
+) -> tuple[float, float]:
+    """For E[values | holds]: raise t while E[(values − t)·holds] can be positive (Dinkelbach)."""
+    holds, first = np.where(program.local.log_h > -np.inf, holds, 0.0), program.rows.width
+    values = np.where(holds > 0, values, 0.0)
+    start = extreme(_hull_with(program, holds, values), first, given, 1.0)
+    if not start[first] > 0:
+        return np.nan, np.nan
+    ends = []
+    for sign in (-1, 1):
+        level = start[first + 1] / start[first]
+        for _ in range(MOST_RATIO_STEPS):
+            hull = _hull_with(program, (values - level) * holds, holds, values, abs(values))
+            gain, share, total, size = extreme(hull, first, given, sign)[first:]
+            if not (share > 0 and sign * gain > AIMED * size):
+                break
+            level = total / share
+        else:
+            raise _unchecked()
+        ends.append(float(level))
+    return ends[0], ends[1]
