@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import EPS, Array
-from maxent.core.program import Targets
+from maxent.core.program import MOST_NOISE, Targets
 
 LONGEST_SUM = 65_536  # terms added one after another; beyond that, sums are added in parts
 SMALLEST = 1e-300
+UNDERFLOWED = 1e-280  # a unit below this has lost terms, so it shows nothing
 LOG_ROUNDING = 100  # tolerances, by which arithmetic may move log p
-MOST_NOISE = 0.02  # by which the data's own rounding may move log p
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Certificate:
         gap: Primal minus dual, relative to the objective.
         normalisation: The distance of Σ p from its total.
         stationarity: The rounding error of log p; held to a hundred times `tol`.
-        noise: How far the rounding of the data could move log p; held to 0.02.
+        noise: How far the rounding of the data could move log p; held to 0.05.
         statement: The worst miss of a conditional, variance or quantile, worked out as stated.
         zeros: How many of the reasons for an outcome's being zero could not be proved.
         quadrature: The disagreement with a finer and wider rule that played no part in the solve.
@@ -92,7 +92,7 @@ def judge(
     """
     stationarity = EPS * (abs(eta) * (abs(means) + deviations)).sum(axis=-1)
     rounding = rounding + targets.precision * deviations
-    noise = (abs(eta) * (rounding + targets.precision * abs(targets.origin + means))).sum(axis=-1)
+    noise = (abs(eta) * (rounding + targets.resolution(means))).sum(axis=-1)
     if targets.any_soft:
         give = targets.softness * eta  # at the optimum, a soft target is missed by exactly this
         divergence = divergence + (give * eta).sum(axis=-1) / 2

@@ -44,8 +44,8 @@ def _moments(hull: Hull, targets: Targets, p: Array) -> tuple[Array, Array, Arra
     return moments, sizes, misses * (abs(misses) > AIMED * sizes + targets.resolution(moments))
 
 
-def extreme(hull: Hull, feature: int, given: Array, sign: float) -> Array:
-    """E[φ] under a distribution that takes one feature as far as the `given` targets let it go."""
+def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array, Direction]:
+    """E[φ] when one feature goes as far as the `given` targets let it, and the proof of that."""
     program, own = hull.program, np.arange(len(hull.scale)) == feature
     targets = hull.targets.only(np.isin(np.arange(len(own)), given))
     for solver in _solvers(hull, given, hull.scale):
@@ -54,13 +54,14 @@ def extreme(hull: Hull, feature: int, given: Array, sign: float) -> Array:
             moments, sizes, misses = _moments(hull, targets, p)
             lower, upper = (np.where(own, moments, end) for end in (targets.lower, targets.upper))
             pinned = replace(targets, lower=lower, upper=upper, softness=own * 0.0)
-            gap = reach(program, Direction.of(program.with_targets(pinned), prices))[0]
+            direction = Direction.of(program.with_targets(pinned), prices)
+            gap = reach(program, direction)[0]
             doubt = max(gap, 0.0) + abs(prices) @ (abs(misses) + DIRECTION_ULPS * EPS * sizes)
             values = abs(hull.columns.features[:, [feature]].data)
             size = sizes[feature] or values[values > 0].min(initial=np.inf)
             at_end = moments[feature] == program.rows.extremes[sign > 0][feature]
             if (abs(misses) <= ACCEPTED * sizes).all() and (at_end or doubt <= ACCEPTED * size):
-                return moments
+                return moments, direction
     raise _unchecked()
 
 
@@ -69,12 +70,12 @@ def feature_range(hull: Hull, feature: int, given: Array) -> tuple[float, float]
     if not len(given) and hull.program.caps is None:
         least, greatest = hull.program.rows.extremes
         return float(least[feature]), float(greatest[feature])
-    least, greatest = (extreme(hull, feature, given, sign)[feature] for sign in (-1, 1))
+    least, greatest = (extreme(hull, feature, given, sign)[0][feature] for sign in (-1, 1))
     return float(least), float(greatest)
 
 
-def nearest_moments(hull: Hull, kept: Array, units: Array) -> Array:
-    """Moments that some distribution has, with the least total distance from the kept targets."""
+def nearest_moments(hull: Hull, kept: Array, units: Array) -> tuple[Array, Direction]:
+    """Moments that can be had with the least total distance from the targets, and the proof."""
     for solver in _solvers(hull, kept, units):
         with np.errstate(all="ignore"), suppress(LinearProgramError):
             p, prices = solver.nearest()
@@ -85,7 +86,9 @@ def nearest_moments(hull: Hull, kept: Array, units: Array) -> Array:
             if abs(misses / units)[kept].sum() <= proved + ACCEPTED * (
                 proved + abs(prices) @ sizes
             ):
-                return np.asarray(hull.targets.nearest(moments) + misses)
+                moments = hull.targets.nearest(moments) + misses
+                reached = replace(hull.targets, lower=moments, upper=moments)
+                return moments, Direction.of(hull.program.with_targets(reached), prices)
     raise _unchecked()
 
 
@@ -104,7 +107,7 @@ def conditional_range(
     """For E[values | holds]: raise t while E[(values − t)·holds] can be positive (Dinkelbach)."""
     holds, first = np.where(program.local.log_h > -np.inf, holds, 0.0), program.rows.width
     values = np.where(holds > 0, values, 0.0)
-    start = extreme(_hull_with(program, holds, values), first, given, 1.0)
+    start = extreme(_hull_with(program, holds, values), first, given, 1.0)[0]
     if not start[first] > 0:
         return np.nan, np.nan
     ends = []
@@ -112,7 +115,7 @@ def conditional_range(
         level = start[first + 1] / start[first]
         for _ in range(MOST_RATIO_STEPS):
             hull = _hull_with(program, (values - level) * holds, holds, values, abs(values))
-            gain, share, total, size = extreme(hull, first, given, sign)[first:]
+            gain, share, total, size = extreme(hull, first, given, sign)[0][first:]
             if not (share > 0 and sign * gain > AIMED * size):
                 break
             level = total / share

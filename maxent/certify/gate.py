@@ -7,6 +7,7 @@ gate proves each face again, makes p from η itself, and judges that very p.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from maxent.features.block import indicator_deviations
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows, exponentiate
 
-GLANCED_SHARE = 12  # a lower bound on each unit, from one outcome in this many, usually suffices
+GLANCED_SHARE = 4  # a lower bound on each unit, from one outcome in this many, usually suffices
 GLANCE_ABOVE = 200_000  # entries
 
 
@@ -90,7 +91,7 @@ def _measure(
         deviations = features.rows(head).deviations(weights[head], centres)
     else:
         deviations = features.deviations(weights, centres)
-    sums = [[total, capped_divergence], first, deviations, chunk.total_rounding(weights)]
+    sums: list[Any] = [[total, capped_divergence], first, deviations, chunk.total_rounding(weights)]
     return peak, np.concatenate(sums)
 
 

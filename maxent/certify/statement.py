@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.certify.certificate import Certificate
+from maxent.certify.certificate import UNDERFLOWED, Certificate
 from maxent.language.linear import Requirement
 from maxent.language.tree import Call, Node, Number, call, is_moment, unconditioned, walk
 
@@ -63,9 +63,9 @@ def with_statement(
     values, shares, squares = np.reshape(statistics(nodes), (-1, 3)).T
     lower, upper, units = np.reshape(checks, (-1, 3)).T
     with np.errstate(all="ignore"):
-        units = COMPOUNDED * (
-            (units + FINEST * np.nan_to_num(squares, posinf=0)) / shares + abs(values)
-        )
+        squares = FINEST * np.nan_to_num(squares, posinf=0)
+        units = np.where(units > UNDERFLOWED, (units + squares) / shares, squares)
+        units = COMPOUNDED * (units + abs(values))
         misses = abs(values - values.clip(lower, upper)) / units
     misses = np.where(values == values.clip(lower, upper), 0.0, np.nan_to_num(misses, nan=np.inf))
     return replace(

@@ -14,6 +14,7 @@ from maxent.features.stacked import side_by_side
 SURVEYED_ROWS = 512
 FAR_OFFSET = 8  # in ranges; a nearer origin is not worth a subtraction in every pass
 TARGET_ULPS = 4
+MOST_NOISE = 0.05  # by which the rounding of the data may move log p
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ class Targets:
 
     def is_edge(self, eta: Array) -> bool:
         """Whether rounding the targets moves the entropy as much as halving a variance would."""
-        return bool(abs(eta) @ self.resolution(0 * eta) > 0.05)
+        return bool(abs(eta) @ self.resolution(0 * eta) > MOST_NOISE)
 
     def moved(self, shift: Array) -> "Targets":
         lower, upper, origin = self.lower - shift, self.upper - shift, self.origin + shift

@@ -132,7 +132,7 @@ class Encloser:
     def steepness(self, a: Enclosure, *, anchored: bool = False) -> Array:
         """Its change over a panel. What is only singular at the anchor, the nodes do follow."""
         changes = np.maximum(-a.slopes[0], a.slopes[1])
-        return np.asarray((changes * self.closeness if anchored else changes).sum(axis=0))
+        return np.asarray((changes * self.closeness if anchored else changes).max(axis=0))
 
     def combination(
         self, weights: Sequence[float] | Array, parts: Sequence[Enclosure]
@@ -207,12 +207,11 @@ class Encloser:
         self, a: Enclosure, values: Bound, derivative: Array, scale: float | None, power: float = 1
     ) -> Enclosure:
         ends, steepness = values(a.range), self.steepness(a, anchored=scale is None)
-        resolved = steepness * power <= STEEPEST * (
-            magnitude(a.range)[0] if scale is None else scale
-        )
-        passed_on = np.where(a.unresolved > 0, magnitude(derivative)[1] * a.unresolved, 0.0)
-        unresolved = np.fmin(
-            np.where(resolved, passed_on, np.inf), np.nan_to_num(ends[1] - ends[0])
+        distance, gain = magnitude(a.range)[0] if scale is None else scale, magnitude(derivative)[1]
+        unresolved = np.where(
+            steepness * power <= STEEPEST * distance,
+            np.where(a.unresolved > 0, gain * a.unresolved, 0.0),
+            np.nan_to_num(np.fmax(ends[1] - ends[0], gain * distance / power)),
         )
         centre = np.where(np.isnan(a.centre), np.nan, values(np.array([a.centre, a.centre]))[0])
         return Enclosure(ends, centre, product(derivative[:, None], a.slopes), unresolved)

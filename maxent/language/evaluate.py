@@ -72,8 +72,14 @@ class Scope(Protocol):
 class Evaluator:
     """`moments` gives the value of a moment or of prior(...), where those are allowed."""
 
-    def __init__(self, scope: Scope | None, moments: Callable[[Call], Any] | None = None) -> None:
-        self.scope, self.moments = scope, moments
+    def __init__(
+        self,
+        scope: Scope | None,
+        moments: Callable[[Call], Any] | None = None,
+        *,
+        anchored: bool = True,
+    ) -> None:
+        self.scope, self.moments, self.anchored = scope, moments, anchored
 
     def __call__(self, node: Node) -> Any:
         with np.errstate(all="ignore"):
@@ -107,7 +113,11 @@ class Evaluator:
         if all(r.exact for r in roundings) and any(map(is_large, [*plain, collapsed(result)])):
             if node.op == "+":
                 return reduce(exact_sum, map(_real, values)), EXACT
-            if node.op == "^" and np.ndim(result) == 0 and 1 <= abs(collapsed(result)) < 1e38:
+            if (
+                node.op == "^"
+                and np.ndim(collapsed(result)) == 0
+                and 1 <= abs(collapsed(result)) < 1e38
+            ):
                 return whole_numbers(int(plain[0]) ** int(plain[1])), EXACT
         return result, propagated(node.op, plain, roundings, collapsed(result), _apply)
 
@@ -167,7 +177,7 @@ class Evaluator:
         if node.op in COMPARE:
             return self._compare(node.op, *node.args)
         if node.op == "denoised":
-            value, rounding = self.rounded(node.args[0])
+            value, rounding = Evaluator(self.scope, anchored=False).rounded(node.args[0])
             return np.where(abs(value) <= NOISE_MARGIN * rounding.of(value), 0.0, value)
         if node.op == "in":
             return _any([self._compare("==", node.args[0], item) for item in node.args[1:]])
@@ -176,7 +186,7 @@ class Evaluator:
     def _variable(self, name: str) -> Any:
         value = None if self.scope is None else self.scope.lookup(name)
         if value is not None:
-            return value
+            return value if self.anchored else collapsed(value)
         if name in CONSTANTS:
             return np.float64(CONSTANTS[name])
         if self.scope is None:

@@ -8,7 +8,7 @@ from maxent.arrays import Array
 from maxent.errors import ProblemError
 from maxent.language.tree import Call, Given, Name, Node, Number, call
 
-SUBNORMAL = -745.2, -708.4  # logarithms of the numbers that have begun to underflow
+SUBNORMAL = -745.2, -700.0  # logarithms of the numbers that are about to underflow
 NEGLIGIBLE = 1e-14  # of the mass
 
 

@@ -114,8 +114,11 @@ def propagated(
             )
     bounds = [rounding.of(value) for rounding, value in zip(roundings, values, strict=True)]
     if op == "+":
-        partial_sums = Rounding(EPS * (len(values) - 2) / 2)
-        absolute = sum(bounds) + sum(partial_sums.of(value) for value in values)
+        absolute = sum(bounds)
+        if len(values) > 2:  # the partial sums are rounded too, unless every term is whole
+            absolute = absolute + (absolute > 0) * EPS / 2 * (len(values) - 2) * sum(
+                map(abs, values)
+            )
     else:
         absolute = 0.0
         for at, bound in enumerate(bounds):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.arrays import EPS
 from maxent.errors import ConvergenceError, ProblemError, shorten
 from maxent.language.constraints import as_node, column_or_node
 from maxent.language.evaluate import Evaluator
@@ -26,6 +27,7 @@ from maxent.language.tree import (
 
 LEVEL_ROUNDING = 1e-11  # a cdf that is flat this near a level is taken to be at it
 QUANTILE_ACCURACY = 1e-13
+LARGEST_LOG = 690.0
 LEAST_JUMP = 1e-9  # in probability, across that accuracy
 
 
@@ -105,42 +107,48 @@ class Distribution(ABC):
             return float(self.quantiles(level, upper=False))
         from scipy.optimize import brentq
 
-        def below(value: float) -> float:
-            return float(self.means([(call("<=", node, Number(value)), condition)])[0])
+        def below(value: float, op: str = "<=") -> float:
+            return float(self.means([(call(op, node, Number(float(value))), condition)])[0])
 
-        start = self.typical(node, level, condition)
-        if not 0 < level < 1 or np.isnan(first := below(start)):
-            return np.nan
-        wanted = level * (1 - LEVEL_ROUNDING)
-        near, step = start, math.copysign(abs(start) / 16 or 1.0, wanted - first)
-        while (below(far := near + step) >= wanted) == (first >= wanted):
-            near, step = far, step * max(4.0, abs(far / (abs(start) or 1.0)))
-            if not np.isfinite(near + step):
-                raise ConvergenceError(f"The quantile of {shorten(show(node))} is out of range.")
-        width = QUANTILE_ACCURACY * min(abs(far - near), abs(start) or 1.0)
-        found = brentq(
-            lambda v: below(v) - wanted,
-            near,
-            far,
-            xtol=width,
-            rtol=QUANTILE_ACCURACY,
-            maxiter=400,
-            disp=False,
+        start, slack = (
+            self.typical(node, level, condition),
+            LEVEL_ROUNDING * min(level, 1 - level) + 8 * EPS * level,
         )
-        low, high = (
-            found + side * 4 * (width + QUANTILE_ACCURACY * abs(found)) for side in (-1, 1)
+        wanted = level - slack
+        if not 0 < level < 1 or np.isnan(below(start)):
+            return np.nan
+        for value in (start, 0.0):
+            if below(value) >= wanted and below(value, "<") < wanted + 2 * slack * (value == 0):
+                return float(f"{value:.15g}")
+        # The search is in log |value|, so that a tiny quantile gets as many digits as any other.
+        sign = 1.0 if below(0.0) < wanted else -1.0
+
+        def excess(log: float) -> float:
+            return sign * (below(sign * np.exp(log)) - wanted)
+
+        near = math.log(abs(start) or 1.0)
+        step = -math.copysign(1 / 16, excess(near))
+        while excess(far := min(max(near + step, -LARGEST_LOG), LARGEST_LOG)) * step < 0:
+            if far == near:
+                raise ConvergenceError(f"The quantile of {shorten(show(node))} is out of range.")
+            near, step = far, 4 * step
+        log = brentq(excess, near, far, xtol=QUANTILE_ACCURACY, disp=False)
+        low, high = np.sort(
+            sign * np.exp(log + 8 * QUANTILE_ACCURACY * max(abs(log) / 50, 1) * np.array([-1, 1]))
         )
         before, after = below(low), below(high)
         if not before - LEVEL_ROUNDING <= wanted <= after + LEVEL_ROUNDING:
             raise ConvergenceError(f"The quantile of {shorten(show(node))} did not settle.")
-        if after - before < LEAST_JUMP:
-            return float(found)
+        if after - before < LEAST_JUMP * min(level, 1 - level) + LEVEL_ROUNDING:
+            return float(sign * np.exp(log))
         # The level falls within a jump, so the quantile is a value that `node` takes.
-        around = call("and", call(">", node, Number(low)), call("<=", node, Number(high)))
+        around = call(
+            "and", call(">", node, Number(float(low))), call("<=", node, Number(float(high)))
+        )
         atom = self.means(
             [(node, around if condition is None else call("and", condition, around))]
         )[0]
-        return float(f"{atom:.13g}")
+        return float(f"{atom:.14g}")
 
     def typical(self, node: Node, level: float, condition: Node | None) -> float:
         """Where to start looking for a quantile."""

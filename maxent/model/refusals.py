@@ -65,7 +65,10 @@ class Conflict:
         origin = self.program.targets.origin.copy()
         origin[feature] = self.stated.targets.origin[feature]
         least, greatest = feature_range(Hull(restated(self.stated, origin)[0]), feature, given)
-        return _tidied(least, origin[feature]), _tidied(greatest, origin[feature])
+        return tidied(least, origin[feature]), tidied(greatest, origin[feature])
+
+    def nearest_moments(self, units: Array) -> Array:
+        return nearest_moments(self.diagnosis.hull, self.diagnosis.hard, units)[0]
 
     def range_of(self, position: int) -> tuple[str, float, float, float, float]:
         """A quantity, its least and greatest value given the rest of the conflict, its bounds."""
@@ -103,8 +106,8 @@ class Conflict:
         sample = sample.moved(sample.transposed_times(even))[0]
         spreads = np.sqrt(abs(sample.squares(even) - sample.transposed_times(even) ** 2))
         with np.errstate(all="ignore"):
-            moments = nearest_moments(
-                hull, hard, np.where(spreads > 1e-7 * hull.scale, spreads, hull.scale)
+            moments = self.nearest_moments(
+                np.where(spreads > 1e-7 * hull.scale, spreads, hull.scale)
             )
         stated, changes = (
             (targets.nearest(moments) + targets.origin)[hard],
@@ -178,7 +181,7 @@ class Conflict:
         return InfeasibleError(self.message(), self.positions, self)
 
 
-def _tidied(stored: float, origin: float) -> float:
+def tidied(stored: float, origin: float) -> float:
     """In the user's units, without the rounding that the move leaves beside zero."""
     return 0.0 if abs(stored + origin) < 1e-12 * abs(origin) else stored + origin
 

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.certify.certificate import UNDERFLOWED
 from maxent.certify.gate import Checked, certify, restated
 from maxent.core.dual import Detail, dual_of
 from maxent.core.interior import SAFETY, find_redundancy, is_firm, least_variance, tight
@@ -83,9 +84,7 @@ def _solve(attempts: "Attempts", method: str, start: Answer | None) -> Answer:
                 return answer
             finding = _diagnose(program, answer)
         if finding is None:
-            return (
-                answer if answer is not None and answer.passed else attempts.persist(method, answer)
-            )
+            return attempts.persist(method, answer)
         if finding.infeasible:
             raise OutOfReachError(stated, finding, attempts.faces)
         faces = (*attempts.faces, finding.direction)
@@ -195,11 +194,13 @@ class Attempts:
 
     def persist(self, method: str, first: Answer | None) -> Answer:
         """Try harder, now that the targets are known not to be out of reach."""
-        tried = [] if first is None else [first]
+        tried = []
         for answer in self._second_attempts(method, first):
             tried.append(answer)
-            if not answer.passed and self.program.rows.width <= WIDEST:
-                tried.append(self._balanced(answer))
+            lost = (answer.checked.certificate.units < UNDERFLOWED) & (self.program.extent > 0)
+            if (lost.any() or not answer.passed) and self.program.rows.width <= WIDEST:
+                balanced = self._balanced(answer)
+                tried += [balanced] * (balanced.passed or not answer.passed)
             if tried[-1].passed:
                 return tried[-1]
         if not tried:
@@ -212,21 +213,28 @@ class Attempts:
         raise GaveUpError(tried[int(np.argmin(residuals))].checked, "no attempt met the tolerance")
 
     def _balanced(self, near: Answer) -> Answer:
-        found = balance_tails(self.program, near.checked.multipliers, self.tol)
+        return self._measured(
+            balance_tails(self.program, near.checked.multipliers, self.tol), near.readout
+        )
+
+    def _measured(self, found: Multipliers, readout: Readout | None) -> Answer:
         dual = dual_of(self.program)
         point = dual.pack(found)
-        value, gradient, hessian = dual.at(point, Detail())
-        return self.judge(found, Run(point, value, gradient, True, hessian), near.readout)
+        value, gradient, hessian = dual.at(point, Detail() if len(point) <= WIDEST + 1 else None)
+        return self.judge(found, Run(point, value, gradient, True, hessian), readout)
 
     def _second_attempts(self, method: str, first: Answer | None) -> Iterator[Answer]:
         program, readout = self.program, first.readout if first else None
         polish = partial(self.polished, patient=True)
         if first is not None:
-            yield polish(first.checked.multipliers, readout)
+            yield first if first.passed else polish(first.checked.multipliers, readout)
         if method == "cvxpy" and readout is None:
             return
         kept = readout if method == "cvxpy" else None
         yield polish(None, kept)
+        yield self._measured(
+            Multipliers(np.zeros(program.rows.width), program.rows.log_prior_total), kept
+        )
         unevenness = program.rows.log_prior_total - program.rows.least_log_prior
         if unevenness > 30 and program.caps is None:
             yield polish(_from_flatter_priors(program, unevenness), kept)

@@ -181,8 +181,8 @@ def balance(
         room = _setting(tolerance, name, covariates, 0.0)
         if highest not in range(1, HIGHEST_MOMENT + 1) or not 0 <= room < np.inf:
             raise ProblemError(f"moments runs from 1 to {HIGHEST_MOMENT}, and tolerance from 0 up.")
-        for label, (values, rounding) in _features(table, name, int(highest), population).items():
-            columns[label] = values, rounding, room
+        for label, (values, error) in _features(table, name, int(highest), population).items():
+            columns[label] = values, error, room
     if not columns:
         raise ProblemError("There are no covariates to balance.")
     features, rounding, rooms = (np.array(part) for part in zip(*columns.values(), strict=True))

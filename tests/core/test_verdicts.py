@@ -137,3 +137,8 @@ def test_a_ratio_bound_can_force_zeros(rng):
     x = rng.normal(size=50_000)
     solution = maxent.solve(x, E("x") == np.sort(x)[-12_500:].mean(), ratio_bounds=(0, 4))
     assert solution.status == "boundary" and np.count_nonzero(solution.p) <= 12_501
+
+
+@pytest.mark.parametrize("family", sorted(set(stress.FAMILIES) - {"polytopes"}))
+def test_the_other_families_of_the_long_run(family):
+    assert not [seed for seed in range(60) if stress.FAMILIES[family](seed)[0].isupper()]

@@ -107,3 +107,24 @@ def test_a_folder_loses_no_file_and_no_cell(command):
     assert "differ in their columns: n" in command("rake", "rows", "m.csv").stderr
     Path("rows/zip=00123/c.parquet").write_text("junk")
     assert "c.parquet as Parquet" in command("rake", "rows", "m.csv").stderr
+
+
+def test_a_series_from_another_folder_stays_with_its_rows(folder, survey):
+    other = folder.parent / "other"
+    other.mkdir()
+    for path in folder.iterdir():
+        pd.read_parquet(path, columns=["spend"]).to_parquet(other / path.name, index=False)
+    rows, spend = dask.dataframe.read_parquet(folder), dask.dataframe.read_parquet(other).spend
+    found = maxent.solve(rows, ["E[age] == 45", E(spend) == 160]).to_frame().compute()
+    assert_allclose(found["p"], maxent.solve(survey, ["E[age] == 45", "E[spend] == 160"]).p)
+    assert found["age"].tolist() == survey["age"].tolist()
+    with pytest.raises(maxent.ProblemError, match="partitions"):
+        maxent.solve(rows, E(spend.repartition(npartitions=2)) == 160)
+
+
+def test_a_mistyped_label_is_told_from_one_that_a_partition_lacks(folder):
+    solution = maxent.solve(folder, "P[region == 'South'] == 0.5")
+    with pytest.raises(maxent.ProblemError, match="Did you mean 'South'"):
+        solution.expect("region == 'south'")
+    with pytest.raises(maxent.ProblemError, match="Did you mean 'North'"):
+        maxent.solve(folder, "P[region in ('NA', 'Nroth')] <= 0.1")

@@ -12,6 +12,7 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.core.program import Multipliers
 from maxent.core.proofs import CLEARLY, Direction
+from maxent.errors import ConvergenceError
 from maxent.language.enclosure import STEEPEST, Encloser, Enclosure, is_opaque, magnitude
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import LOGICAL, Call, Node, Number, call, minus, walk
@@ -109,15 +110,17 @@ class Coverage:
                 *(f for f, eta in zip(integrand.features, self.found.eta, strict=True) if eta),
             ]
         )
-        share = np.where(resolved & ~boxes.outside, np.fmin(log_p.unresolved, 1.0), 1.0)
+        # A steep flank holds mass only over the distance in which it falls by e.
+        flank = 1 / np.fmax((magnitude(log_p.slopes)[0] * enclose.closeness).max(axis=0), 1.0)
+        share = np.fmin(log_p.unresolved + np.where(resolved & ~boxes.outside, 0.0, flank), 1.0)
         ripples = sum(f.unresolved / scale for f, scale in watched)
         stake = (
             np.logaddexp(np.where(share > 0, np.log(share) + lift, -np.inf), np.log(ripples))
             + boxes.log_reach
         )
-        cells = (slice(None), *boxes.cells(self.grid))
+        cells = boxes.cells(self.grid)
         for condition, seen in self.seen.items():
-            truth, (always, ever) = enclose(condition).range, seen[cells]
+            truth, (always, ever) = enclose(condition).range, (flags[cells] for flags in seen)
             unseen = (truth[0] < always) | (truth[1] > ever)
             stake = np.where(unseen, np.logaddexp(stake, lift + log_volume), stake)
         listed = (
@@ -158,23 +161,24 @@ def cover(
     integrand: Integrand, grid: Grid, found: Multipliers, scales: Array, allowed: float
 ) -> Covered:
     """The same grid if it hides nothing. `scales` is infinite for a moment that does not matter."""
-    proved = False
     for _ in range(MOST_ROUNDS):
         coverage = Coverage(integrand, grid, found, scales, allowed)
         guilty, proved = branch_and_bound(Boxes.covering(grid), coverage.doubtful, coverage.guilty)
         if guilty is None:
             break
-        finer, proved = coverage.refined(guilty), False
-        if finer.size == grid.size or too_large(finer):
+        before, grid = grid, coverage.refined(guilty)
+        if grid.size == before.size or too_large(grid):
             break
-        grid = finer
+    if guilty is not None:
+        where = guilty.centres().points().describe(0)
+        raise ConvergenceError(f"The quadrature cannot follow the integrand near {where}.")
     if is_opaque(integrand.trees):
         return Covered(sampled_closely(integrand, grid, found, scales), False)
     return Covered(grid, proved)
 
 
-def bound_score(integrand: Integrand, grid: Grid, direction: Direction) -> Covered:
-    """The same grid, and proved, if d·φ is nowhere above d·b. Else panels where it is."""
+def excesses(integrand: Integrand, grid: Grid, direction: Direction) -> tuple[Boxes | None, bool]:
+    """Boxes at whose centres d·φ is above d·b; or else whether it is proved to be nowhere."""
     origins = abs(integrand.targets.origin)
 
     def doubtful(boxes: Boxes) -> Array:
@@ -191,11 +195,15 @@ def bound_score(integrand: Integrand, grid: Grid, direction: Direction) -> Cover
         return np.asarray((scores > error) & (chunk.log_h > -np.inf))
 
     found, complete = branch_and_bound(Boxes.covering(grid), doubtful, guilty)
+    used = [f for f, weight in zip(integrand.features, direction.weights, strict=True) if weight]
+    return found, complete and not is_opaque(used)
+
+
+def bound_score(integrand: Integrand, grid: Grid, direction: Direction) -> Covered:
+    """The same grid if no excess is found, and else one with panels where it is."""
+    found, proved = excesses(integrand, grid, direction)
     if found is None:
-        used = [
-            f for f, weight in zip(integrand.features, direction.weights, strict=True) if weight
-        ]
-        return Covered(grid, complete and not is_opaque(used))
+        return Covered(grid, proved)
     nearest = found.take(np.argsort(found.runs[NEAR].max(axis=0))[:2])
     widths = np.minimum(nearest.runs[FAR] - nearest.runs[NEAR], nearest.centres().lengths) / 8
     return Covered(nearest.cut_around(grid, widths), False)

@@ -10,6 +10,7 @@ from maxent.certify.gate import certify
 from maxent.core.program import Multipliers, Program
 from maxent.core.proofs import Direction, Finding, examine
 from maxent.errors import ProblemError
+from maxent.language.logarithm import refuse_underflow
 from maxent.model.infinite.adaptation import ACCURACY, Adapted, adapt, too_large
 from maxent.model.infinite.coverage import Covered, cover
 from maxent.model.infinite.integrand import Integrand
@@ -92,6 +93,8 @@ class Deriver:
             try:
                 answer = self._on_nodes(answer)
             except GaveUpError as failure:
+                if failure.last.certificate.residual <= self.tol:
+                    self._refuse_edge(failure.last.multipliers.eta)
                 answer, last, self.grid = None, failure.last, finer_everywhere(self.grid)
                 self.fruitless += self.patience // 2
             if answer is not None:
@@ -217,10 +220,7 @@ class Deriver:
         if self.grid is not before:
             self._note_growth(before)
             return None
-        targets, eta = self.integrand.targets, multipliers.eta
-        if before.region.continuous and targets.is_edge(eta):
-            edge = Finding(Direction.of(answer.program, eta), infeasible=False)
-            raise NoDensityError(before, self.integrand, edge, just=True)
+        self._refuse_edge(multipliers.eta)
         spent = not self.tails.unspent(
             self.tails.heights(multipliers, watched, adapted.review.scales), np.log(self.tol) - 7
         ).any()
@@ -233,6 +233,12 @@ class Deriver:
             else None
         )
 
+    def _refuse_edge(self, eta: Array) -> None:
+        """Targets within their rounding of the edge are on it, where no density is."""
+        if self.grid.region.continuous and self.integrand.targets.is_edge(eta):
+            edge = Finding(Direction.of(self.integrand.on(self.grid), eta), infeasible=False)
+            raise NoDensityError(self.grid, self.integrand, edge, just=True)
+
     def _cover(self, grid: Grid, multipliers: Multipliers, scales: Array) -> Covered:
         if self.integrand.mixing is not None:  # the problem that it stands in for is covered
             return Covered(grid, False)
@@ -244,6 +250,7 @@ class Deriver:
         """Raise it, unless only samples speak for it."""
         if self.tails.is_bounded_as_sampled():
             raise error
+        refuse_underflow(self.integrand.at(self.grid.points()[0]).log_h)
         self.unproved, self.fruitless = words, self.patience + 1
 
     def _grow(self, rays: Array) -> None:

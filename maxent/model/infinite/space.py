@@ -207,6 +207,6 @@ class RegionSpace(Space):
         if isinstance(failure, EscapeError):
             return verdicts.not_attained(failure, self.integrand, self.layout, rays)
         if isinstance(failure, NoDensityError):
-            return verdicts.infeasible(failure, self.layout)
+            return verdicts.infeasible(failure, self.layout, rays)
         assert isinstance(failure, GaveUpError)
         return gave_up(failure, self.layout)

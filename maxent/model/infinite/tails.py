@@ -141,7 +141,7 @@ class Tails:
             for f, bounded in zip(integrand.features, integrand.targets.bounded, strict=True)
             if bounded
         ]
-        if is_opaque(terms := [*used, integrand.log_prior]):
+        if is_opaque(integrand.trees):
             return False
         steps = np.minimum(np.arange(len(OCTAVES)), self.last[:, None])
         late = OCTAVES[steps[:, 1:]] > OCTAVES[self.last, None] / 2
@@ -158,7 +158,7 @@ class Tails:
             if name not in ends
         }
         enclose = enclosed(points.region, listed, ends)
-        for bounds in map(enclose, filter(None, terms)):
+        for bounds in map(enclose, filter(None, [*used, integrand.log_prior])):
             (least, most), (falls, rises) = magnitude(bounds.range), bounds.slopes[:, 0]
             erratic = (~((falls >= 0) | (rises <= 0)) & ~(least > 0)).reshape(late.shape)
             sizes = most.reshape(late.shape)

@@ -15,7 +15,6 @@ from maxent.supports.ranges import Integers
 from maxent.supports.reading import Region
 
 PROBES = 61
-NOISY_SHARE = 0.2  # of the probes
 
 
 def _probes(region: Region) -> Points:
@@ -60,7 +59,8 @@ def feature_tree(region: Region, node: Node, target: float) -> Node:
     ):
         return node
     values, rounding = Evaluator(_probes(region)).rounded(miss := minus(node, target))
-    if rounding.absolute is None or np.mean(abs(values) < rounding.of(values)) < NOISY_SHARE:
+    within = abs(values) <= rounding.of(values)
+    if not (within.all() or np.count_nonzero(within & (values != 0)) > 1):
         return node
     return minus(call("denoised", miss), -target)
 

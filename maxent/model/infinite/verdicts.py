@@ -1,13 +1,16 @@
 """Why a region has no maximum-entropy distribution, in the user's words."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.certify.extremes import feature_range
+from maxent.certify.extremes import extreme, feature_range, nearest_moments
 from maxent.core.hull import Hull
-from maxent.core.program import Program
-from maxent.core.proofs import examine
+from maxent.core.proofs import Direction
 from maxent.errors import (
+    ConvergenceError,
     InfeasibleError,
     NotAttainedError,
     UnboundedError,
@@ -15,15 +18,18 @@ from maxent.errors import (
     shorten,
 )
 from maxent.language.tree import show_name, show_number
-from maxent.model.infinite.integrand import Integrand
-from maxent.model.infinite.search import EscapeError, NoDensityError
-from maxent.model.infinite.tails import Rays, open_sides, widened
+from maxent.model.infinite.coverage import TANGENT, excesses
+from maxent.model.infinite.integrand import Integrand, Values
+from maxent.model.infinite.search import EscapeError, NoDensityError, finer_everywhere
+from maxent.model.infinite.tails import OCTAVES, Rays, Tails
 from maxent.model.layout import Layout
-from maxent.model.refusals import Conflict
+from maxent.model.refusals import Conflict, tidied
 from maxent.solvers.pipeline import OutOfReachError
-from maxent.supports.panels import Rule
-from maxent.supports.points import Grid
 from maxent.supports.reading import Region
+
+MOST_WITNESSES = 40  # rounds of them
+STILL_GROWING = 0.01  # over the outer half of the rays, at which an end is infinite
+CAPPED_AGREEMENT = 1e-4  # of a range
 
 
 def _where(rays: Rays, ray: int) -> tuple[str, str]:
@@ -73,47 +79,80 @@ def not_attained(
 
 
 class RegionConflict(Conflict):
-    """Its ranges are found on nodes, so they are close, and not exact."""
+    """A density only comes near the ends of its ranges, which point masses reach."""
 
     hedge = "about "
 
-    def __init__(self, failure: NoDensityError, layout: Layout) -> None:
-        inner = outer = failure.grid
-        for name, side in open_sides(inner):
-            outer = widened(outer, name, side, 4.0)
-        program, self.wider = (_finely(failure.integrand, grid) for grid in (inner, outer))
-        proof = examine(program, failure.proof.direction.weights)
-        if not (proof and proof.infeasible):
-            program, proof = failure.integrand.on(inner), failure.proof
-        super().__init__(OutOfReachError(program, proof, ()), layout, None)
+    def __init__(self, failure: NoDensityError, layout: Layout, rays: Rays) -> None:
+        self.integrand, self.grid, self.rays = failure.integrand, failure.grid, rays
+        super().__init__(
+            OutOfReachError(self.integrand.on(self.grid), failure.proof, ()), layout, None
+        )
 
     def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
-        """An end that a wider window moves is infinite."""
-        near, far = (
-            super().feature_range(feature, given),
-            np.add(
-                feature_range(Hull(self.wider), feature, given), self.wider.targets.origin[feature]
-            ),
+        if (
+            self.program.caps is not None
+        ):  # the ends are integrals then, and a finer rule tests them
+            ends, finer = (
+                np.array(feature_range(Hull(self.integrand.on(grid)), feature, given))
+                for grid in (self.grid, finer_everywhere(self.grid))
+            )
+            if abs(ends - finer).max() > CAPPED_AGREEMENT * np.ptp(finer):
+                raise ConvergenceError("A range did not settle on a finer quadrature rule.")
+        else:
+            finer = np.array([self._end(feature, given, sign) for sign in (-1, 1)])
+        origin = self.integrand.targets.origin[feature]
+        return tidied(finer[0], origin), tidied(finer[1], origin)
+
+    def nearest_moments(self, units: Array) -> Array:
+        if self.program.caps is not None:
+            return super().nearest_moments(units)
+        return self._everywhere(partial(nearest_moments, kept=self.diagnosis.hard, units=units), [])
+
+    def _end(self, feature: int, given: Array, sign: int) -> float:
+        """Infinite if the outer halves of the rays still move it."""
+        tails, furthest = (
+            Tails(self.integrand, self.rays),
+            partial(extreme, feature=feature, given=given, sign=sign),
         )
-        room = 1e-3 * (near[1] - near[0])
-        return -np.inf if far[0] < near[0] - room else near[0], np.inf if far[1] > near[
-            1
-        ] + room else near[1]
+        possible = tails.usable & (tails.values.log_h.reshape(tails.shape) > -np.inf)
+        on_rays, inner = (
+            tails.values.features[:, possible.ravel()],
+            (OCTAVES[tails.last, None] / 2 >= OCTAVES)[possible],
+        )
+        halfway, end = (
+            furthest(self._hull([more]))[0][feature] for more in (on_rays[:, inner], on_rays)
+        )
+        if (
+            abs(end - halfway)
+            > STILL_GROWING * abs(halfway) + TANGENT * self.program.extent[feature]
+        ):
+            return sign * np.inf
+        return float(self._everywhere(furthest, [on_rays])[feature])
+
+    def _hull(self, more: list[Array]) -> Hull:
+        features = np.hstack([self.program.local.allowed().features.dense().T, *more])
+        even = np.zeros(features.shape[1])
+        return Hull(self.integrand.program(Values(features, even, even == 0), even))
+
+    def _everywhere(
+        self, optimum: Callable[[Hull], tuple[Array, Direction]], more: list[Array]
+    ) -> Array:
+        """On the nodes, and then with each point that bounds show to do better."""
+        for _ in range(MOST_WITNESSES):
+            moments, direction = optimum(self._hull(more))
+            found, proved = excesses(self.integrand, self.grid, direction)
+            if found is None:
+                if proved:
+                    return moments
+                break
+            more = [*more, self.integrand.at(found.centres().points()).features]
+        raise ConvergenceError("This figure could not be proved between the quadrature's nodes.")
 
 
-def _finely(integrand: Integrand, grid: Grid) -> Program:
-    if len(grid.panels) == 1:
-        ((name, panels),) = grid.panels.items()
-        grid = grid.with_panels(name, panels.halved()[0].halved()[0])
-    points, log_weights = grid.points(
-        {n: Rule(p.order, closed=True) for n, p in grid.panels.items()}
-    )
-    return integrand.program(integrand.at(points), log_weights)
-
-
-def infeasible(failure: NoDensityError, layout: Layout) -> InfeasibleError:
+def infeasible(failure: NoDensityError, layout: Layout, rays: Rays) -> InfeasibleError:
     if not failure.just and not failure.integrand.faces:
-        return RegionConflict(failure, layout).error()
+        return RegionConflict(failure, layout, rays).error()
     directions = (*failure.integrand.faces, failure.proof.direction)
     positions = np.unique(layout.owners[np.any([d.weights != 0 for d in directions], 0)]).tolist()
     texts = shorten(listing(layout.entries[at].text for at in positions), 400)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.certify.certificate import Certificate
+from maxent.certify.certificate import UNDERFLOWED, Certificate
 from maxent.certify.gate import certify
 from maxent.core.program import Multipliers, Survey
 from maxent.features.rows import LocalRows
@@ -36,6 +36,9 @@ def certified(derived: Derived, layout: Layout, method: str, tol: float) -> Answ
     if not finer.passed:
         raise GaveUpError(checked, "the answer does not hold on a finer quadrature rule")
     require_possible_conditions(layout, nodes)
+    conditions = (getattr(group.stated, "condition", None) for group in layout.groups)
+    if any(nodes.average(condition) < UNDERFLOWED for condition in conditions if condition):
+        raise GaveUpError(checked, "a condition is too rare for floating point")
     return replace(
         answer, checked=as_stated(layout, integrand.targets, checked, nodes), faces=integrand.faces
     )
