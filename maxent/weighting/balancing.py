@@ -303,7 +303,7 @@ def _features(
         }
     values = numbers(table, name)
     carried = Evaluator(table).rounded(column_or_node(name, table.names))[1]
-    rounding = float(np.mean(carried.of(values.reshape(table.shape))))
+    rounding = float(carried.relative * abs(values).mean() + np.mean(carried.of(0.0)))
     if np.ptp(values) <= 2 * NOISE_MARGIN * rounding:
         values = np.full(len(values), np.median(values))
     features = {shown: (values, rounding)}
