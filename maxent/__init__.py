@@ -17,14 +17,14 @@ from maxent.errors import (
 
 if TYPE_CHECKING:
     from maxent import families
-    from maxent.bridge.reading import from_cvxpy
-    from maxent.families.likelihood import fit
+    from maxent.api.many import solve_many
+    from maxent.api.problem import Problem, solve
+    from maxent.api.solution import Solution
+    from maxent.bridge.translation import from_cvxpy
     from maxent.files.problems import load
     from maxent.language.constraints import Corr, Cov, E, P, Quantile, Std, Var, margin
-    from maxent.model.many import solve_many
-    from maxent.model.problem import Problem, solve
-    from maxent.model.solution import Solution
-    from maxent.report import exercises, plots
+    from maxent.learning.likelihood import fit
+    from maxent.report import plots
     from maxent.supports.ranges import Integers, Interval
     from maxent.weighting.balancing import balance
     from maxent.weighting.raking import rake
@@ -40,19 +40,19 @@ __all__ = [
 
 # Each is loaded at first use, so that `maxent --help` does not wait for pandas.
 _HOMES = {
-    "bridge.reading": ("from_cvxpy",),
-    "families.likelihood": ("fit",),
+    "bridge.translation": ("from_cvxpy",),
+    "learning.likelihood": ("fit",),
     "files.problems": ("load",),
     "language.constraints": ("Corr", "Cov", "E", "P", "Quantile", "Std", "Var", "margin"),
-    "model.many": ("solve_many",),
-    "model.problem": ("Problem", "solve"),
-    "model.solution": ("Solution",),
+    "api.many": ("solve_many",),
+    "api.problem": ("Problem", "solve"),
+    "api.solution": ("Solution",),
     "supports.ranges": ("Integers", "Interval"),
     "weighting.balancing": ("balance",),
     "weighting.raking": ("rake",),
     "weighting.tables": ("fit_table",),
 }
-_MODULES = {"families": "families", "exercises": "report.exercises", "plots": "report.plots"}
+_MODULES = {"families": "families", "exercises": "learning.exercises", "plots": "report.plots"}
 
 register_post_import_hook(register, "cvxpy")  # whether CVXPY is imported before us or after
 

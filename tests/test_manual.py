@@ -4,7 +4,7 @@ import re
 import pytest
 
 import maxent
-from maxent.report.exercises import EXERCISES
+from maxent.learning.exercises import EXERCISES
 from tests.manual import PAGES, ROOT, run_page
 
 LESSONS = sorted((ROOT / "lessons").glob("*.py"))

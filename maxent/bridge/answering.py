@@ -6,10 +6,10 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution as Outcome
 
+from maxent.api.solution import Solution
 from maxent.arrays import Array
-from maxent.bridge.reading import Linear, Translation, translate
+from maxent.bridge.translation import Linear, Translation, translate
 from maxent.errors import InfeasibleError, ProblemError, listing
-from maxent.model.solution import Solution
 
 IDLE_OPTIONS = {"verbose", "warm_start"}
 

@@ -11,10 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from maxent.arrays import EPS, Array
-from maxent.core.hull import Floating, Hull, LinearProgramError
+from maxent.certify.hull import Floating, Hull, LinearProgramError
+from maxent.certify.proofs import reach
+from maxent.certify.simplex import Simplex
+from maxent.core.direction import DIRECTION_ULPS, Direction
 from maxent.core.program import Program, Targets
-from maxent.core.proofs import DIRECTION_ULPS, Direction, reach
-from maxent.core.simplex import Simplex
 
 AIMED, ACCEPTED = 1e-12, 2e-8  # relative errors of a figure
 MOST_EXACT = 8  # targets; beyond, rational arithmetic is slow, and is kept for when HiGHS fails

@@ -13,8 +13,9 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.certify.certificate import Certificate, judge
+from maxent.certify.proofs import examine
+from maxent.core.direction import Direction
 from maxent.core.program import Multipliers, Program, Targets
-from maxent.core.proofs import Direction, examine
 from maxent.features.block import indicator_deviations
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows, exponentiate

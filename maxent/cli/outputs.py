@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from maxent.backends.listed.distribution import unused_name
 from maxent.errors import ProblemError, import_extra
 from maxent.files.sheet import Sheet
 from maxent.files.storage import atomically, protect
 from maxent.files.writing import require_format, write_table
-from maxent.model.finite_distribution import unused_name
 
 PICTURES = (".png", ".svg", ".pdf")
 

@@ -116,10 +116,10 @@ def fit(
     """Fit an exponential family to data by maximum likelihood."""
     with working(as_json=as_json) as progress:
         from maxent.cli.outputs import check_outputs, write_picture
-        from maxent.families.likelihood import fit as fit_family
         from maxent.files import records
         from maxent.files.problems import read_support_spec
-        from maxent.files.reading import read_sheet
+        from maxent.files.tables import read_sheet
+        from maxent.learning.likelihood import fit as fit_family
 
         check_outputs(None, plot, [data], force=False)
         spec = given.support_spec(values, integers, interval)

@@ -55,7 +55,7 @@ def rake(
 
         from maxent.cli.outputs import check_outputs, write_picture, write_with_column
         from maxent.files.margins import read_margins
-        from maxent.files.reading import read_sheet
+        from maxent.files.tables import read_sheet
         from maxent.supports.parquet import read_folder
         from maxent.weighting.raking import rake as rake_frame
 
@@ -125,7 +125,7 @@ def balance(
         import pandas as pd
 
         from maxent.cli.outputs import check_outputs, write_picture, write_with_column
-        from maxent.files.reading import read_sheet
+        from maxent.files.tables import read_sheet
         from maxent.weighting.balancing import balance as balance_frame
 
         progress("Reading")

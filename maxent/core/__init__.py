@@ -1,1 +1,1 @@
-"""The arrays-only problem, its dual, its certificate and its diagnosis."""
+"""The arrays-only problem, its normalisers and its dual; and the tolerances."""

@@ -12,6 +12,7 @@ from maxent.features.rows import Chunk, LocalRows, Rows
 from maxent.features.stacked import side_by_side
 
 SURVEYED_ROWS = 512
+LARGEST_FEATURE = 1e140
 FAR_OFFSET = 8  # in ranges; a nearer origin is not worth a subtraction in every pass
 TARGET_ULPS = 4
 MOST_NOISE = 0.05  # by which the rounding of the data may move log p

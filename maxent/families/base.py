@@ -9,13 +9,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from maxent.api.problem import solve
+from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.errors import ProblemError, UnboundedError
 from maxent.language.constraints import E, Statistic, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node, Number, call, scaled, show_number
-from maxent.model.problem import solve
-from maxent.model.solution import Solution
 from maxent.supports.finite import Table
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import scipy
 
 from maxent.arrays import Array
+from maxent.backends.region.normal import NormalDistribution
+from maxent.core.normal import quadratic_moments
 from maxent.errors import ProblemError
 from maxent.families.base import Form, Named
 from maxent.language.constraints import as_node
-from maxent.model.infinite.gaussian import NormalDistribution, quadratic_form, quadratic_moments
+from maxent.language.polynomial import quadratic_form
 from maxent.supports.ranges import Interval
 
 

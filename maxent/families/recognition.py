@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.api.solution import Solution
 from maxent.arrays import EPS, Array
+from maxent.backends.region.distribution import QuadratureDistribution
+from maxent.backends.region.normal import NormalDistribution
 from maxent.errors import ProblemError
 from maxent.families.base import Named
 from maxent.families.bounded import Beta, TruncatedNormal, Uniform, VonMises
@@ -22,15 +25,12 @@ from maxent.families.half_line import (
     Rayleigh,
 )
 from maxent.families.real_line import Laplace, MultivariateNormal, Normal
-from maxent.model.infinite.distribution import QuadratureDistribution
-from maxent.model.infinite.gaussian import NormalDistribution
-from maxent.model.solution import Solution
 from maxent.supports.finite import Product
 from maxent.supports.ranges import Integers, Interval
-from maxent.supports.reading import Region
+from maxent.supports.region import Region
 
 MOST_CATEGORIES = 200
-MOST_LISTED = 1_000_000
+MOST_RECOGNISED = 1_000_000
 NEGLIGIBLE = 1e-13
 Candidate = tuple[type[Named], dict[str, Any]]
 
@@ -123,7 +123,7 @@ def _recognise(solution: Solution) -> Named | None:
         placed = distribution.placed([x[kept]])[0]
         features = distribution.integrand.at(placed).features[binding].T
         return _best(_candidates(ends, anchors), x[kept], logs[kept], features)
-    if not isinstance(support, Product) or len(support.axes) > 1 or support.size > MOST_LISTED:
+    if not isinstance(support, Product) or len(support.axes) > 1 or support.size > MOST_RECOGNISED:
         return None
     values, p = pd.Index(support.column(0)), solution.p
     kept = np.flatnonzero(p > NEGLIGIBLE)

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from maxent.api.problem import Problem
 from maxent.errors import ProblemError, listing, shorten, suggestion
-from maxent.files.reading import read_sheet
 from maxent.files.sheet import Sheet
 from maxent.files.storage import read_text
+from maxent.files.tables import read_sheet
 from maxent.language.constraints import Relation
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
 from maxent.language.parser import parse_expression
 from maxent.language.tree import Name, Node, walk
-from maxent.model.problem import Problem
 from maxent.supports.finite import Table
 from maxent.supports.parquet import read_folder
 from maxent.supports.ranges import Integers, Interval

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.api.solution import Solution
 from maxent.errors import MaxEntError, status_of
-from maxent.families.likelihood import Fit
-from maxent.model.solution import Solution
+from maxent.learning.likelihood import Fit
 from maxent.weighting.result import Weighted
 
 

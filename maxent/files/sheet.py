@@ -14,7 +14,7 @@ from maxent.arrays import Array
 from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.files.numbers import is_code, marks_that_fit, parse_number, plain_numbers, unit_of
 from maxent.language.evaluate import CONSTANTS
-from maxent.model.levels import match_levels
+from maxent.supports.levels import match_levels
 
 EVIDENCE_ROWS = 2000
 TRUTHS = {"true": True, "false": False}

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, import_extra
-from maxent.files.reading import EXCEL, PARQUET
 from maxent.files.sheet import Sheet
 from maxent.files.storage import atomically
-from maxent.supports.reading import is_partitioned
+from maxent.files.tables import EXCEL, PARQUET
+from maxent.supports.conversion import is_partitioned
 
 TEXT = (".csv", ".tsv", ".txt")
 EXCEL_LIMITS = (1_048_575, 16_384, 32_767)  # rows under the header, columns, characters a cell

@@ -6,9 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from maxent.arrays import EPS
+from maxent.arrays import EPS, Array
 from maxent.language.evaluate import Evaluator
-from maxent.language.tree import Call, Given, Name, Node, Number, Text, walk
+from maxent.language.tree import Call, Given, Name, Node, Number, Text, minus, rewritten, walk
 
 MOST_TERMS = 10_000
 HIGHEST_POWER = 12
@@ -81,3 +81,20 @@ def implied_value(wanted: Node, known: Sequence[tuple[Node, float]]) -> float | 
         return None
     values = np.array([value - row.get(ONE, 0.0) for row, value in rows])
     return float(goal.get(ONE, 0.0) + weights @ values)
+
+
+def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
+    """M with node = zᵀMz for z = (x − centres, 1); None if it is not quadratic."""
+    names = list(centres)
+    moved = rewritten(node, lambda leaf: minus(leaf, -centres.get(getattr(leaf, "name", ""), 0.0)))
+    form = np.zeros((len(names) + 1, len(names) + 1))
+    for monomial, coefficient in expand(moved).items():
+        factors = [
+            getattr(factor, "name", None) for factor, power in monomial for _ in range(power)
+        ]
+        if len(factors) > 2 or not set(factors) <= set(names):
+            return None
+        row, column = [*(names.index(str(name)) for name in factors), -1, -1][:2]
+        form[row, column] += coefficient / 2
+        form[column, row] += coefficient / 2
+    return form if np.isfinite(form).all() else None

@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from maxent.api.problem import Problem
+from maxent.api.solution import Solution
+from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError, listing
-from maxent.model.finite_distribution import FiniteDistribution
-from maxent.model.problem import Problem
-from maxent.model.solution import Solution
-from maxent.model.summary import cell, without_noise
 from maxent.report import plots
 from maxent.report.document import Code, Derivation, Formula, Heading, Part, Picture
 from maxent.report.evidence import Evidence, by_cvxpy, conic_form
 from maxent.report.notation import latex_number
 from maxent.report.program import cvxpy_program
 from maxent.report.refusal import feasible_picture, refusal_parts
-from maxent.report.statement import MOST_LISTED, Statement
+from maxent.report.statement import MOST_CONSTRAINTS_SHOWN, Statement
+from maxent.report.summary import cell, without_noise
 from maxent.supports.partitions import Partitions
 
 UNITS = {"nats": 1.0, "bits": float(np.log(2))}
@@ -118,7 +118,7 @@ class Steps:
             return
         yield "For the moments, η = −dual for == and <=, and η = +dual for >=:"
         yield raw.duals.set_axis(["φ", "sense", "dual from CVXPY", "η read back"], axis=1).head(
-            2 * MOST_LISTED
+            2 * MOST_CONSTRAINTS_SHOWN
         )
         if self.solution.boundary is not None:
             yield (
@@ -145,7 +145,7 @@ class Steps:
             yield (
                 table[["constraint", "achieved", "eta"]]
                 .rename(columns={"eta": "η"})
-                .head(MOST_LISTED)
+                .head(MOST_CONSTRAINTS_SHOWN)
             )
         if (
             self.plain

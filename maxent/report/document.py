@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from maxent.model.summary import cells, table_html, table_text
 from maxent.report.plots.style import SIZE
+from maxent.report.summary import cells, table_html, table_text
 
 
 class Heading(NamedTuple):

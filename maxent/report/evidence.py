@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
+from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.dual import Detail
 from maxent.core.program import Targets
 from maxent.errors import ConvergenceError
-from maxent.model.infinite.distribution import QuadratureDistribution
-from maxent.model.solution import Solution
 from maxent.solvers.newton import Search
-from maxent.solvers.pipeline import GaveUpError, OutOfReachError, solve_program
 
 LARGEST_FOR_CVXPY = 150_000  # entries
 MOST_CHECKED = 6  # features

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from maxent.api.problem import Problem
+from maxent.api.solution import Solution
+from maxent.backends.listed.backend import FiniteSpace
+from maxent.backends.region.backend import RegionSpace
+from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.program import Program
 from maxent.language.constraints import as_node
 from maxent.language.linear import Requirement
 from maxent.language.tree import Node, walk
-from maxent.model.finite_space import FiniteSpace
-from maxent.model.infinite.distribution import QuadratureDistribution
-from maxent.model.infinite.space import RegionSpace
-from maxent.model.problem import Problem
-from maxent.model.solution import Solution
+from maxent.quadrature.landmarks import Scanner
 from maxent.report.notation import UnprintableError, identifier, numpy, python_number
 from maxent.supports.finite import Product
-from maxent.supports.landmarks import Scanner
 
 MOST_NUMBERS = 300  # written out
 MOST_OUTCOMES = 20_000
@@ -249,7 +249,7 @@ def _from_the_library(problem: Problem, *, solved: bool) -> list[str]:
 def cvxpy_program(problem: Problem, solution: Solution | None) -> str:
     space = problem.space
     try:
-        if getattr(space, "writers", None) or not isinstance(space, FiniteSpace | RegionSpace):
+        if getattr(space, "functions", None) or not isinstance(space, FiniteSpace | RegionSpace):
             raise UnprintableError
         try:
             lines, has_prior = _symbolic(problem, solution)

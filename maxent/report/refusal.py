@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.core.proofs import Direction
+from maxent.api.problem import Problem
+from maxent.backends.region.backend import RegionSpace
+from maxent.core.direction import Direction
 from maxent.errors import InfeasibleError, MaxEntError, UnboundedError
-from maxent.model.infinite.space import RegionSpace
-from maxent.model.problem import Problem
 from maxent.report import plots
 from maxent.report.document import Code, Formula, Heading, Part, Picture
 from maxent.report.plots.style import ANSWER, prepared
 from maxent.report.program import cvxpy_program
-from maxent.report.statement import MOST_LISTED, Statement
+from maxent.report.statement import MOST_CONSTRAINTS_SHOWN, Statement
 from maxent.supports.ranges import Integers, Interval
 
 WINDOWS = (1, 2, 4, 8, 16, 32, 64)
@@ -99,7 +99,7 @@ def _infeasible(problem: Problem, error: InfeasibleError) -> Iterator[Part]:
         )
     yield "Along η = t·d, the dual function therefore falls without end as t grows."
     yield Heading("4. What would work")
-    if len(error.conflict) <= MOST_LISTED:
+    if len(error.conflict) <= MOST_CONSTRAINTS_SHOWN:
         yield "Given the rest of the conflict, each target could lie in this range:"
         yield error.ranges
     nearest = error.nearest

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from maxent.api.problem import Problem
 from maxent.arrays import Array
 from maxent.language.linear import Requirement
 from maxent.language.tree import show, show_number
-from maxent.model.problem import Problem
 from maxent.report.document import Formula, Part
 from maxent.report.notation import UnprintableError, latex, latex_number
 
 MOST_WRITTEN = 4  # features spelled out in a formula
-MOST_LISTED = 12
+MOST_CONSTRAINTS_SHOWN = 12
 
 
 class Statement:
@@ -65,7 +65,7 @@ class Statement:
             rf"\text{{subject to}} \quad {one.latex} = 1",
             f"maximise  −{self.entropy.text}{penalty[1]}   subject to  {one.text} = 1",
         )
-        if getattr(self.problem.space, "writers", None):
+        if getattr(self.problem.space, "functions", None):
             yield "p must also meet the further convex constraints that were written in CVXPY."
         elif not self.count:
             yield "Normalisation is the only constraint."
@@ -75,11 +75,11 @@ class Statement:
         for at, feature in enumerate(self.features or ()):
             yield self._moment(at, *feature)
         if self.features is None or any(not entry.is_plain for entry in self.layout.entries):
-            entries = self.layout.entries[:MOST_LISTED]
+            entries = self.layout.entries[:MOST_CONSTRAINTS_SHOWN]
             yield pd.DataFrame(
                 [(e.text, e.feature) for e in entries], columns=["constraint", "feature φ"]
             )
-            if len(self.layout.entries) > MOST_LISTED:
+            if len(self.layout.entries) > MOST_CONSTRAINTS_SHOWN:
                 yield f"There are {len(self.layout.entries):,} constraints in all."
         if soft:
             yield "A soft target with spread s may be missed by m, at the price m²/(2s²)."

@@ -1,1 +1,1 @@
-"""The two routes to the multipliers, and the pipeline that joins them."""
+"""Ways to propose multipliers. Only the gate says whether they are an answer."""

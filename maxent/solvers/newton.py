@@ -14,7 +14,6 @@ import numpy as np
 
 from maxent.arrays import EPS, NOISE_MARGIN, Array
 from maxent.core.dual import Detail, Dual, LogPartition, Point, dual_of
-from maxent.core.presolve import merge_equal_rows
 from maxent.core.program import Multipliers, Program
 from maxent.core.two_way import ColumnDual
 from maxent.features.block import TALLEST_CHUNK
@@ -23,6 +22,7 @@ from maxent.features.rows import Chunk
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
 from maxent.solvers.effort import CHEAP_HESSIAN, WIDEST_HESSIAN, Effort
 from maxent.solvers.linesearch import Line
+from maxent.solvers.presolve import merge_equal_rows
 
 log = logging.getLogger("maxent")
 

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.api.problem import Problem
+from maxent.api.solution import Solution
 from maxent.arrays import NOISE_MARGIN, Array
+from maxent.backends.listed.features import read_log_prior
 from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.dense import Dense
 from maxent.language.constraints import E, column_or_node
@@ -16,11 +19,8 @@ from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
 from maxent.language.tree import show_name
 from maxent.language.values import Labels
-from maxent.model.compile import read_log_prior
-from maxent.model.levels import match_levels
-from maxent.model.problem import Problem
-from maxent.model.solution import Solution
 from maxent.supports.finite import Table
+from maxent.supports.levels import match_levels
 from maxent.weighting.result import Weighted
 from maxent.weighting.variance import Design, Estimate, numbers, regress
 

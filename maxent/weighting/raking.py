@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.api.problem import Problem
+from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.errors import InfeasibleError, MaxEntError, ProblemError, suggestion
 from maxent.language.constraints import E, Margin, Statistic, column_or_node, margin
-from maxent.model.levels import are_shares
-from maxent.model.problem import Problem
-from maxent.model.solution import Solution
+from maxent.supports.conversion import is_partitioned, read_support
 from maxent.supports.finite import Table
+from maxent.supports.levels import are_shares
 from maxent.supports.partitions import Partitions
-from maxent.supports.reading import is_partitioned, read_support
 from maxent.weighting.result import Weighted, share_imbalance
 from maxent.weighting.totals import common_total
 from maxent.weighting.variance import Design, Estimate, numbers, regress, replicate_error

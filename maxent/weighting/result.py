@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.language.constraints import Statistic, Std
-from maxent.model.solution import Solution
-from maxent.model.summary import Printable, Summary, cell, verdict_lines
+from maxent.report.summary import Printable, Summary, cell, verdict_lines
 
 
 class Weighted(Printable):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.api.problem import Problem
+from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.errors import ProblemError, suggestion
 from maxent.features.threads import threaded_elementwise
 from maxent.language.constraints import Margin, margin
-from maxent.model.problem import Problem
-from maxent.model.solution import Solution
 from maxent.supports.finite import Product, Table, as_numbers
 from maxent.weighting.result import Weighted, share_imbalance
 from maxent.weighting.totals import common_total

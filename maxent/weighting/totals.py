@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from maxent.errors import ProblemError
 from maxent.language.constraints import Margin
-from maxent.model.levels import rounding_of
+from maxent.supports.levels import rounding_of
 
 MOST_ROUNDING = 0.02  # of the total; among small counts, more than this is a disagreement
 ALWAYS_ROUNDING = 1e-4  # covers populations that are published in thousands

@@ -8,8 +8,8 @@ import pytest
 import maxent
 from maxent.certify.gate import certify
 from maxent.core.program import Multipliers
-from maxent.core.proofs import examine
-from maxent.solvers import pipeline
+from maxent.certify.proofs import examine
+from maxent.backends import pipeline
 
 DIE, ETA = range(1, 7), 0.3710489380810338
 

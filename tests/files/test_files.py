@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import maxent
-from maxent.files.reading import read_sheet
+from maxent.files.tables import read_sheet
 from maxent.files.storage import atomically
 
 CLEAN = (

@@ -5,9 +5,9 @@ from maxent import Interval
 from maxent.language.evaluate import Evaluator
 from maxent.language.parser import parse_expression
 from maxent.language.tree import call
-from maxent.supports.boxes import enclosed
+from maxent.quadrature.boxes import enclosed
 from maxent.supports.points import Points
-from maxent.supports.reading import Region
+from maxent.supports.region import Region
 
 REGION = Region({"x": Interval()}, lone=True)
 TEXTS = [

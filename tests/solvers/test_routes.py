@@ -125,7 +125,7 @@ def test_large_problems(kind, rng):
 
 
 def test_a_feasible_problem_pays_for_no_linear_program(rng, monkeypatch):
-    from maxent.core import hull
+    from maxent.certify import hull
 
     monkeypatch.delattr(hull, "linprog")
     features = rng.normal(size=(50_000, 10))

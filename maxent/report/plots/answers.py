@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import ProblemError
 from maxent.language.linear import Requirement
 from maxent.language.tree import Given, Name, walk
-from maxent.model.finite_distribution import FiniteDistribution
-from maxent.model.solution import Solution
 from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, plain, prepared
 from maxent.supports.finite import Outcomes, Product
-from maxent.supports.reading import Region
+from maxent.supports.region import Region
 
 MOST_BARS = 60
 DRAWS = 40_000  # for a marginal that has no grid

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.errors import MaxEntError, ProblemError
 from maxent.language.constraints import Statistic
-from maxent.model.solution import Solution
 from maxent.report.evidence import Evidence, conic_form
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
 from maxent.solvers.newton import Search

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from maxent.api.problem import Problem
+from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.listed.backend import FiniteSpace
+from maxent.certify.proofs import fill_greedily, probability_bounds
 from maxent.core.program import Program
-from maxent.core.proofs import fill_greedily, probability_bounds
 from maxent.errors import ProblemError
-from maxent.model.finite_space import FiniteSpace
-from maxent.model.problem import Problem
-from maxent.model.solution import Solution
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
 
 CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(3) / 2]])

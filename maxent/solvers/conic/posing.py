@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.certify.proofs import probability_bounds
 from maxent.core.program import Multipliers, Program
-from maxent.core.proofs import probability_bounds
 
 Further = Callable[[Any], Sequence[Any]]  # from the variable p to more CVXPY constraints
 ETA_SIGNS = {"==": -1.0, ">=": 1.0, "<=": -1.0}

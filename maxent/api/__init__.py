@@ -1,0 +1,1 @@
+"""The public face: Problem, Solution, solve and solve_many."""

@@ -1,0 +1,52 @@
+"""CVXPY's raw output, labelled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.backends.backend import Solved
+from maxent.core.program import log_probabilities
+from maxent.solvers.conic.posing import ETA_SIGNS
+
+
+@dataclass(frozen=True, eq=False)
+class ConicDuals:
+    """What CVXPY returned, before any polish, in the user's units."""
+
+    p: Array  # CVXPY's own primal answer
+    duals: pd.DataFrame  # a row for each CVXPY constraint: its sense, its dual, and the η it gives
+    normalisation: float  # ν, the dual of Σ p = 1
+    eta: pd.Series
+    form_error: float  # the largest |p − h·exp(η·φ − A)|, all from CVXPY's own numbers
+
+    @property
+    def log_partition(self) -> float:
+        return self.normalisation + 1
+
+    @property
+    def multiplier(self) -> float:
+        """λ = −ν, for which p = h·exp(λ − 1 + η·φ)."""
+        return -self.normalisation
+
+
+def read_back(solved: Solved) -> ConicDuals | None:
+    if solved.answer is None or solved.answer.readout is None:
+        return None
+    readout, program, layout = solved.answer.readout, solved.answer.program, solved.layout
+    rows = [
+        (layout.entries[layout.owners[feature]].feature, sense, dual, ETA_SIGNS[sense] * dual + 0.0)
+        for feature in np.argsort(layout.owners, kind="stable")
+        for sense, duals in readout.duals.items()
+        if not np.isnan(dual := duals[feature])
+    ]
+    with np.errstate(over="ignore"):
+        form = np.exp(log_probabilities(readout.multipliers, program.caps, program.local))
+    return ConicDuals(
+        readout.p,
+        pd.DataFrame(rows, columns=["feature", "sense", "dual", "eta"]),
+        readout.normalisation,
+        layout.series(readout.multipliers.eta, "eta"),
+        float(abs(readout.p - form).max()),
+    )

@@ -1,0 +1,1 @@
+"""Outcomes that can be listed, in memory or in Dask partitions."""

@@ -1,0 +1,162 @@
+"""A distribution on listed outcomes."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import EPS, Array
+from maxent.backends.distribution import Distribution
+from maxent.backends.listed.features import evaluate_feature, feature_width
+from maxent.errors import ProblemError, shorten
+from maxent.features.rows import exponentiate
+from maxent.language.evaluate import Evaluator, is_sparse
+from maxent.language.rounding import STORED, Rounding
+from maxent.language.tree import Name, Node, show
+from maxent.language.values import Labels
+from maxent.supports.finite import Outcomes, Product, as_floats, one_spelling
+
+RAREST = 1e-250  # a probability below this may be made of terms that underflowed
+
+
+class FiniteDistribution(Distribution):
+    """`find_logs` gives log p even where p underflows."""
+
+    def __init__(
+        self, outcomes: Outcomes, p: Array, find_logs: Callable[[], Array] | None = None
+    ) -> None:
+        self.outcomes, self.p, self.find_logs = outcomes, p, find_logs
+        self.names, self.lone = outcomes.names, outcomes.lone
+
+    @cached_property
+    def log_p(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.p) if self.find_logs is None else self.find_logs())
+
+    @cached_property
+    def entropy(self) -> float:
+        positive = self.p[self.p > 0]
+        return float(0.0 - positive @ np.log(positive))
+
+    @property
+    def ess(self) -> float:
+        return 1 / float(self.p @ self.p)
+
+    @property
+    def numeric_names(self) -> Sequence[str]:
+        return [name for name in self.names if not isinstance(self.outcomes.lookup(name), Labels)]
+
+    def average(self, node: Node) -> Any:
+        values = evaluate_feature(self.outcomes, node)
+        if is_sparse(values):
+            return values.T @ self.p
+        if np.ndim(values) == 0:
+            return values * self.p.sum()
+        if feature_width(self.outcomes, values) is None:
+            values = self.outcomes.flat(values)
+        with np.errstate(invalid="ignore"):
+            mean = self.p @ values
+            return mean if np.isfinite(mean).all() else self.p[self.p > 0] @ values[self.p > 0]
+
+    def allows(self, condition: Node) -> bool:
+        holds = self.outcomes.flat(Evaluator(self.outcomes)(condition)) == 1
+        return bool(self.p[holds].any() or (self.log_p[holds] > -np.inf).any())
+
+    def _given(self, condition: Node) -> "FiniteDistribution":
+        """From log p, so that a condition can be rarer than floating point."""
+        holds = self.outcomes.flat(Evaluator(self.outcomes)(condition)) == 1
+        weights = exponentiate(np.where(holds, self.log_p, -np.inf))[1]
+        return FiniteDistribution(self.outcomes, weights / weights.sum())
+
+    def means(self, pairs: Sequence[tuple[Node, Node | None]]) -> list[Any]:
+        rare = {c for _, c in pairs if c and self.average(c) < RAREST and self.allows(c)}
+        found = iter(super().means([pair for pair in pairs if pair[1] not in rare]))
+        return [self._given(c).average(f) if c and c in rare else next(found) for f, c in pairs]
+
+    def log_density(self, points: Any) -> Any:
+        """Outcomes that share a value, or rows that share a label, add up."""
+        outcomes = self.outcomes
+        if isinstance(outcomes, Product) or self.lone:
+            columns, shape = self.point_columns(points)
+            axes = [pd.Index(outcomes.column(at)) for at in range(len(columns))]
+            # Spellings of one number, such as 0.3 and 0.1 * 3, become the same.
+            axes, columns = zip(*map(one_spelling, axes, columns), strict=True)
+        else:
+            axes, shape = [outcomes.index], np.shape(points)[:1]
+            columns = [list(points) if shape else [points]]
+        logs, steps = self.log_p.reshape(outcomes.shape), []
+        for at, (axis, column) in enumerate(zip(axes, columns, strict=True)):
+            if not axis.is_unique:
+                codes, axis = axis.factorize()
+                merged = np.full((len(axis), *np.delete(logs.shape, at)), -np.inf)
+                np.logaddexp.at(merged, codes, np.moveaxis(logs, at, 0))
+                logs = np.moveaxis(merged, 0, at)
+            steps.append(axis.get_indexer(column))
+        return np.where(np.min(steps, axis=0) >= 0, logs[tuple(steps)], -np.inf).reshape(shape)[()]
+
+    def _ordered(self, node: Node, p: Array) -> tuple[Array, Array]:
+        values = self.outcomes.flat(Evaluator(self.outcomes)(node))[p > 0].astype(float)
+        if np.isnan(values).any():
+            raise ProblemError(f"{shorten(show(node))} has missing values.")
+        order = np.argsort(values, kind="stable")
+        return values[order], p[p > 0][order]
+
+    @cached_property
+    def _cdf_table(self) -> tuple[Array, Array, Array]:
+        """The lone variable in order, with the mass before each step and from it on."""
+        if len(self.names) != 1:
+            raise ProblemError(
+                "This needs a support with one variable. For one of several, use "
+                "expect('Quantile[name, level]') or expect('name <= value')."
+            )
+        values, p = self._ordered(Name(self.names[0]), self.p)
+        below, above = np.append(0.0, np.cumsum(p)), np.append(np.cumsum(p[::-1])[::-1], 0.0)
+        return values, below / below[-1], above / above[0]
+
+    def tail(self, points: Any, *, upper: bool) -> Any:
+        if len(self.names) > 1:
+            return super().tail(points, upper=upper)
+        values, below, above = self._cdf_table
+        precision, points = self.outcomes.precision(self.names[0]) or 0.0, as_floats(points)
+        with np.errstate(invalid="ignore"):
+            reach = points + np.nan_to_num(Rounding(precision + STORED).of(points), posinf=0)
+        tails = (above if upper else below)[np.searchsorted(values, reach, side="right")]
+        return np.where(np.isnan(points), np.nan, tails)[()]
+
+    def quantiles(self, levels: Any, *, upper: bool) -> Any:
+        values, below, above = self._cdf_table
+        levels = as_floats(levels)
+        running, wanted = (-above, -levels) if upper else (below, levels)
+        steps = np.searchsorted(running[1:], wanted - 8 * EPS * levels).clip(0, len(values) - 1)
+        steps = np.where(levels == (0 if upper else 1), len(values) - 1, steps)
+        return np.where((levels >= 0) & (levels <= 1), values[steps], np.nan)[()]
+
+    def quantile_of(self, node: Node, level: float, condition: Node | None) -> float:
+        if condition is not None:
+            return (
+                self._given(condition).quantile_of(node, level, None)
+                if self.allows(condition)
+                else np.nan
+            )
+        values, p = self._ordered(node, self.p)
+        step = np.searchsorted(
+            np.cumsum(p) / p.sum(), level - 2e-9 * min(level, 1 - level)
+        )  # targets hold only to tol
+        return float(values[min(int(step), len(values) - 1)])
+
+    def draw(self, count: int, generator: np.random.Generator) -> Any:
+        rows = self.outcomes.frame(generator.choice(len(self.p), count, p=self.p / self.p.sum()))
+        return rows["x"].to_numpy() if self.lone else rows
+
+    def frame(self) -> pd.DataFrame:
+        frame = self.outcomes.frame().copy(deep=False)
+        frame.insert(frame.shape[1], unused_name("p", self.names), self.p)
+        return frame
+
+
+def unused_name(wanted: str, taken: Sequence[object]) -> str:
+    while wanted in taken:
+        wanted += "_"
+    return wanted

@@ -1,0 +1,248 @@
+"""Putting "no distribution can" and "the solver gave up" in the user's words."""
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.backends.layout import Entry, Layout
+from maxent.backends.pipeline import GaveUpError, OutOfReachError
+from maxent.certify.diagnosis import Diagnosis
+from maxent.certify.extremes import conditional_range, feature_range, mean_range, nearest_moments
+from maxent.certify.gate import restated
+from maxent.certify.hull import Hull
+from maxent.certify.proofs import Finding
+from maxent.core.program import Program
+from maxent.errors import ConvergenceError, InfeasibleError, listing, shorten
+from maxent.language.evaluate import Evaluator
+from maxent.language.tree import Call, Node, show, show_number, unconditioned
+from maxent.supports.finite import Outcomes
+
+QUICK_TO_ADVISE = 2e7  # outcomes × features²; above this, the smallest cap is found only on request
+MOST_NAMED = 12
+
+
+def _distinct(value: float, target: float) -> str:
+    """With enough digits to tell it from the target."""
+    for digits in (6, 9, 12):
+        if abs(float(show_number(value, digits)) - value) < abs(value - target) / 4:
+            return show_number(value, digits)
+    return show_number(value)
+
+
+class Conflict:
+    """The evidence behind an InfeasibleError."""
+
+    hedge = ""
+
+    def __init__(self, failure: OutOfReachError, layout: Layout, outcomes: Outcomes | None) -> None:
+        self.stated, self.layout, self.outcomes = failure.program, layout, outcomes
+        self.program = failure.program.centred
+        self.diagnosis = Diagnosis(self.program)
+        finding: Finding | None = failure.proof
+        if failure.faces:  # that proof holds on a face only, so find one that stands alone
+            used = np.any([d.weights != 0 for d in (*failure.faces, failure.proof.direction)], 0)
+            finding = self.diagnosis.refute(np.flatnonzero(used))
+        if finding is None:
+            self.weights, self.minimal = None, False
+        else:
+            finding, self.minimal = self.diagnosis.minimise(finding, layout.owners)
+            self.weights = finding.direction.weights / abs(finding.direction.weights).max()
+            used = self.weights != 0
+        self.positions: list[int] = np.unique(layout.owners[used]).tolist()
+
+    @property
+    def proof(self) -> pd.Series | None:
+        return None if self.weights is None else self.layout.series(self.weights, "proof")
+
+    def _features(self, positions: list[int]) -> Array:
+        return np.flatnonzero(np.isin(self.layout.owners, positions))
+
+    def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
+        """In the user's units, so that an end far below its target keeps its digits."""
+        origin = self.program.targets.origin.copy()
+        origin[feature] = self.stated.targets.origin[feature]
+        least, greatest = feature_range(Hull(restated(self.stated, origin)[0]), feature, given)
+        return tidied(least, origin[feature]), tidied(greatest, origin[feature])
+
+    def nearest_moments(self, units: Array) -> Array:
+        return nearest_moments(self.diagnosis.hull, self.diagnosis.hard, units)[0]
+
+    def range_of(self, position: int) -> tuple[str, float, float, float, float]:
+        """A quantity, its least and greatest value given the rest of the conflict, its bounds."""
+        entry, own = self.layout.entries[position], self._features([position])
+        given = self._features([other for other in self.positions if other != position])
+        feature = int(own[0] if self.weights is None else own[np.argmax(abs(self.weights[own]))])
+        targets = self.program.targets
+        with np.errstate(all="ignore"):
+            if self.outcomes is not None and (pair := _conditional_mean(entry)):
+                values, holds = (self.outcomes.flat(Evaluator(self.outcomes)(n)) for n in pair)
+                ends = conditional_range(self.program, given, values * 1.0, holds * 1.0)
+                if np.isfinite(ends).all() and not (
+                    ends[0] <= entry.upper and entry.lower <= ends[1]
+                ):
+                    return entry.quantity, *ends, entry.lower, entry.upper
+            ends = self.feature_range(feature, given)
+        origin = targets.origin[feature]
+        least, greatest = (entry.stated(end) for end in ends)
+        if entry.form != "other":
+            return entry.quantity, least, greatest, entry.lower, entry.upper
+        lower, upper = targets.lower[feature] + origin, targets.upper[feature] + origin
+        return entry.linear_quantity, least, greatest, lower, upper
+
+    @cached_property
+    def ranges(self) -> pd.DataFrame:
+        rows = [(self.layout.entries[at].text, *self.range_of(at)[:3]) for at in self.positions]
+        return pd.DataFrame(rows, self.positions, ["constraint", "quantity", "least", "greatest"])
+
+    @cached_property
+    def nearest(self) -> pd.DataFrame:
+        """The least total change, each in standard deviations of its feature over the outcomes."""
+        hull, hard, targets = self.diagnosis.hull, self.diagnosis.hard, self.program.targets
+        sample = self.program.rows.sample(20_000).whole.allowed().features
+        even = np.full(sample.height, 1 / max(sample.height, 1))
+        sample = sample.moved(sample.transposed_times(even))[0]
+        spreads = np.sqrt(abs(sample.squares(even) - sample.transposed_times(even) ** 2))
+        with np.errstate(all="ignore"):
+            moments = self.nearest_moments(
+                np.where(spreads > 1e-7 * hull.scale, spreads, hull.scale)
+            )
+        stated, changes = (
+            (targets.nearest(moments) + targets.origin)[hard],
+            (moments - targets.nearest(moments))[hard],
+        )
+        rows = []
+        for feature, target, change in zip(hard, stated, changes, strict=True):
+            entry = self.layout.entries[self.layout.owners[feature]]
+            old = entry.lower if entry.form == "root" and target < 0 else entry.stated(target)
+            rows.append((entry.text, entry.linear_quantity, old, entry.stated(target + change)))
+        columns = ["constraint", "quantity", "target", "nearest"]
+        return pd.DataFrame(rows, self.layout.owners[hard], columns).sort_index(kind="stable")
+
+    @cached_property
+    def smallest_cap(self) -> float | None:
+        with np.errstate(all="ignore"):
+            cap = self.diagnosis.smallest_cap()
+        return None if cap is None else float(np.exp(cap + self.program.rows.log_prior_total))
+
+    def _limit(self, position: int) -> str:
+        entry = self.layout.entries[position]
+        quantity, least, greatest, lower, upper = self.range_of(position)
+        alone = len(self.positions) == 1 and self.program.caps is None
+        if alone and entry.quantity == f"P[{entry.feature}]" and least == greatest:
+            return f"{'every' if least else 'no'} possible outcome has {shorten(entry.feature)}"
+        if alone and entry.quantity == f"E[{entry.feature}]":
+            quantity = entry.feature
+        too_high = lower - greatest > least - upper
+        value = _distinct(greatest, lower) if too_high else _distinct(least, upper)
+        word = "at most" if too_high else "at least"
+        fixed = abs(greatest - least) < 1e-10 * min(abs(least), abs(greatest))
+        return f"{shorten(quantity)} is {'fixed at' if fixed else word} {self.hedge}{value}"
+
+    def message(self) -> str:
+        texts = [self.layout.entries[at].text for at in self.positions]
+        capped = self.program.caps is not None
+        within = " within ratio_bounds" if capped else ""
+        limit = ""
+        with suppress(ConvergenceError):  # the verdict stands without it
+            limit = self._limit(self.positions[-1]) if self.minimal else ""
+        if len(texts) == 1:
+            message = f"{shorten(texts[0])} cannot hold{within}{': ' * bool(limit)}{limit}."
+        else:
+            lines = [
+                f"  {at}: {shorten(text)}" for at, text in zip(self.positions, texts, strict=True)
+            ]
+            if len(lines) > MOST_NAMED:
+                lines[MOST_NAMED - 1 : -1] = [f"  ... and {len(lines) - MOST_NAMED:,} more"]
+            others = "the other" if len(texts) == 2 else "the others"
+            advice = f"Given {others}, {limit}. " if limit else ""
+            advice += "Change or drop one of them." if self.minimal else "Fewer may conflict too."
+            heading = f"These {len(texts):,} constraints cannot hold together{within}:"
+            message = "\n".join([heading, *lines, advice])
+        if (
+            capped
+            and max(self.program.rows.count, 3000) * self.program.rows.width**2 <= QUICK_TO_ADVISE
+        ):
+            with suppress(ConvergenceError):
+                cap = self.smallest_cap
+                unit = 10 ** np.floor(np.log10(cap) - 3) if cap else 1.0
+                message += (
+                    f" An upper ratio bound of {np.ceil(cap / unit - 1e-7) * unit:.4g} would work."
+                    if cap
+                    else " No upper ratio bound is enough; lower the lower one or change a target."
+                )
+        elif capped:
+            message += " The error's smallest_cap finds the upper ratio bound that would work."
+        return message
+
+    def error(self) -> InfeasibleError:
+        return InfeasibleError(self.message(), self.positions, self)
+
+
+def tidied(stored: float, origin: float) -> float:
+    """In the user's units, without the rounding that the move leaves beside zero."""
+    return 0.0 if abs(stored + origin) < 1e-12 * abs(origin) else stored + origin
+
+
+def _conditional_mean(entry: Entry) -> tuple[Node, Node] | None:
+    """(f, c) if the entry is about E[f | c] or P[f | c]."""
+    subject = entry.requirement and entry.requirement.subject
+    if isinstance(subject, Call) and subject.op == "given":
+        moment, condition = unconditioned(subject)
+        if moment.op in ("E", "P") and condition is not None:
+            return moment.args[0], condition
+    return None
+
+
+def emptied_condition(
+    program: Program, layout: Layout, outcomes: Outcomes, position: int
+) -> InfeasibleError:
+    """The fewest constraints that leave the condition of this one no probability."""
+    requirement = layout.entries[position].requirement
+    assert requirement is not None and requirement.condition is not None
+    condition = requirement.condition
+    holds = outcomes.flat(Evaluator(outcomes)(condition)) * 1.0
+    hard = program.targets.hard
+    needed = np.unique(layout.owners[hard]).tolist()
+
+    def features(positions: list[int]) -> Array:
+        return np.asarray(hard[np.isin(layout.owners[hard], positions)])
+
+    for other in [at for at in needed if at != position]:
+        rest = [at for at in needed if at != other]
+        with suppress(ConvergenceError):
+            if mean_range(program, features(rest), np.nan_to_num(holds))[1] < 1e-12:
+                needed = rest
+    entry, others = layout.entries[position], [at for at in needed if at != position]
+    message = f"{shorten(entry.text)} cannot hold"
+    if others:
+        message += f" together with {listing(layout.entries[at].text for at in others)}"
+    message += f": it would leave {shorten(show(condition))} no probability."
+    if pair := _conditional_mean(entry):
+        values = outcomes.flat(Evaluator(outcomes)(pair[0])) * 1.0
+        with suppress(ConvergenceError):
+            least, greatest = conditional_range(program, features(others), values, holds)
+            if np.isfinite(least):
+                message += (
+                    f" {shorten(entry.quantity)} can range from {least:.6g} to {greatest:.6g}."
+                )
+    return InfeasibleError(message, sorted([*others, position]))
+
+
+def gave_up(failure: GaveUpError, layout: Layout) -> ConvergenceError:
+    certificate = failure.last.certificate
+    misses = layout.series(certificate.misses[: len(layout.owners)], "miss")
+    worst = ""
+    if len(misses) and np.isfinite(misses).all():
+        at = int(np.argmax(abs(misses)))
+        worst = (
+            f" The largest miss is {misses.iloc[at]:.3g}, on {shorten(layout.entries[at].text)}."
+        )
+    return ConvergenceError(
+        f"The solver gave up: {failure.reason} (certificate {certificate}).{worst} This does not "
+        "show that the problem has no answer. Try a looser tol, or features that are less nearly "
+        "dependent, such as powers of a centred variable.",
+        misses,
+    )

@@ -1,0 +1,283 @@
+"""A density, or a mass function with no end, known through its formula."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.backends.distribution import Distribution
+from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.core.program import Multipliers
+from maxent.errors import ConvergenceError, ProblemError, shorten
+from maxent.language.tree import Call, Name, Node, call, show
+from maxent.language.values import Anchored, Labels
+from maxent.quadrature.adaptation import ACCURACY, adapt
+from maxent.quadrature.cdf_table import CdfTable
+from maxent.quadrature.coverage import cover
+from maxent.quadrature.grid import Grid
+from maxent.quadrature.integrand import Integrand
+from maxent.quadrature.landmarks import Scanner, creases_of
+from maxent.quadrature.panels import Rule
+from maxent.quadrature.tails import Rays, Tails
+from maxent.quadrature.trees import traced
+from maxent.supports.finite import as_floats, nearest_shown
+from maxent.supports.points import Points, listed_values
+from maxent.supports.ranges import Integers
+
+FRAME_POINTS = {1: 401, 2: 81, 3: 21}
+MIXING_STEPS = 30
+MOST_COVERINGS = 12
+
+
+class QuadratureDistribution(Distribution):
+    def __init__(
+        self,
+        integrand: Integrand,
+        grid: Grid,
+        rays: Rays,
+        multipliers: Multipliers,
+        divergence: float,
+    ) -> None:
+        self.integrand, self.grid, self.rays = integrand, grid, rays
+        self.multipliers, self.divergence = multipliers, divergence
+        self.region = grid.region
+        self.names, self.lone = list(self.region.axes), self.region.lone
+        self.continuous = self.region.continuous
+
+    @property
+    def numeric_names(self) -> Sequence[str]:
+        values = self.rays.points.values
+        return [name for name in self.names if not isinstance(values[name], Labels)]
+
+    @cached_property
+    def entropy(self) -> float:
+        log_prior = self.integrand.log_prior
+        return 0.0 - self.divergence - (0.0 if log_prior is None else self.average(log_prior))
+
+    def _logs(self, points: Points) -> Array:
+        with np.errstate(all="ignore"):
+            return self.integrand.log_density(self.integrand.at(points), self.multipliers)
+
+    def average(self, node: Node) -> float:
+        """NaN or an infinity where the integral does not converge, as in scipy.stats."""
+        return float(self.averages([node])[0])
+
+    def averages(self, nodes: Sequence[Node]) -> list[Any]:
+        with np.errstate(all="ignore"):
+            trees = [traced(self.region, node) for node in nodes]
+            together = len(trees) > 1 and len(self.grid.panels) == 1 and self._integrals(trees)
+            found = together or [(self._integrals([tree]) or [None])[0] for tree in trees]
+        for node in (node for node, value in zip(nodes, found, strict=True) if value is None):
+            raise ConvergenceError(
+                f"The integral of {shorten(show(node))} did not settle. It is singular, its tail "
+                "is too heavy, or it has kinks across three variables; average over rvs() instead."
+            )
+        return list(found)
+
+    def _integrals(self, nodes: list[Node]) -> list[float] | None:
+        """None if they do not settle, or if one of several has no finite value."""
+        integrand, count = reduce(Integrand.with_feature, nodes, self.integrand), len(nodes)
+        creases = dict.fromkeys((*self.grid.creases, *creases_of(self.region, nodes)))
+        grid = replace(self.grid, creases=tuple(creases))
+        integrand.require_defined(grid.points()[0], exactly=False)
+        multipliers = replace(
+            self.multipliers, eta=np.append(self.multipliers.eta, np.zeros(count))
+        )
+        for name, panels in grid.panels.items():
+            kinks = np.array(Scanner(self.region, name).kinks(nodes))
+            for side, end in ((-1, self.region.ranges[name].lo), (1, self.region.ranges[name].hi)):
+                if np.isinf(end) and len(kinks) and len(kinks) < 30:
+                    panels = panels.extended(side, side * (side * kinks).max() + side * panels.unit)
+            grid = grid.with_panels(name, panels.with_cuts(kinks)) if len(kinks) else grid
+        tails, watched = (
+            Tails(integrand, self.rays),
+            np.arange(len(multipliers.eta)) >= len(self.multipliers.eta),
+        )
+        accuracy = ACCURACY if len(grid.panels) == 1 else 1e-10
+        found = adapt(tails, grid, multipliers, watched, accuracy=accuracy, passes=1)
+        heights = tails.heights(multipliers, watched, found.estimate.scales)
+        endless = found.diverging & tails.surely_diverging(heights)
+        if endless.any():
+            rises = tails.values.features[-1].reshape(tails.shape)[tails.rows, tails.last]
+            return [float(np.sum(np.sign(rises[endless]) * np.inf))] if count == 1 else None
+        for _ in range(MOST_COVERINGS):
+            if not found.done:
+                found = adapt(tails, found.grid, multipliers, watched, accuracy=accuracy)
+                heights = tails.heights(multipliers, watched, found.estimate.scales)
+            if not found.done or tails.unspent(heights, np.log(1e-11)).any():
+                break
+            scales = np.where(watched, found.estimate.scales, np.inf)
+            grid = cover(integrand, found.grid, multipliers, scales, 10 * accuracy).grid
+            if grid is found.grid:
+                return [float(mean) for mean in found.estimate.means[-count:]]
+            found = found._replace(grid=grid, done=False)
+        return None
+
+    def typical(self, node: Node, level: float, condition: Node | None) -> float:
+        points, log_weights = self.grid.points()
+        with np.errstate(all="ignore"):
+            nodes = FiniteDistribution(points, np.exp(self._logs(points) + log_weights))  # type: ignore[arg-type]
+            return float(np.nan_to_num(nodes.quantile_of(node, level, condition), nan=1.0))
+
+    def covariance(self) -> Array:
+        """Of the features. Its integrals reach further out than those of the solve."""
+        features = self.integrand.features
+        upper = np.triu_indices(len(features))
+        matrix = np.zeros((len(features),) * 2)
+        pairs = [
+            call("Var", features[a]) if a == b else call("Cov", features[a], features[b])
+            for a, b in zip(*upper, strict=True)
+        ]
+        matrix[upper] = matrix[upper[::-1]] = self.statistics(pairs)
+        return matrix
+
+    def is_finite_at(self, eta: Array) -> bool:
+        """Whether A(η) is finite, which the nodes alone cannot tell."""
+        with np.errstate(all="ignore"):
+            heights = self._tails.heights(replace(self.multipliers, eta=eta), eta * 0 > 0, eta)
+        return not self._tails.diverging(heights).any()
+
+    @cached_property
+    def _tails(self) -> Tails:
+        with np.errstate(all="ignore"):
+            return Tails(self.integrand, self.rays)
+
+    def placed(self, columns: list[Array]) -> tuple[Points, Array]:
+        """Points from plain values, and which of them lie in the support."""
+        values: dict[str, Any] = {}
+        inside = np.ones(len(columns[0]), dtype=bool)
+        for (name, axis), column in zip(self.region.axes.items(), columns, strict=True):
+            ends = self.region.ranges.get(name)
+            if ends is None:
+                positions = pd.Index(axis).get_indexer(nearest_shown(pd.Index(axis), column))
+                values[name] = listed_values(self.region, name, positions)
+                inside &= positions >= 0
+                continue
+            x = as_floats(column)
+            fits = (x >= ends.lo) & (x <= ends.hi) & np.isfinite(x)
+            fits &= (x == np.round(x)) | (not isinstance(ends, Integers))
+            panels = self.grid.panels[name]
+            x = np.where(fits, x, panels.anchor[0])
+            anchors = np.unique(panels.anchor)
+            nearest = anchors[((anchors[1:] + anchors[:-1]) / 2).searchsorted(x)]
+            nearest = np.where(abs(x - nearest) <= abs(x) / 2, nearest, 0.0)
+            # At a finite end itself, the density is its limit from inside.
+            nudge = 0.0 if panels.integer else 1e-300 * ((x == ends.lo) * 1 - (x == ends.hi))
+            values[name] = Anchored(
+                np.where(nudge, x, nearest), np.where(nudge, nudge, x - nearest)
+            )
+            inside &= fits
+        return Points(values, inside.shape, self.region), inside
+
+    def log_density(self, points: Any) -> Any:
+        columns, shape = self.point_columns(points)
+        if not len(columns[0]):
+            return np.zeros(shape)
+        placed, inside = self.placed(columns)
+        logs = np.where(inside, self._logs(placed), -np.inf)
+        return np.where(pd.isna(columns).any(axis=0), np.nan, logs).reshape(shape)[()]
+
+    @cached_property
+    def _cdf_table(self) -> CdfTable:
+        if len(self.names) > 1:
+            raise ProblemError(
+                "This needs a support with one variable. For one of several, use "
+                "expect('Quantile[name, level]')."
+            )
+        with np.errstate(all="ignore"):
+            return CdfTable(self._tails, self.grid, self.multipliers)
+
+    def tail(self, points: Any, *, upper: bool) -> Any:
+        if len(self.names) > 1:
+            return super().tail(points, upper=upper)
+        x = as_floats(points)
+        return self._cdf_table.tail(x.ravel(), upper=upper).reshape(x.shape)[()]
+
+    def quantiles(self, levels: Any, *, upper: bool) -> Any:
+        q = as_floats(levels)
+        return self._cdf_table.quantiles(q.ravel(), upper=upper).reshape(q.shape)[()]
+
+    def draw(self, count: int, generator: np.random.Generator) -> Any:
+        if len(self.names) == 1:
+            drawn = self.quantiles(generator.random(count) + 2.0**-55, upper=False)
+            whole = not self.continuous and abs(drawn).max(initial=0) < 2**62
+            drawn = drawn.astype(np.int64) if whole else drawn
+            return drawn if self.lone else pd.DataFrame({self.names[0]: drawn})
+        return self._draw_several(count, generator)
+
+    def _draw_several(self, count: int, generator: np.random.Generator) -> pd.DataFrame:
+        """Independent Metropolis chains, whose proposal is the histogram that the nodes make."""
+        nodes, log_weights = replace(self.grid, creases=()).points()
+        node_logs = self._logs(nodes)
+        if self.grid.creases:  # a cell can hold mass that its node, across a crease, does not see
+            from scipy.ndimage import maximum_filter
+
+            reach = [3 if name in self.grid.panels else 1 for name in self.names]
+            node_logs = maximum_filter(node_logs.reshape(nodes.shape), reach).ravel()
+        p = np.exp(node_logs + log_weights)
+        running = np.cumsum(p) / p.sum()
+        frame, score = pd.DataFrame(), np.full(count, -np.inf)
+        for _ in range(MIXING_STEPS):
+            cells = running.searchsorted(generator.random(count)).clip(0, len(p) - 1)
+            proposal = self._within_cells(np.unravel_index(cells, nodes.shape), generator)
+            excess = self._logs(proposal) - node_logs[cells]
+            taken = excess >= score + np.log1p(-generator.random(count))
+            frame = (
+                proposal.frame()
+                if frame.empty
+                else frame.mask(pd.Series(taken), proposal.frame(), axis=0)
+            )
+            score = np.where(taken, excess, score)
+        whole = [name for name, ends in self.region.ranges.items() if isinstance(ends, Integers)]
+        return frame.astype(dict.fromkeys(whole, np.int64))
+
+    def _within_cells(self, steps: tuple[Array, ...], generator: np.random.Generator) -> Points:
+        values: dict[str, Any] = {}
+        for name, step in zip(self.names, steps, strict=True):
+            panels = self.grid.panels.get(name)
+            if panels is None:
+                values[name] = listed_values(self.region, name, step)
+                continue
+            widths = panels.nodes(Rule(panels.order))[1]
+            ends = (panels.near[:, None] + np.cumsum(widths, axis=1)).ravel()
+            offsets = ends[step] - widths.ravel()[step] * (1 - generator.random(len(step)))
+            offsets = np.floor(offsets) if panels.integer else offsets
+            panel = step // panels.order
+            values[name] = Anchored(panels.anchor[panel], panels.side[panel] * offsets)
+        return Points(values, (len(steps[0]),), self.region)
+
+    def span(self, name: str) -> tuple[float, float]:
+        """Where nearly all of one variable's mass lies, for a table or a picture."""
+        ends = self.region.ranges[name]
+        if len(self.names) == 1:
+            low, first, third, high = self.quantiles([2e-4, 0.1, 0.9, 1 - 2e-4], upper=False)
+            low, high = (
+                max(low, first - 3 * (third - first) - 1e-300),
+                min(high, third + 3 * (third - first) + 2 * (not self.continuous)),
+            )
+        else:
+            mean, spread = (self.statistic(Call(kind, (Name(name),))) for kind in ("E", "Std"))
+            low, high = mean - 3.5 * spread, mean + 3.5 * spread
+        near = (high - low) / 2
+        return (
+            ends.lo if low - near < ends.lo else low,
+            ends.hi if high + near > ends.hi else high,
+        )
+
+    def frame(self) -> pd.DataFrame:
+        axes: dict[str, Any] = {}
+        for name, axis in self.region.axes.items():
+            if name not in self.region.ranges:
+                axes[name] = np.asarray(axis)
+                continue
+            values = np.linspace(*self.span(name), FRAME_POINTS[len(self.region.ranges)])
+            whole = isinstance(axis, Integers)
+            axes[name] = np.unique(values.round().astype(np.int64)) if whole else values
+        frame = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
+        return frame.assign(
+            **{"pdf" if self.continuous else "pmf": np.exp(self.log_density(frame))}
+        )

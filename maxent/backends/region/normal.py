@@ -1,0 +1,190 @@
+"""Quadratic features on the whole of ℝᵈ, where A(η) is known and no nodes are needed."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.arrays import Array
+from maxent.backends.backend import Solved, as_stated
+from maxent.backends.distribution import Distribution
+from maxent.backends.layout import Layout
+from maxent.backends.pipeline import GaveUpError
+from maxent.certify.certificate import judge
+from maxent.certify.gate import Checked
+from maxent.core.normal import NormalDual, normal_of, quadratic_moments
+from maxent.core.program import Multipliers
+from maxent.errors import InfeasibleError, ProblemError, UnboundedError, listing, shorten
+from maxent.language.polynomial import implied_value, quadratic_form
+from maxent.language.tree import (
+    Name,
+    Node,
+    Number,
+    call,
+    minus,
+    show,
+    show_name,
+    walk,
+)
+from maxent.quadrature.integrand import Integrand
+from maxent.solvers.newton import Search
+from maxent.supports.ranges import Interval
+from maxent.supports.region import Region
+
+MOST_ENTRIES = 50_000_000  # features × variables²
+LARGEST_MINIMISED = 60
+LEAST_DEVIATION = 0.5  # spreads; no quadratic in a normal has a smaller mean deviation
+
+
+def solve_gaussian(
+    region: Region, integrand: Integrand, layout: Layout, tol: float
+) -> Solved | None:
+    """None if the problem is not of this form, or quadrature is better placed to refuse it."""
+    targets = integrand.targets
+    if len(region.axes) < 2 or integrand.caps is not None:
+        return None
+    if not all(isinstance(axis, Interval) and axis == Interval() for axis in region.axes.values()):
+        return None
+    if len(integrand.features) * len(region.axes) ** 2 > MOST_ENTRIES:
+        raise ProblemError(f"Features × variables² is above the limit of {MOST_ENTRIES:,}.")
+    pairs = list(zip(integrand.features, targets.origin.tolist(), strict=True))
+    linear = [pair for pair in pairs if not any(getattr(n, "op", "") == "^" for n in walk(pair[0]))]
+    centres = {name: implied_value(Name(name), linear) or 0.0 for name in region.axes}
+    trees = [*(minus(*pair) for pair in pairs), integrand.log_prior or Number(0.0)]
+    forms = [quadratic_form(tree, centres) for tree in trees]
+    if any(form is None for form in forms):
+        return None
+    stack = np.array(forms)
+    dual = NormalDual(stack[:-1], stack[-1], targets)
+    start = dual.start()
+    if dual.at(start, None).value == np.inf:
+        free = np.flatnonzero(dual.exponent(start).diagonal()[:-1] >= 0)
+        if len(free) and not stack[:-1, free[0], free[0]].clip(max=0).any() and len(centres) > 3:
+            name = show_name(list(centres)[free[0]])
+            raise UnboundedError(
+                f"The entropy has no upper bound: nothing stops {name} from spreading. Cap "
+                f"Var[{name}] or E[{name}^2]."
+            )
+        return None
+    eta = Search(dual, tol, patient=True).run(start).point
+    log_partition, mean, covariance = normal_of(dual.exponent(eta))
+    means, spreads = quadratic_moments(dual.forms, mean, covariance)
+    divergence = float(eta @ means - log_partition)
+    certificate = judge(
+        targets, eta, means, LEAST_DEVIATION * np.sqrt(spreads.diagonal()), divergence, tol
+    )
+    checked = Checked(Multipliers(eta, log_partition), None, means, divergence, certificate)
+    if certificate.passed and not targets.is_edge(eta):
+        found = NormalDistribution(list(centres), mean + list(centres.values()), covariance)
+        return Solved(
+            layout, targets, as_stated(layout, targets, checked, found), found, None, dual
+        )
+    if dual.refutes(eta) or targets.is_edge(eta):
+        raise _infeasible(dual, start, layout)
+    if len(centres) <= 3:
+        return None
+    from maxent.backends.refusals import gave_up
+
+    raise gave_up(GaveUpError(checked, "no normal distribution met the targets"), layout)
+
+
+def _infeasible(dual: NormalDual, start: Array, layout: Layout) -> InfeasibleError:
+    """Drop each constraint in turn. A normal prior keeps the entropy bounded meanwhile."""
+    kept = dual.targets.softness == 0
+    anchored = replace(dual, prior=dual.exponent(start))
+
+    def conflicts(chosen: Array) -> bool:
+        fewer = replace(anchored, targets=dual.targets.only(chosen))
+        eta = Search(fewer, 1e-9, patient=True).run(start * 0).point
+        return fewer.refutes(eta) or fewer.targets.is_edge(eta)
+
+    for feature in np.flatnonzero(kept)[::-1] if kept.sum() <= LARGEST_MINIMISED else ():
+        if conflicts(kept & (np.arange(len(kept)) != feature)):
+            kept[feature] = False
+    positions = np.unique(layout.owners[kept]).tolist()
+    return InfeasibleError(
+        f"These cannot hold together: {listing(layout.entries[at].text for at in positions)}. "
+        "No covariance matrix with those moments is positive definite. Change or drop one.",
+        positions,
+    )
+
+
+class NormalDistribution(Distribution):
+    continuous, lone = True, False
+
+    def __init__(self, names: list[str], mean: Array, covariance: Array) -> None:
+        self.names, self.mean, self.covariance = names, mean, covariance
+
+    @cached_property
+    def frozen(self) -> Any:
+        from scipy import stats
+
+        factor = stats.Covariance.from_cholesky(np.linalg.cholesky(self.covariance))
+        return stats.multivariate_normal(self.mean, factor)
+
+    @property
+    def entropy(self) -> float:
+        return float(np.linalg.slogdet(2 * np.pi * np.e * self.covariance)[1] / 2)
+
+    def average(self, node: Node) -> Any:
+        form = quadratic_form(node, dict(zip(self.names, self.mean.tolist(), strict=True)))
+        if form is not None:
+            return float(quadratic_moments(form[None], self.mean * 0, self.covariance)[0][0])
+        return self._marginal(node).average(node)
+
+    def _marginal(self, node: Node) -> Distribution:
+        """The variables that the node mentions, by quadrature."""
+        from maxent.backends.region.backend import RegionSpace
+
+        mentioned = {getattr(part, "name", None) for part in walk(node)}
+        used = [at for at, name in enumerate(self.names) if name in mentioned] or range(
+            len(self.names)
+        )
+        if len(used) > 3:
+            raise ProblemError(
+                f"E[{shorten(show(node))}] is not quadratic and involves more than three "
+                "variables, which is the limit. Average it over rvs()."
+            )
+        names, precision = (
+            [self.names[at] for at in used],
+            np.linalg.inv(self.covariance[np.ix_(used, used)]),
+        )
+        moved = [minus(Name(name), self.mean[at]) for name, at in zip(names, used, strict=True)]
+        terms = (
+            call("*", Number(float(precision[a, b]) / -2), call("*", moved[a], moved[b]))
+            for a, b in np.ndindex(precision.shape)
+        )
+        space = RegionSpace(Region(dict.fromkeys(names, Interval()), lone=False), None, None, None)
+        space.log_prior = call("+", *terms)
+        spreads = np.sqrt(self.covariance.diagonal())
+        space.hints = {
+            self.names[at]: [self.mean[at] + k * spreads[at] for k in (0, -1, 1)] for at in used
+        }
+        space.state([])
+        with np.errstate(all="ignore"):
+            return space.by_quadrature("newton", 1e-9).distribution
+
+    def log_density(self, points: Any) -> Any:
+        columns, shape = self.point_columns(points)
+        return np.reshape(self.frozen.logpdf(np.column_stack(columns).astype(float)), shape)[()]
+
+    def tail(self, points: Any, *, upper: bool) -> Any:
+        if len(self.names) <= 3:
+            return super().tail(points, upper=upper)
+        columns, shape = self.point_columns(points)
+        below = np.reshape(self.frozen.cdf(np.column_stack(columns).astype(float)), shape)[()]
+        return 1 - below if upper else below
+
+    def quantiles(self, levels: Any, *, upper: bool) -> Any:
+        raise ProblemError("ppf needs one variable. Use expect('Quantile[name, level]').")
+
+    def draw(self, count: int, generator: np.random.Generator) -> pd.DataFrame:
+        drawn = generator.multivariate_normal(self.mean, self.covariance, count, method="cholesky")
+        return pd.DataFrame(drawn, columns=self.names)
+
+    def frame(self) -> pd.DataFrame:
+        if len(self.names) <= 3:
+            return self._marginal(Number(0.0)).frame()
+        raise ProblemError("A grid in more than three variables is too large. Use rvs() or family.")

@@ -1,0 +1,305 @@
+"""Solve on the nodes, fit the nodes to the answer, and repeat until neither moves."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.backends.pipeline import Answer, GaveUpError, OutOfReachError, solve_program
+from maxent.certify.gate import certify
+from maxent.certify.proofs import Finding, examine
+from maxent.core.direction import Direction
+from maxent.core.program import Multipliers, Program
+from maxent.errors import ProblemError
+from maxent.language.logarithm import refuse_underflow
+from maxent.quadrature.adaptation import ACCURACY, Adapted, adapt, too_large
+from maxent.quadrature.coverage import Covered, cover
+from maxent.quadrature.grid import Grid
+from maxent.quadrature.integrand import Integrand
+from maxent.quadrature.refinement import split
+from maxent.quadrature.separation import check_separation
+from maxent.quadrature.tails import Rays, Tails, open_sides
+
+MOST_ROUNDS = 80
+MOST_FRUITLESS = 60_000
+FIRST_GROWTH = 8.0
+NOT_ATTAINED = "no distribution reaches the best entropy"
+
+
+class NoFiniteSumError(Exception):
+    """A(η) is infinite for every η. `ray` is one along which nothing holds the density down."""
+
+    def __init__(self, ray: int) -> None:
+        self.ray = ray
+
+
+class EscapeError(Exception):
+    """The supremum needs moments carried off to an end. `means` are those of its limit."""
+
+    def __init__(self, features: Array, means: Array | None, ray: int) -> None:
+        self.features, self.means, self.ray = features, means, ray
+
+
+class NoDensityError(Exception):
+    """`proof` holds at every point. If it only just does, point masses would meet the targets."""
+
+    def __init__(self, grid: Grid, integrand: Integrand, proof: Finding, *, just: bool) -> None:
+        self.grid, self.integrand, self.proof, self.just = grid, integrand, proof, just
+
+
+@dataclass(frozen=True, eq=False)
+class OnGrid:
+    integrand: Integrand
+    grid: Grid
+    multipliers: Multipliers
+    answer: Answer | None  # None when the multipliers came from a problem with fewer targets
+    proved: bool  # False if part of the region was only sampled
+
+
+def finer_everywhere(grid: Grid) -> Grid:
+    return split(grid, {name: panels.far > 0 for name, panels in grid.panels.items()})
+
+
+def _in_simple_ratios(program: Program, proof: Finding) -> Finding:
+    """Proofs on nodes only tend to one that is exactly tight, such as Markov's, so guess it."""
+    weights = proof.direction.weights / abs(proof.direction.weights).max()
+    simple = np.array([float(Fraction(weight).limit_denominator(10_000)) for weight in weights])
+    guess = (
+        examine(program, simple) if np.allclose(simple, weights, rtol=1e-6, atol=1e-12) else None
+    )
+    return guess if guess and guess.infeasible else proof
+
+
+class QuadratureSolver:
+    def __init__(self, integrand: Integrand, grid: Grid, rays: Rays, tol: float) -> None:
+        self.grid, self.rays, self.tol = grid, rays, tol
+        self.tails = Tails(integrand, rays)
+        # Several variables multiply their nodes, so there the rule is only as good as it must be.
+        self.accuracy = max(ACCURACY, tol / (1e5 if len(grid.panels) == 1 else 30))
+        self.growth = FIRST_GROWTH
+        self.examined: set[bytes] = set()
+        self.patience = MOST_FRUITLESS * 8 ** (len(grid.panels) - 1)
+        self.unproved = ""  # a verdict that the samples suggest
+        self.fruitless = 0  # nodes, over the rounds that gave no answer
+
+    @property
+    def integrand(self) -> Integrand:
+        return self.tails.integrand
+
+    def solve(self) -> OnGrid:
+        answer, last = None, None
+        for _ in range(MOST_ROUNDS):
+            before = self.grid
+            try:
+                answer = self._on_nodes(answer)
+            except GaveUpError as failure:
+                if failure.last.certificate.residual <= self.tol:
+                    self._refuse_edge(failure.last.multipliers.eta)
+                answer, last, self.grid = None, failure.last, finer_everywhere(self.grid)
+                self.fruitless += self.patience // 2
+            if answer is not None:
+                last = answer.checked
+                if on_grid := self._fit_nodes(answer):
+                    return on_grid
+                if self.grid is before:
+                    break
+            else:
+                self.fruitless += self.grid.size + 1000
+            if too_large(self.grid) or self.fruitless > self.patience:
+                break
+        if last is None:
+            program = self.integrand.on(self.grid)
+            last = certify(program, Multipliers(np.zeros(program.rows.width), 0.0), self.tol)
+        reason = (
+            "no set of nodes could meet the targets to the tolerance. They may lie on the very "
+            "edge of what a density can do, or the log density may be too large for float64"
+            if answer is None
+            else "the quadrature did not settle, which happens with kinks that lie across three "
+            "variables, endless oscillation, or mass beyond 1e±300"
+        )
+        if self.unproved:
+            reason = (
+                f"the samples suggest that {self.unproved}, but bounds between them could not show "
+                "it. If a feature or the prior is a callable, write it as an expression"
+            )
+        unsettled = replace(last, certificate=replace(last.certificate, quadrature=np.inf))
+        raise GaveUpError(unsettled, reason)
+
+    def _on_nodes(self, previous: Answer | None) -> Answer | None:
+        """The answer on the present nodes; None if they, or the support, had to change first."""
+        program = self.integrand.on(self.grid)
+        if program.local.log_h.max() == -np.inf:
+            self._seek_prior()
+            return None
+        start = previous and replace(previous, run=replace(previous.run, hessian=None))
+        try:
+            answer = solve_program(program, "newton", self.tol, start)
+        except OutOfReachError as failure:
+            from maxent.certify.diagnosis import Diagnosis
+
+            if not failure.faces:
+                owners = np.arange(program.rows.width)
+                proof = Diagnosis(program).minimise(failure.proof, owners)[0]
+                self._test(program, _in_simple_ratios(program, proof))
+                return None
+            face = failure.faces[0]
+        else:
+            if not answer.faces:
+                return answer
+            face = answer.faces[0]
+        self._test(program, Finding(face, infeasible=False))
+        return None
+
+    def _seek_prior(self) -> None:
+        """The prior is zero on every node, so look further out, and closer in."""
+        positive = self.tails.usable & (self.tails.values.log_h.reshape(self.tails.shape) > -np.inf)
+        wider = self.tails.widened(self.grid, np.where(positive, 1.0, -np.inf), 0.0, self.growth)
+        self.grid = finer_everywhere(wider)
+        if self.grid.size > self.patience / 8:
+            raise ProblemError(
+                "The prior is zero at every point tried. If it is only too small for floating "
+                "point near the targets, give its logarithm as log_prior."
+            )
+
+    def _test(self, program: Program, finding: Finding) -> None:
+        """Act on what was proved on the nodes, if it holds everywhere."""
+        direction, before = finding.direction, self.grid
+        if program.caps is not None:  # such a proof is an integral, so finer nodes are its test
+            prior = Multipliers(0 * direction.weights, 0.0)
+            if before.size > 3000 or self.fruitless > 4000:
+                self.grid, proved = self._cover(
+                    before, prior, np.where(direction.weights, program.extent, np.inf) + 1e-290
+                )
+                if self.grid is before and proved:
+                    raise NoDensityError(before, self.integrand, finding, just=False)
+                if self.grid is before:
+                    self.unproved, self.fruitless = "the targets cannot be met", self.patience + 1
+                return
+            heights = self.tails.heights(prior, prior.eta != 0, prior.eta)
+            self.grid = self.tails.widened(
+                finer_everywhere(before), heights, np.log(self.accuracy), 1e6
+            )
+            return
+        separation, self.grid = check_separation(self.tails, before, direction, self.growth)
+        self._note_growth(before)
+        if separation == "unproved":
+            self.unproved = (
+                "the targets cannot be met"
+                if finding.infeasible
+                else "part of the support is empty"
+            )
+            self.grid = finer_everywhere(finer_everywhere(self.grid))
+            self.fruitless += self.patience // 4
+        elif separation == "face" and not finding.infeasible:
+            faces = (*self.integrand.faces, direction)
+            self.tails = Tails(replace(self.integrand, faces=faces), self.rays)
+        elif separation in ("touches", "holds"):
+            just = separation == "touches" or not finding.infeasible
+            raise NoDensityError(self.grid, self.integrand, finding, just=just)
+
+    def _note_growth(self, before: Grid) -> None:
+        """A window that has had to grow may grow faster next time."""
+        old, new = before.panels, self.grid.panels
+        if any(new[name].edge(side) != old[name].edge(side) for name, side in open_sides(before)):
+            self.growth = min(self.growth**2, 1e30)
+
+    def _fit_nodes(self, answer: Answer) -> OnGrid | None:
+        """The result if the nodes suit the answer. Otherwise they are improved."""
+        multipliers, watched = answer.checked.multipliers, self.integrand.targets.bounded
+        before = self.grid
+        adapted = adapt(
+            self.tails, before, multipliers, watched,
+            accuracy=self.accuracy, passes=1 + 2 * (before.size < 20_000), growth=self.growth,
+        )  # fmt: skip
+        self.grid = adapted.grid
+        if adapted.diverging.any():
+            on_grid = self._examine_ends(adapted, multipliers)
+            if on_grid is None:
+                self._grow(adapted.diverging)
+            return on_grid
+        if self.grid is not before:
+            self._note_growth(before)
+            return None
+        self._refuse_edge(multipliers.eta)
+        spent = not self.tails.unspent(
+            self.tails.heights(multipliers, watched, adapted.estimate.scales), np.log(self.tol) - 7
+        ).any()
+        if not (adapted.done and spent):
+            return None
+        self.grid, proved = self._cover(before, multipliers, adapted.estimate.scales)
+        return (
+            OnGrid(self.integrand, before, multipliers, answer, proved)
+            if self.grid is before
+            else None
+        )
+
+    def _refuse_edge(self, eta: Array) -> None:
+        """Targets within their rounding of the edge are on it, where no density is."""
+        if self.grid.region.continuous and self.integrand.targets.is_edge(eta):
+            edge = Finding(Direction.of(self.integrand.on(self.grid), eta), infeasible=False)
+            raise NoDensityError(self.grid, self.integrand, edge, just=True)
+
+    def _cover(self, grid: Grid, multipliers: Multipliers, scales: Array) -> Covered:
+        if self.integrand.mixing is not None:  # the problem that it stands in for is covered
+            return Covered(grid, False)
+        scales = np.where(self.integrand.targets.bounded, scales, np.inf)
+        allowed = self.tol / (1e3 if len(grid.panels) == 1 else 30)
+        return cover(self.integrand, grid, multipliers, scales, max(allowed, 10 * self.accuracy))
+
+    def _verdict(self, error: Exception, words: str) -> None:
+        """Raise it, unless only samples speak for it."""
+        if self.tails.is_bounded_as_sampled():
+            raise error
+        refuse_underflow(self.integrand.at(self.grid.points()[0]).log_h)
+        self.unproved, self.fruitless = words, self.patience + 1
+
+    def _grow(self, rays: Array) -> None:
+        outward = np.where(rays[:, None] & self.tails.usable, 1.0, -np.inf)
+        self.grid = self.tails.widened(self.grid, outward, 0.0, 3.0)
+
+    def _examine_ends(self, adapted: Adapted, multipliers: Multipliers) -> OnGrid | None:
+        """Some rays do not fall. Is that the window's doing, or the problem's?"""
+        from maxent.quadrature.escape import can_carry, carries, level_rays, without_leaders
+
+        if adapted.diverging.tobytes() in self.examined:
+            return None
+        self.examined.add(adapted.diverging.tobytes())
+        level = level_rays(self.tails)
+        if level is None:
+            self._verdict(
+                NoFiniteSumError(int(adapted.diverging.argmax())), "the entropy has no upper bound"
+            )
+            return None
+        forced = bool(level.any())
+        rays = level if forced else adapted.diverging & can_carry(self.tails)
+        if not rays.any():
+            return None
+        rises = self.tails.leading[0][:, :-1]
+        fewer, back = without_leaders(self.integrand, rises[rays], multipliers.eta)
+        try:
+            limit = QuadratureSolver(fewer, self.grid, self.rays, self.tol).solve()
+        except (NoFiniteSumError, EscapeError, NoDensityError, GaveUpError) as failure:
+            if not forced:
+                return None
+            if isinstance(failure, EscapeError):
+                failure.means = failure.means if fewer.mixing is None else None
+            raise
+        found = replace(limit.multipliers, eta=back @ limit.multipliers.eta)
+        watched = self.integrand.targets.bounded
+        settled = adapt(self.tails, limit.grid, found, watched, accuracy=self.accuracy)
+        leaders, ray = np.asarray(rises[rays].any(axis=0)), int(rays.argmax())
+        if not settled.done or settled.unspent.any():
+            if forced:
+                self._verdict(EscapeError(leaders, None, ray), NOT_ATTAINED)
+            return None
+        means, scales = settled.estimate.means, settled.estimate.scales
+        grid, proved = self._cover(settled.grid, found, scales)
+        if grid is not settled.grid:
+            self.grid = grid
+            self.examined.clear()
+        elif certify(self.integrand.on(grid), found, self.tol).certificate.passed:
+            return OnGrid(self.integrand, grid, found, None, proved)
+        elif carries(rises[rays], self.integrand.targets, means, scales):
+            self._verdict(EscapeError(leaders, means, ray), NOT_ATTAINED)
+        return None

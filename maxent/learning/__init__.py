@@ -1,0 +1,1 @@
+"""Thin fronts for those who fit and those who study."""

@@ -1,0 +1,191 @@
+"""Maximum likelihood, which is maximum entropy with the sample means as targets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from maxent.api.problem import solve
+from maxent.api.solution import Solution
+from maxent.arrays import Array
+from maxent.backends.listed.features import read_log_prior
+from maxent.errors import ConvergenceError, InfeasibleError, NotAttainedError, ProblemError, shorten
+from maxent.language.constraints import E, as_node
+from maxent.language.evaluate import Evaluator
+from maxent.language.linear import naming
+from maxent.language.tree import show
+from maxent.report.summary import Printable, Summary, cell, verdict_lines
+from maxent.supports.conversion import read_support
+from maxent.supports.finite import Product, Table, nearest_shown
+from maxent.supports.ranges import Integers, Interval
+from maxent.supports.region import Region
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Printable):
+    """A maximum-likelihood fit. A feature that is redundant, or has infinite η, has NaN errors."""
+
+    solution: Solution
+    covariance: pd.DataFrame  # of η: the inverse Fisher information
+    log_likelihood: float
+    observations: float
+    degrees_of_freedom: int
+
+    @property
+    def eta(self) -> pd.Series:
+        return self.solution.eta
+
+    @property
+    def standard_errors(self) -> pd.Series:
+        return pd.Series(np.sqrt(np.diag(self.covariance)), self.eta.index, name="standard error")
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.degrees_of_freedom - 2 * self.log_likelihood
+
+    @property
+    def family(self) -> Any:
+        return self.solution.family
+
+    def to_frame(self) -> pd.DataFrame:
+        means = self.solution.constraints["target"].rename("sample mean")
+        return pd.concat([means, self.eta, self.standard_errors], axis=1).rename_axis("feature")
+
+    def summary(self) -> Summary:
+        support = self.solution.problem.space.support
+        lines = [] if self.family is None else [str(self.family)]
+        lines.append(f"log-likelihood {cell(self.log_likelihood)}, AIC {cell(self.aic)}")
+        heading = f"Maximum likelihood from {cell(self.observations)} observations on {support}"
+        return Summary(
+            heading, lines + verdict_lines(self.solution), [self.to_frame().reset_index()]
+        )
+
+
+def fit(
+    data: Any,
+    features: Any,
+    *,
+    support: Any,
+    weights: Any = None,
+    prior: Any = None,
+    log_prior: Any = None,
+) -> Fit:
+    """Fit p(x) = h(x) exp(η·φ(x) − A(η)) to observations.
+
+    Args:
+        data: Values of x; for a product, a DataFrame or an array with a column a variable.
+        features: φ, as one expression or callable, or a list of them.
+        support: As for `solve`, but not a table.
+        weights: How many times each row was observed: an array or a column's name.
+        prior: h, as for `solve`; or give `log_prior`.
+    """
+    space = read_support(support)
+    if not isinstance(space, Product | Region):
+        raise ProblemError("fit needs values, Integers, an Interval or a product as its support.")
+    axes = (
+        space.axes if isinstance(space, Region) else dict(zip(space.names, space.axes, strict=True))
+    )
+    table = _observations(data, list(axes), space.lone, weights)
+    with naming("the weights"):
+        logs = read_log_prior(table, weights, None)
+    counts = np.ones(table.size) if logs is None else np.exp(logs)
+    sample = Table(table.frame()[list(axes)].iloc[counts > 0])
+    sample.lone, counts = space.lone, counts[counts > 0]
+    for name, axis in axes.items():
+        _require_inside(sample, name, axis)
+    features = list(features) if isinstance(features, list | tuple) else [features]
+    constraints = [E(feature) == _sample_mean(sample, feature, counts) for feature in features]
+    try:
+        solution = solve(space, constraints, prior=prior, log_prior=log_prior, method="newton")
+    except (InfeasibleError, NotAttainedError, ConvergenceError) as error:
+        _refuse_offset(sample, features)
+        if isinstance(error, ConvergenceError):
+            raise
+        raise NotAttainedError(f"The likelihood has no maximum in this family. {error}") from None
+    stored = solution.solved
+    if abs(stored.checked.multipliers.eta) @ stored.targets.resolution(stored.checked.means) > 1e-7:
+        _refuse_offset(sample, features)
+    logs = solution.solved.distribution.log_density(
+        sample.frame()["x"] if space.lone else sample.frame()
+    )
+    if np.min(logs) == -np.inf:
+        raise ProblemError(
+            f"The prior is zero at the observation in {sample.describe(int(np.argmin(logs)))}."
+        )
+    total = float(counts.sum())
+    free = np.isfinite(solution.eta.to_numpy())
+    free[solution.redundant] = False
+    covariance = np.full((len(free), len(free)), np.nan)
+    information = total * solution.covariance.to_numpy()[np.ix_(free, free)]
+    scale = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
+    covariance[np.ix_(free, free)] = np.linalg.pinv(information / scale, 1e-15) / scale
+    labelled = pd.DataFrame(covariance, solution.eta.index, solution.eta.index)
+    return Fit(solution, labelled, float(counts @ logs), total, len(free) - len(solution.redundant))
+
+
+def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Table:
+    if isinstance(data, dict):
+        data = pd.DataFrame(data)
+    if not isinstance(data, pd.DataFrame):
+        shape = np.shape(data)
+        if not shape or shape[1:] not in ([(), (1,)] if len(names) == 1 else [(len(names),)]):
+            raise ProblemError(f"The data need one column for each of {names}, not shape {shape}.")
+        data = (
+            data.to_frame(names[0])
+            if isinstance(data, pd.Series)
+            else pd.DataFrame(
+                list(data) if isinstance(data, range | tuple) else data, columns=names
+            )
+        )
+    others = [
+        column for column in data.columns if not (isinstance(weights, str) and column == weights)
+    ]
+    if lone and "x" not in data.columns and len(others) == 1:
+        data = data.rename(columns={others[0]: "x"})
+    if not len(data):
+        raise ProblemError("There are no observations.")
+    table = Table(data.rename(columns=str))
+    for name in names:
+        table.position(name)
+    return table
+
+
+def _require_inside(sample: Table, name: str, axis: Any) -> None:
+    column = sample.frame()[name]
+    if isinstance(axis, Integers | Interval):
+        x = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        inside = np.isfinite(x) & (x >= axis.lo) & (x <= axis.hi)
+        inside &= isinstance(axis, Interval) | (x == np.round(x))
+    else:
+        inside = pd.Index(nearest_shown(pd.Index(axis), column.to_numpy())).isin(axis)
+    if not inside.all():
+        at = int(np.argmin(inside))
+        raise ProblemError(
+            f"{np.count_nonzero(~inside):,} of {len(inside):,} observations are missing or outside "
+            f"the support {shorten(axis)}; the first is {name} = {column.iloc[at]}, in "
+            f"{sample.describe(at)}. Widen the support, or drop them."
+        )
+
+
+def _refuse_offset(sample: Table, features: list[Any]) -> None:
+    """Raw powers of data far from zero lose, in their means, the digits that fix the shape."""
+    for name in sample.names if len(features) > 1 else ():
+        x = sample.lookup(name)
+        if isinstance(x, np.ndarray) and 0 < 100 * x.std() < abs(x.mean()):
+            centre = round(float(x.mean()), int(-np.floor(np.log10(x.std()))))
+            raise ProblemError(
+                f"The values of {name} are too far from zero, beside their spread, for the means "
+                "of "
+                f"these features to keep enough digits. Write ({name} - {centre:.15g}) for {name}."
+            )
+
+
+def _sample_mean(sample: Table, feature: Any, counts: Array) -> float:
+    node = as_node(feature)
+    with naming(show(node)):
+        values = sample.flat(Evaluator(sample)(node)).astype(float)
+        if not np.isfinite(values).all():
+            at = int(np.argmin(np.isfinite(values)))
+            raise ProblemError(f"it is {values[at]} at the observation in {sample.describe(at)}.")
+    return float(values[0] + np.average(values - values[0], weights=counts))

@@ -1,1 +1,0 @@
-"""Problem and Solution: where labels meet arrays."""

@@ -1,1 +1,0 @@
-"""Supports that cannot be listed, compiled to Programs by quadrature that adapts."""

@@ -1,0 +1,144 @@
+"""Cumulative probabilities of one variable, accurate in relative terms far into both tails."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from maxent.arrays import EPS, Array
+from maxent.core.program import Multipliers
+from maxent.language.values import Anchored
+from maxent.quadrature.adaptation import adapt
+from maxent.quadrature.coverage import cover
+from maxent.quadrature.grid import Grid
+from maxent.quadrature.panels import Panels
+from maxent.quadrature.tails import Tails
+from maxent.supports.points import Points
+
+DEEPEST = 1e-305
+BATCH = 50_000  # points at a time
+MOST_STEPS = 80
+
+
+def _relative(masses: Array) -> Array:
+    return np.asarray(
+        1e-13 * np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1]) + DEEPEST
+    )
+
+
+class CdfTable:
+    def __init__(self, tails: Tails, grid: Grid, multipliers: Multipliers) -> None:
+        self.integrand, self.multipliers = tails.integrand, multipliers
+        nothing = np.zeros(len(multipliers.eta), dtype=bool)
+        deep = adapt(tails, grid, multipliers, nothing, accuracy=DEEPEST, by_panel=_relative)
+        covered = cover(
+            tails.integrand, deep.grid, multipliers, nothing + np.inf, 1e10 * DEEPEST
+        ).grid
+        if covered is not deep.grid:
+            deep = adapt(tails, covered, multipliers, nothing, accuracy=DEEPEST, by_panel=_relative)
+        self.grid = deep.grid
+        ((self.name, self.panels),) = self.grid.panels.items()
+        self.ends = grid.region.ranges[self.name]
+        masses = self._masses(self.panels)
+        self.total = masses.sum()
+        self.masses = masses / self.total
+        self.before = np.append(0.0, np.cumsum(self.masses)[:-1])
+        self.after = np.append(np.cumsum(self.masses[::-1])[-2::-1], 0.0)
+        panels = self.panels
+        first = np.where(panels.side > 0, panels.near, panels.integer - panels.far)
+        self.starts = np.maximum.accumulate(panels.anchor + first)
+
+    def _masses(self, panels: Panels) -> Array:
+        parts, parents = panels.summable()
+        points, log_weights = self.grid.with_panels(self.name, parts).points()
+        p = np.exp(
+            self.integrand.log_density(self.integrand.at(points), self.multipliers) + log_weights
+        )
+        return np.bincount(parents, p.reshape(len(parts), -1).sum(axis=1), len(panels))
+
+    def _beyond(self, at: Array, offsets: Array, *, upper: bool) -> Array:
+        """The mass above or below cuts in the panels `at`."""
+        panels = self.panels.take(at)
+        outward = (panels.side > 0) == upper
+        part = panels.between(
+            np.where(outward, offsets, panels.near), np.where(outward, panels.far, offsets)
+        )
+        return np.asarray(
+            (self.after if upper else self.before)[at] + self._masses(part) / self.total
+        )
+
+    def tail(self, x: Array, *, upper: bool) -> Array:
+        return _in_batches(lambda part: self._tail(part, upper), x)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        panels = self.panels
+        known = np.nan_to_num(np.floor(x) if panels.integer else x)
+        at = (self.starts.searchsorted(known, side="right") - 1).clip(0)
+        offsets = (known - panels.anchor[at]) * panels.side[at]
+        offsets += panels.integer & (panels.side[at] > 0)
+        tails = self._beyond(at, offsets.clip(panels.near[at], panels.far[at]), upper=upper)
+        tails = np.where(x >= self.ends.hi, float(not upper), tails.clip(0, 1))
+        below = x < self.ends.lo if panels.integer else x <= self.ends.lo
+        return np.where(np.isnan(x), np.nan, np.where(below | (x == -np.inf), float(upper), tails))
+
+    def quantiles(self, levels: Array, *, upper: bool) -> Array:
+        """Each from its nearer tail, where the level has all its digits."""
+        found = np.full(len(levels), np.nan)
+        inside = (levels > 0) & (levels < 1)
+        for flipped in (False, True):
+            chosen = inside & ((levels > 0.5) == flipped)
+            wanted = 1 - levels[chosen] if flipped else levels[chosen]
+            from_above = upper != flipped
+            found[chosen] = _in_batches(lambda part: self._invert(part, from_above), wanted)  # noqa: B023
+        found[levels == float(upper)] = self.ends.lo - self.panels.integer
+        found[levels == float(not upper)] = self.ends.hi
+        return found
+
+    def _invert(self, wanted: Array, upper: bool) -> Array:
+        last = len(self.panels) - 1
+        if upper:
+            at = last - (self.after + self.masses)[::-1].searchsorted(wanted, "right").clip(0, last)
+        else:
+            at = (self.before + self.masses).searchsorted(wanted).clip(0, last)
+        panels = self.panels.take(at)
+        rising = (panels.side > 0) != upper  # whether the tail grows with the offset
+        low, high = panels.near.copy(), panels.far.copy()
+        share = ((wanted - (self.after if upper else self.before)[at]) / self.masses[at]).clip(0, 1)
+        offsets = low + (high - low) * np.where(rising, share, 1 - share)
+        active = np.arange(len(at))
+        for _ in range(MOST_STEPS):
+            left, right = low[active], high[active]
+            middle = np.where(right > 4 * left, np.sqrt(left) * np.sqrt(right), (left + right) / 2)
+            middle = np.where(left > 0, middle, right * (right / panels.unit).clip(1e-30, 0.5))
+            trial = offsets[active]
+            trial = np.where((trial > left) & (trial < right), trial, middle)
+            if panels.integer:
+                trial = np.round(trial).clip(left + 1, np.maximum(right - 1, left + 1))
+            tails = self._beyond(at[active], trial, upper=upper)
+            excess = tails - wanted[active] * (1 + 1e-12 * panels.integer * (1 if upper else -1))
+            too_far = (excess > 0) == rising[active]
+            high[active], low[active] = (
+                np.where(too_far, trial, right),
+                np.where(too_far, left, trial),
+            )
+            x = Anchored(panels.anchor[active], panels.side[active] * trial)
+            values = self.integrand.at(Points({self.name: x}, trial.shape, self.grid.region))
+            density = np.exp(self.integrand.log_density(values, self.multipliers))
+            step = (
+                np.log(tails / wanted[active]) * tails / density * np.where(rising[active], -1, 1)
+            )
+            offsets[active] = trial + np.nan_to_num(step, nan=np.inf)
+            width = high[active] - low[active]
+            done = width <= np.maximum(4 * EPS * right, float(panels.integer))
+            close = (abs(excess) <= 1e-9 * wanted[active]) & (not panels.integer)
+            active = active[~(done | close)]
+            if not len(active):
+                break
+        if panels.integer:
+            return np.asarray(panels.anchor + np.where(panels.side > 0, high - 1, -low))
+        return np.asarray(panels.anchor + panels.side * offsets.clip(low, high))
+
+
+def _in_batches(function: Callable[[Array], Array], values: Array) -> Array:
+    with np.errstate(all="ignore"):
+        parts = [function(values[at : at + BATCH]) for at in range(0, len(values), BATCH)]
+    return np.concatenate([np.zeros(0), *parts])

@@ -1,0 +1,208 @@
+"""Proof that a grid misses nothing: no mass and no switch, between its nodes or beyond them.
+
+A box is passed when its bounds leave it no mass to speak of, or when every part of the
+integrand varies slowly enough in it for the nodes to follow. A point that is neither gets panels.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.core.direction import CLEARLY, Direction
+from maxent.core.program import LARGEST_FEATURE, Multipliers
+from maxent.errors import ConvergenceError
+from maxent.language.enclosure import STEEPEST, Encloser, Enclosure, is_opaque, magnitude
+from maxent.language.evaluate import Evaluator
+from maxent.language.tree import LOGICAL, Call, Node, Number, call, minus, walk
+from maxent.quadrature.adaptation import too_large
+from maxent.quadrature.boxes import FAR, LENGTH, NEAR, Boxes, branch_and_bound
+from maxent.quadrature.grid import Grid
+from maxent.quadrature.integrand import Integrand
+from maxent.quadrature.landmarks import kinks_of
+from maxent.quadrature.sampling import sampled_closely
+
+MOST_ROUNDS = 40
+MOST_AT_ONCE = 6  # points that get panels in one round
+MARGIN = 4.0  # between what passes a box and what convicts a point, so that the search ends
+TANGENT = 1e-9  # of a score's terms; a bound this near zero is the score touching it
+
+
+class Covered(NamedTuple):
+    grid: Grid
+    proved: bool  # False if part of the region was only sampled
+
+
+def _parts(integrand: Integrand, enclose: Encloser) -> tuple[list[Enclosure], Enclosure, Array]:
+    """The features, log h, and the boxes that are cut off or beyond floating point."""
+    origins = integrand.targets.origin.tolist()
+    features = [
+        enclose(minus(node, origin))
+        for node, origin in zip(integrand.features, origins, strict=True)
+    ]
+    log_h = enclose(integrand.log_prior or Number(0.0))
+    least = np.array([magnitude(feature.range)[0] for feature in features]).reshape(
+        -1, len(log_h.range[1])
+    )
+    limits = np.where(integrand.targets.bounded, LARGEST_FEATURE, 1e300)
+    empty = ~(log_h.range[1] > -np.inf) | (least >= limits[:, None]).any(axis=0)
+    for face in integrand.faces:
+        highest = enclose.combination(face.weights, features).range[1] - face.demanded
+        empty |= highest < -CLEARLY * face.rounding - TANGENT * abs(face.weights) @ least
+    return features, log_h, empty
+
+
+class Coverage:
+    """Of one density on one grid. A box may hide the share `allowed` of the mass or a moment."""
+
+    def __init__(
+        self, integrand: Integrand, grid: Grid, found: Multipliers, scales: Array, allowed: float
+    ):
+        self.integrand, self.grid, self.found, self.scales = integrand, grid, found, scales
+        self.floor = np.log(allowed)
+        self.seen = {node: self._seen(node) for node in _conditions(integrand.trees)}
+
+    def _seen(self, condition: Node) -> Array:
+        """Whether the condition holds at all the nodes of each cell, and at any."""
+        points = self.grid.points()[0]
+        holds = np.broadcast_to(Evaluator(points)(condition) == 1, points.shape)
+        orders = [
+            self.grid.panels[name].order if name in self.grid.panels else 1 for name in points.names
+        ]
+        cells = holds.reshape(
+            [
+                n
+                for size, order in zip(points.shape, orders, strict=True)
+                for n in (size // order, order)
+            ]
+        )
+        within = tuple(range(1, cells.ndim, 2))
+        return np.array([cells.all(axis=within), cells.any(axis=within)])
+
+    def hidden(self, boxes: Boxes, log_volume: Array, margin: float) -> tuple[Array, Array]:
+        """The log of what each box may hide, over what is allowed; and log p's slopes there."""
+        integrand, enclose = self.integrand, boxes.encloser()
+        features, log_h, empty = _parts(integrand, enclose)
+        level = enclose.constant(self.found.log_partition)
+        if integrand.caps is None:
+            log_p = enclose.combination([*self.found.eta, -1.0, 1.0], [*features, level, log_h])
+        else:
+            ratio = enclose.combination([*self.found.eta, -1.0], [*features, level])
+            for cap, greatest in zip(integrand.caps, (True, False), strict=True):
+                ratio = (
+                    enclose.extreme(ratio, enclose.constant(cap), greatest=greatest)
+                    if np.isfinite(cap)
+                    else ratio
+                )
+            log_p = enclose.combination([1.0, 1.0], [ratio, log_h])
+        watched = [
+            (f, scale) for f, scale in zip(features, self.scales, strict=True) if scale < np.inf
+        ]
+        lift = np.max(
+            [0 * empty, *(np.log(magnitude(f.range)[1]) - np.log(s) for f, s in watched)], axis=0
+        )
+        resolved = enclose.steepness(log_p, anchored=True) <= STEEPEST * margin
+        resolved |= is_opaque(
+            [
+                integrand.log_prior,
+                *(f for f, eta in zip(integrand.features, self.found.eta, strict=True) if eta),
+            ]
+        )
+        # A steep flank holds mass only over the distance in which it falls by e.
+        flank = 1 / np.fmax((magnitude(log_p.slopes)[0] * enclose.closeness).max(axis=0), 1.0)
+        share = np.fmin(log_p.unresolved + np.where(resolved & ~boxes.outside, 0.0, flank), 1.0)
+        ripples = sum(f.unresolved / scale for f, scale in watched)
+        stake = (
+            np.logaddexp(np.where(share > 0, np.log(share) + lift, -np.inf), np.log(ripples))
+            + boxes.log_reach
+        )
+        cells = boxes.cells(self.grid)
+        for condition, seen in self.seen.items():
+            truth, (always, ever) = enclose(condition).range, (flags[cells] for flags in seen)
+            unseen = (truth[0] < always) | (truth[1] > ever)
+            stake = np.where(unseen, np.logaddexp(stake, lift + log_volume), stake)
+        listed = (
+            boxes.whole & (boxes.runs[LENGTH] <= [[p.order] for p in self.grid.panels.values()])
+        ).all(axis=0)
+        excess = np.where(
+            empty | (listed & ~boxes.outside), -np.inf, log_p.range[1] + stake - self.floor
+        )
+        return np.nan_to_num(excess, nan=-np.inf), magnitude(log_p.slopes)[1]
+
+    def doubtful(self, boxes: Boxes) -> Array:
+        return np.asarray(self.hidden(boxes, boxes.log_volume, 1.0)[0] > np.log(MARGIN))
+
+    def guilty(self, boxes: Boxes) -> Array:
+        centres = boxes.centres()
+        possible = self.integrand.at(centres.points()).log_h > -np.inf
+        return np.asarray(possible & (self.hidden(centres, boxes.log_volume, 1 / 2)[0] > 0))
+
+    def refined(self, found: Boxes) -> Grid:
+        excess = self.hidden(found.centres(), found.log_volume, 1 / 2)[0]
+        worst = found.take(np.argsort(-excess)[:: max(len(found) // MOST_AT_ONCE, 1)])
+        slopes = np.nan_to_num(self.hidden(worst.centres(), worst.log_volume, 1)[1])
+        lengths = worst.centres().lengths
+        widths = np.minimum((worst.runs[FAR] - worst.runs[NEAR]) / 2, lengths / 4)
+        return worst.cut_around(self.grid, np.minimum(widths, lengths * STEEPEST / 8 / slopes))
+
+
+def _conditions(trees: Sequence[Node]) -> set[Node]:
+    """Each condition, and the side of each kink."""
+    parts = [part for tree in trees for part in walk(tree) if isinstance(part, Call)]
+    sides = (call(">", kink, Number(0.0)) for part in parts for kink in kinks_of(part))
+    return {
+        node for node in (*(p for p in parts if p.op in LOGICAL), *sides) if not is_opaque([node])
+    }
+
+
+def cover(
+    integrand: Integrand, grid: Grid, found: Multipliers, scales: Array, allowed: float
+) -> Covered:
+    """The same grid if it hides nothing. `scales` is infinite for a moment that does not matter."""
+    for _ in range(MOST_ROUNDS):
+        coverage = Coverage(integrand, grid, found, scales, allowed)
+        guilty, proved = branch_and_bound(Boxes.covering(grid), coverage.doubtful, coverage.guilty)
+        if guilty is None:
+            break
+        before, grid = grid, coverage.refined(guilty)
+        if grid.size == before.size or too_large(grid):
+            break
+    if guilty is not None:
+        where = guilty.centres().points().describe(0)
+        raise ConvergenceError(f"The quadrature cannot follow the integrand near {where}.")
+    if is_opaque(integrand.trees):
+        return Covered(sampled_closely(integrand, grid, found, scales), False)
+    return Covered(grid, proved)
+
+
+def excesses(integrand: Integrand, grid: Grid, direction: Direction) -> tuple[Boxes | None, bool]:
+    """Boxes at whose centres d·φ is above d·b; or else whether it is proved to be nowhere."""
+    origins = abs(integrand.targets.origin)
+
+    def doubtful(boxes: Boxes) -> Array:
+        enclose = boxes.encloser()
+        features, _, empty = _parts(integrand, enclose)
+        sizes = np.array([magnitude(feature.range)[0] for feature in features]) + origins[:, None]
+        highest = enclose.combination(direction.weights, features).range[1] - direction.demanded
+        used = direction.weights != 0
+        return np.asarray(~empty & (highest > TANGENT * abs(direction.weights[used]) @ sizes[used]))
+
+    def guilty(boxes: Boxes) -> Array:
+        chunk = integrand.at(boxes.centres().points()).chunk()
+        scores, error = direction.scores(chunk)
+        return np.asarray((scores > error) & (chunk.log_h > -np.inf))
+
+    found, complete = branch_and_bound(Boxes.covering(grid), doubtful, guilty)
+    used = [f for f, weight in zip(integrand.features, direction.weights, strict=True) if weight]
+    return found, complete and not is_opaque(used)
+
+
+def bound_score(integrand: Integrand, grid: Grid, direction: Direction) -> Covered:
+    """The same grid if no excess is found, and else one with panels where it is."""
+    found, proved = excesses(integrand, grid, direction)
+    if found is None:
+        return Covered(grid, proved)
+    nearest = found.take(np.argsort(found.runs[NEAR].max(axis=0))[:2])
+    widths = np.minimum(nearest.runs[FAR] - nearest.runs[NEAR], nearest.centres().lengths) / 8
+    return Covered(nearest.cut_around(grid, widths), False)

@@ -1,0 +1,102 @@
+"""What can happen at the ends of a region: no finite A(η) at all, or moments carried off.
+
+A vanishing mass far out can carry a finite share of the fastest-growing moment at no cost in
+entropy. The supremum is then that of the problem without that moment, and nothing attains it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import OptimizeResult, linprog
+
+from maxent.arrays import Array
+from maxent.core.program import Targets
+from maxent.errors import ConvergenceError
+from maxent.quadrature.integrand import Integrand
+from maxent.quadrature.tails import Tails
+
+FASTER_THAN_LOG = 0.8  # growth, on the scale of Tails.leading
+
+
+def _normalised(rises: Array) -> Array:
+    """Scaled by ray and by term, so that signs and ties survive a linear program."""
+    rises = rises / (abs(rises).max(axis=1, keepdims=True) + 1e-300)
+    rises = rises / (abs(rises).max(axis=0) + 1e-300)
+    return np.asarray(rises / (abs(rises).max(axis=1, keepdims=True) + 1e-300))
+
+
+def level_rays(tails: Tails) -> Array | None:
+    """The rays on which no admissible η makes the leading terms fall.
+
+    None means that A(η) is infinite for every η.
+    """
+    rises, targets = _normalised(tails.leading[0]), tails.integrand.targets
+    count = len(rises)
+    signs = np.column_stack([-1e7 * np.isfinite(targets.upper), 1e7 * np.isfinite(targets.lower)])
+    found = linprog(
+        np.append(np.zeros(rises.shape[1]), -np.ones(count)),
+        A_ub=np.hstack([rises, np.eye(count)]),
+        b_ub=np.zeros(count),
+        bounds=[*signs, (1, 1e7), *[(0, 1)] * count],
+    )
+    if not _is_feasible(found):
+        return None
+    level = found.x[-count:] < 0.5
+    stuck = level & ((rises[:, -1] != 0) | ~rises.any(axis=1))
+    return None if stuck.any() else np.asarray(level)
+
+
+def can_carry(tails: Tails) -> Array:
+    """The rays along which features alone lead, and outgrow the logarithm."""
+    rises, growth = tails.leading
+    return np.asarray((growth > FASTER_THAN_LOG) & (rises[:, -1] == 0) & rises.any(axis=1))
+
+
+def without_leaders(integrand: Integrand, rises: Array, eta: Array) -> tuple[Integrand, Array]:
+    """The problem in which η·rise = 0 for each rise, and the matrix that takes its η to ours."""
+    targets, mixing = integrand.targets, np.eye(len(eta))
+    lower, upper = targets.lower.copy(), targets.upper.copy()
+    for rise in rises / abs(rises).max(axis=1, keepdims=True):
+        left = mixing @ rise
+        tied = (abs(left) > 1e-9 * (abs(mixing) @ abs(rise))) & (
+            np.isfinite(lower) | np.isfinite(upper)
+        )
+        if not tied.any():
+            continue
+        if tied.sum() > 1:  # inequalities among them are taken to bind, or not, as they do now
+            idle = tied & (eta == 0) & ~targets.equal
+            lower[idle], upper[idle] = -np.inf, np.inf
+            tied &= ~idle
+            pressed = np.where(lower == upper, lower, targets.pressed(eta))
+            lower[tied] = upper[tied] = pressed[tied]
+        for pivot in np.flatnonzero(tied)[:1]:
+            others = tied & (np.arange(len(eta)) != pivot)
+            shares = left[others] / left[pivot]
+            mixing[others] -= shares[:, None] * mixing[pivot]
+            lower[others] = upper[others] = lower[others] - shares * lower[pivot]
+            lower[pivot], upper[pivot] = -np.inf, np.inf
+    total = mixing if integrand.mixing is None else mixing @ integrand.mixing
+    plain = np.array_equal(total, np.eye(len(eta)))
+    targets = replace(targets, lower=lower, upper=upper)
+    return replace(integrand, targets=targets, mixing=None if plain else total), mixing.T
+
+
+def carries(rises: Array, targets: Targets, means: Array, scales: Array) -> bool:
+    """Whether mass sent along these rays can make up what the moments lack."""
+    columns = rises.T / scales[:, None]
+    columns = columns / abs(columns).max(axis=0)
+    room = 1e-7 + 4 * targets.resolution(means) / scales
+    hard = (targets.softness == 0) | columns.any(axis=1)
+    below = np.where(hard, (targets.lower - means) / scales - room, -np.inf)
+    above = np.where(hard, (targets.upper - means) / scales + room, np.inf)
+    limits = np.concatenate([above, -below])
+    matrix = np.vstack([columns, -columns])[np.isfinite(limits)]
+    found = linprog(np.zeros(len(rises)), A_ub=matrix, b_ub=limits[np.isfinite(limits)])
+    return _is_feasible(found)
+
+
+def _is_feasible(found: OptimizeResult) -> bool:
+    """Of linprog's statuses, only 0 and 2 (infeasible) are findings."""
+    if found.status not in (0, 2):
+        raise ConvergenceError(f"The tails could not be analysed: {found.message}")
+    return bool(found.status == 0)

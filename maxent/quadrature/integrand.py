@@ -1,0 +1,132 @@
+"""The prior and the features, at any points of a region."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from maxent.arrays import EPS, Array
+from maxent.core.direction import Direction
+from maxent.core.program import (
+    LARGEST_FEATURE,
+    Multipliers,
+    Program,
+    Survey,
+    Targets,
+    log_probabilities,
+)
+from maxent.errors import ProblemError, shorten
+from maxent.features.dense import Dense
+from maxent.features.rows import Chunk, LocalRows
+from maxent.language.evaluate import Evaluator
+from maxent.language.linear import naming
+from maxent.language.tree import Given, Node, minus, show, walk
+from maxent.quadrature.grid import Grid
+from maxent.supports.points import Points
+
+
+class Values(NamedTuple):
+    """An integrand at some points. Where it overflows, `usable` is False and h is 0."""
+
+    features: Array  # a row a feature
+    log_h: Array
+    usable: Array
+
+    def chunk(self, log_weights: Array | float = 0.0) -> Chunk:
+        return Chunk(Dense(self.features.T), self.log_h + log_weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Integrand:
+    features: tuple[Node, ...]
+    targets: Targets  # features are measured from its origin
+    log_prior: Node | None
+    caps: tuple[float, float] | None = None
+    faces: tuple[Direction, ...] = ()
+    mixing: Array | None = None  # replaces the features by combinations of them
+
+    @property
+    def trees(self) -> list[Node]:
+        return [*self.features, *([] if self.log_prior is None else [self.log_prior])]
+
+    def with_feature(self, node: Node) -> "Integrand":
+        """One more feature, with no target."""
+        free = Targets.of(np.array([-np.inf]), np.array([np.inf]))
+        faces = tuple(
+            replace(
+                face, weights=np.append(face.weights, 0.0), precision=np.append(face.precision, 0.0)
+            )
+            for face in self.faces
+        )
+        targets = self.targets.joined(free)
+        return replace(self, features=(*self.features, node), targets=targets, faces=faces)
+
+    def _raw(self, points: Points) -> tuple[Array, Array]:
+        evaluate = Evaluator(points)
+        features = np.empty((len(self.features), *points.shape))
+        for at, (node, origin) in enumerate(zip(self.features, self.targets.origin, strict=True)):
+            features[at] = evaluate(minus(node, origin))
+        log_h = np.zeros(points.shape)
+        if self.log_prior is not None:
+            log_h[...] = evaluate(self.log_prior)
+        return features.reshape(-1, points.size), log_h.reshape(-1)
+
+    def at(self, points: Points) -> Values:
+        features, log_h = self._raw(points)
+        # The solver squares the features that have targets; a plain mean can go further.
+        limits = np.where(self.targets.bounded, LARGEST_FEATURE, 1e300)
+        tame = (abs(features) < limits[:, None]).all(axis=0)
+        usable = (tame & (log_h < np.inf)) | (log_h == -np.inf)
+        if not (tame.all() and usable.all()):
+            features[:, ~tame], log_h[~(tame & usable)] = 0.0, -np.inf
+        for face in self.faces:
+            log_h = face.cut(Chunk(Dense(features.T), log_h)).log_h
+        if self.mixing is not None:
+            mixed = self.mixing @ features
+            features = np.where(abs(mixed) > 1e-13 * (abs(self.mixing) @ abs(features)), mixed, 0.0)
+        return Values(features, log_h, usable)
+
+    def require_defined(self, points: Points, *, exactly: bool) -> None:
+        """NaN is an error. So is infinity where it is `exactly` at an outcome, and no overflow."""
+        with naming("the prior"):
+            log_h = replace(self, features=(), targets=_NONE)._raw(points)[1]
+        bad = np.isnan(log_h) | (exactly & (log_h == np.inf))
+        if bad.any():
+            raise ProblemError(
+                f"The prior is undefined at "
+                f"{points.describe(int(bad.argmax()))}. Narrow the support, or change the prior."
+            )
+        features = self._raw(points)[0]
+        bad = (np.isnan(features) | (exactly & np.isinf(features))) & (log_h > -np.inf)
+        for feature, point in np.argwhere(bad)[:1]:
+            raise ProblemError(
+                f"{shorten(show(self.features[feature]))} is {features[feature, point]} at "
+                f"{points.describe(point)}. A feature must be a finite number wherever the prior "
+                "is positive; narrow the support, as in Interval(0)."
+            )
+
+    @cached_property
+    def feature_blur(self) -> Array:
+        """The rounding of each feature. A polynomial has none: it is exact about its anchor."""
+        exact = np.array([_is_polynomial(node) for node in self.features], dtype=bool)
+        return np.where(exact, 0.0, 4 * EPS * abs(self.targets.origin))
+
+    def log_density(self, values: Values, multipliers: Multipliers) -> Array:
+        return log_probabilities(multipliers, self.caps, values.chunk())
+
+    def program(self, values: Values, log_weights: Array) -> Program:
+        rows = LocalRows(values.chunk(log_weights))
+        return Program(rows, self.targets, self.caps, Survey.of(rows))
+
+    def on(self, grid: Grid) -> Program:
+        points, log_weights = grid.points()
+        return self.program(self.at(points), log_weights)
+
+
+def _is_polynomial(node: Node) -> bool:
+    kinds = {getattr(part, "op", "+") for part in walk(node)}
+    return kinds <= {"+", "neg", "*", "^"} and not any(isinstance(n, Given) for n in walk(node))
+
+
+_NONE = Targets.of(np.zeros(0), np.zeros(0))
