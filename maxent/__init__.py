@@ -52,9 +52,24 @@ _HOMES = {
     "weighting.raking": ("rake",),
     "weighting.tables": ("fit_table",),
 }
-_MODULES = {"families": "families", "exercises": "learning.exercises", "plots": "report.plots"}
+_MODULES = {"families": "families", "exercises": "learning.exercises", "plots": "api.plots"}
 
 register_post_import_hook(register, "cvxpy")  # whether CVXPY is imported before us or after
+
+
+def _lend_family(families: Any) -> None:
+    """`families.Family` gives a Solution, so it is defined above that layer and lent from here."""
+
+    def lend(name: str) -> Any:
+        if name != "Family":
+            raise AttributeError(f"module 'maxent.families' has no attribute {name!r}")
+        return import_module("maxent.learning.family").Family
+
+    families.__getattr__ = lend
+    families.__all__.append("Family")
+
+
+register_post_import_hook(_lend_family, "maxent.families")
 
 
 def __getattr__(name: str) -> Any:

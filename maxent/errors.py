@@ -11,6 +11,10 @@ class MaxEntError(Exception):
     """The base of every error that maxent raises on purpose."""
 
     problem: Any = None  # the Problem that was being solved, if any
+    place = remark = ""  # what a front adds before and after the message
+
+    def __str__(self) -> str:
+        return f"{self.place}{super().__str__()}{self.remark}"
 
     def explain(self, unit: str = "nats") -> Any:
         """A derivation of the verdict, like `Solution.explain`."""
@@ -21,6 +25,17 @@ class MaxEntError(Exception):
 
 class ProblemError(MaxEntError, ValueError):
     """The input is malformed, or past a documented limit."""
+
+
+class PriorError(ProblemError):
+    """A prior cannot be used. A front that calls it something else passes that as `noun`."""
+
+    def __init__(self, complaint: str, noun: str = "prior") -> None:
+        super().__init__(complaint, noun)
+        self.complaint, self.noun = complaint, noun
+
+    def __str__(self) -> str:
+        return f"{self.place}The {self.noun}{self.complaint}"
 
 
 class InfeasibleError(MaxEntError):

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import maxent
+from maxent.api.solution import answer_of
 from maxent.errors import status_of
 from maxent.files.problems import build_problem
 
@@ -27,7 +28,7 @@ def compare(solution, expect):
     elif p:
         assert_allclose(solution.p, p, rtol)
     if density := expect.get("density"):
-        height = solution.pdf if solution.solved.distribution.continuous else solution.pmf
+        height = solution.pdf if answer_of(solution).distribution.continuous else solution.pmf
         assert_allclose(height(density["at"]), density["value"], rtol)
     for expression, value in expect.get("expectations", {}).items():
         assert_allclose(solution.expect(expression), value, rtol, atol)

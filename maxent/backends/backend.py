@@ -1,68 +1,51 @@
-"""A support with its prior: the part of a problem that knows how to become a Program."""
+"""What every way of summing over outcomes offers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.backends.answer import Answer
 from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Layout
-from maxent.backends.listed.features import Stated
-from maxent.backends.pipeline import Answer, GaveUpError
+from maxent.backends.pipeline import GaveUpError
+from maxent.backends.statement import Statement
 from maxent.certify.gate import Checked
-from maxent.certify.statement import with_statement
-from maxent.core.dual import Detail, Dual, LogPartition
-from maxent.core.program import Program, Targets, log_probabilities
-from maxent.errors import InfeasibleError, ProblemError, shorten
-from maxent.features.rows import Chunk
+from maxent.certify.statement import statement_miss
+from maxent.core.dual import Dual, LogPartition
+from maxent.core.normalisers import Normaliser
+from maxent.core.program import Program
+from maxent.core.tolerances import DEFAULT_TOL
+from maxent.errors import ConvergenceError, InfeasibleError, ProblemError, shorten
+from maxent.language.constraints import Margin, Relation
+from maxent.language.linear import Requirement, linearise
 from maxent.language.tree import Node, show
+from maxent.solvers.conic.functions import ConstraintFunction, constraints_of
+from maxent.solvers.conic.posing import Posed, cvxpy_lock
+
+Stated = Requirement | Margin
 
 
 @dataclass(frozen=True, eq=False)
-class Solved:
-    """A certified distribution. `answer` is None when it came in closed form, with no Program."""
+class Backend(ABC):
+    """A statement, compiled. It is complete once it is made, and never changes."""
 
-    layout: Layout
-    targets: Targets
-    checked: Checked
-    distribution: Distribution
-    answer: Answer | None
-    closed_form: Dual | None = None
+    statement: Statement
+
+    def __post_init__(self) -> None:
+        self.compile()
+
+    @abstractmethod
+    def compile(self) -> object:
+        """Work out now whatever bad input could make fail."""
 
     @property
-    def dual(self) -> Dual:
-        """A(η) and its derivatives, without any ratio bounds."""
-        if self.answer is not None:
-            return LogPartition(self.answer.program)
-        assert self.closed_form is not None
-        return self.closed_form
-
-    def covariance(self) -> Array:
-        """Cov[φ] under the answer, by feature."""
-        if self.answer is None:
-            return np.asarray(self.dual.at(self.checked.multipliers.eta, Detail()).hessian)
-        if hasattr(self.distribution, "integrand"):
-            return self.distribution.covariance()
-        program, found = self.answer.program, self.checked
-        means = found.means
-
-        def gram(chunk: Chunk) -> Array:
-            p = np.exp(log_probabilities(found.multipliers, program.caps, chunk))
-            features, moved = chunk.features.moved(means)
-            p = p if found.p is None else found.p[chunk.span]
-            first, left = features.transposed_times(p), means - moved
-            crossed = np.outer(first - p.sum() * left / 2, left)
-            return np.asarray(features.gram(p) - crossed - crossed.T)
-
-        return np.asarray(sum(program.rows.map(gram)))
-
-
-class Space(ABC):
-    support: Any
-    layout: Layout
+    @abstractmethod
+    def layout(self) -> Layout: ...
 
     @property
     @abstractmethod
@@ -74,20 +57,112 @@ class Space(ABC):
     def log_prior_total(self) -> float: ...
 
     @abstractmethod
-    def state(self, stated: Sequence[Stated]) -> None:
-        """Take the constraints, once their targets are numbers."""
-
-    @abstractmethod
-    def solve(self, method: str, tol: float, start: Solved | None) -> Solved: ...
+    def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
+        """It may raise GaveUpError, which `solve` puts into words."""
 
     @abstractmethod
     def posed(self) -> Program:
         """The Program that CVXPY is given."""
 
+    @property
+    def support(self) -> Any:
+        return self.statement.support
+
+    @cached_property
+    def _constraints(self) -> tuple[list[Stated], list[ConstraintFunction]]:
+        items: list[Relation | Margin] = []
+        functions = []
+        for item in self.statement.constraints:
+            linear = self.relations_of(item) if callable(item) else [item]
+            items += linear or []
+            functions += [item] if callable(item) and linear is None else []
+        requirements = iter(
+            linearise([i for i in items if isinstance(i, Relation)], self.under_prior)
+        )
+        return [next(requirements) if isinstance(i, Relation) else i for i in items], functions
+
+    @property
+    def stated(self) -> list[Stated]:
+        """The constraints in linear form, with numbers for targets."""
+        return self._constraints[0]
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return [item for item in self.stated if isinstance(item, Requirement)]
+
+    @property
+    def functions(self) -> list[ConstraintFunction]:
+        """The constraints on p that only CVXPY can take."""
+        return self._constraints[1]
+
+    def relations_of(self, function: ConstraintFunction) -> Sequence[Relation | Margin] | None:
+        raise ProblemError(
+            "A constraint written in CVXPY needs a finite support, or a table in memory."
+        )
+
     def under_prior(self, node: Node) -> Any:
         if self.prior is None:
             raise ProblemError("prior(...) has no value here: the prior has no finite sum.")
         return self.prior.statistic(node)
+
+    def solve(
+        self, method: str = "auto", tol: float = DEFAULT_TOL, start: Answer | None = None
+    ) -> Answer:
+        if method == "newton" and self.functions:
+            raise ProblemError('These constraints on p need method="cvxpy" or "auto".')
+        if start is not None and len(start.eta) != len(self.layout.owners):
+            raise ProblemError("start must be the answer to a problem with the same features.")
+        two_sided = (item for item in self.requirements if item.relation.sides[2:])
+        if any(np.any(np.asarray(item.lower) > np.asarray(item.upper)) for item in two_sided):
+            for at, entry in enumerate(self.layout.entries):
+                if entry.lower > entry.upper:
+                    raise InfeasibleError(
+                        f"{shorten(entry.text)} cannot hold: the lower bound is above the upper.",
+                        [at],
+                    )
+        try:
+            with np.errstate(all="ignore"):
+                return self.answer(method, tol, start)
+        except GaveUpError as failure:
+            raise gave_up(failure, self.layout) from None
+
+    def finished(
+        self, checked: Checked, distribution: Distribution, judged: Distribution | None = None
+    ) -> Answer:
+        """The gate's last step: constraints that were rewritten to be linear, as they were stated.
+
+        They are judged on `judged` where that stands for the distribution on finer nodes.
+        """
+        layout, judged = self.layout, judged or distribution
+        if not all(item.is_plain for item in self.requirements):
+            units = layout.by_entry(checked.certificate.units)
+            gives = layout.by_entry(checked.targets.softness * checked.eta)
+            stated = [
+                (at, e.requirement)
+                for at, e in enumerate(layout.entries)
+                if e.requirement and not e.is_plain
+            ]
+            for at, item in stated:
+                # The linear form of E[f | c] == b holds when P[c] is 0, but then it says nothing.
+                if item.condition is not None and not judged.allows(item.condition):
+                    raise self.emptied_condition(at, item.condition)
+            miss = statement_miss(
+                [(item, units[at], gives[at]) for at, item in stated],
+                judged.statistics,
+                checked.certificate.tol,
+            )
+            if not (checked := checked.amended(statement=miss)).passed:
+                raise GaveUpError(
+                    checked, "the answer does not meet a constraint in the form stated"
+                )
+        return Answer(**vars(checked), backend=self, distribution=distribution)
+
+    def emptied_condition(self, position: int, condition: Node) -> InfeasibleError:
+        text = shorten(self.layout.entries[position].text)
+        return InfeasibleError(
+            f"{text} cannot hold: it would leave {shorten(show(condition))} no probability.",
+            [position],
+        )
 
     def sketch(self) -> Program:
         """A Program to draw from, which exists even when the problem has no answer."""
@@ -97,40 +172,36 @@ class Space(ABC):
         """E[φ] under the prior, by feature, where one pass gives them all."""
         return None
 
+    def dual(self, answer: Answer) -> Dual:
+        """A(η) and its derivatives, without any ratio bounds."""
+        return LogPartition(replace(answer.posed, normaliser=Normaliser()))
 
-def require_possible_conditions(layout: Layout, distribution: Distribution) -> None:
-    """The linear form of E[f | c] == b holds when P[c] is 0, but then it says nothing."""
-    if all(getattr(group.stated, "condition", None) is None for group in layout.groups):
-        return
-    for position, entry in enumerate(layout.entries):
-        condition = entry.requirement.condition if entry.requirement else None
-        if condition is not None and not distribution.allows(condition):
-            raise InfeasibleError(
-                f"{shorten(entry.text)} cannot hold: it would leave {shorten(show(condition))} no "
-                "probability.",
-                [position],
-            )
+    @abstractmethod
+    def covariance(self, answer: Answer) -> Array:
+        """Cov[φ] under the answer, by feature."""
+
+    def bounds(self, expression: Any) -> tuple[float, float, float]:
+        raise ProblemError("bounds needs a finite support, or a table in memory.")
+
+    def to_cvxpy(self) -> Any:
+        with cvxpy_lock:
+            return Posed(
+                self.posed(), standardise=False, further=partial(constraints_of, self.functions)
+            ).problem
 
 
-def as_stated(
-    layout: Layout, targets: Targets, checked: Checked, distribution: Distribution
-) -> Checked:
-    """The gate's last step, for the constraints that had to be rewritten to make them linear."""
-    if all(getattr(group.stated, "is_plain", True) for group in layout.groups):
-        return checked
-    certificate, gives = (
-        checked.certificate,
-        layout.by_entry(targets.softness * checked.multipliers.eta),
+def gave_up(failure: GaveUpError, layout: Layout) -> ConvergenceError:
+    certificate = failure.last.certificate
+    misses = layout.series(certificate.misses[: len(layout.owners)], "miss")
+    worst = ""
+    if len(misses) and np.isfinite(misses).all():
+        at = int(np.argmax(abs(misses)))
+        worst = (
+            f" The largest miss is {misses.iloc[at]:.3g}, on {shorten(layout.entries[at].text)}."
+        )
+    return ConvergenceError(
+        f"The solver gave up: {failure.reason} (certificate {certificate}).{worst} This does not "
+        "show that the problem has no answer. Try a looser tol, or features that are less nearly "
+        "dependent, such as powers of a centred variable.",
+        misses,
     )
-    units = layout.by_entry(certificate.units)
-    stated = [
-        (entry.requirement, units[at], gives[at])
-        for at, entry in enumerate(layout.entries)
-        if entry.requirement and not entry.is_plain
-    ]
-    checked = replace(
-        checked, certificate=with_statement(certificate, stated, distribution.statistics)
-    )
-    if not checked.certificate.passed:
-        raise GaveUpError(checked, "the answer does not meet a constraint in the form stated")
-    return checked

@@ -43,6 +43,7 @@ class Distribution(ABC):
     names: Sequence[str]
     lone: bool
     continuous = False
+    listed = False  # whether each outcome has an entry in p
 
     @abstractmethod
     def average(self, node: Node) -> Any:
@@ -92,6 +93,10 @@ class Distribution(ABC):
     @property
     @abstractmethod
     def entropy(self) -> float: ...
+
+    @property
+    def probabilities(self) -> Any:
+        raise ProblemError("These outcomes cannot be listed. Use pdf, pmf or to_frame().")
 
     @property
     def ess(self) -> float:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.backends.backend import Solved
-from maxent.core.program import log_probabilities
-from maxent.solvers.conic.posing import ETA_SIGNS
+from maxent.backends.layout import Layout
+from maxent.core.program import Program
+from maxent.solvers.conic.posing import ETA_SIGNS, Readout
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +31,7 @@ class ConicDuals:
         return -self.normalisation
 
 
-def read_back(solved: Solved) -> ConicDuals | None:
-    if solved.answer is None or solved.answer.readout is None:
-        return None
-    readout, program, layout = solved.answer.readout, solved.answer.program, solved.layout
+def read_back(readout: Readout, program: Program, layout: Layout) -> ConicDuals:
     rows = [
         (layout.entries[layout.owners[feature]].feature, sense, dual, ETA_SIGNS[sense] * dual + 0.0)
         for feature in np.argsort(layout.owners, kind="stable")
@@ -42,11 +39,11 @@ def read_back(solved: Solved) -> ConicDuals | None:
         if not np.isnan(dual := duals[feature])
     ]
     with np.errstate(over="ignore"):
-        form = np.exp(log_probabilities(readout.multipliers, program.caps, program.local))
+        form = np.exp(readout.log_p(program.normaliser, program.local))
     return ConicDuals(
         readout.p,
         pd.DataFrame(rows, columns=["feature", "sense", "dual", "eta"]),
         readout.normalisation,
-        layout.series(readout.multipliers.eta, "eta"),
+        layout.series(readout.eta, "eta"),
         float(abs(readout.p - form).max()),
     )

@@ -3,7 +3,7 @@
 An entry is one row of `Solution.eta`: a constraint, a column of an array, or a level of a margin.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -20,6 +20,7 @@ from maxent.language.linear import Requirement
 from maxent.language.tree import (
     Given,
     Name,
+    Node,
     Text,
     call,
     number,
@@ -41,6 +42,10 @@ class Entry:
     @property
     def form(self) -> str:
         return "mean" if self.requirement is None else self.requirement.form
+
+    @property
+    def subject(self) -> Node | None:
+        return self.requirement.subject if self.requirement else None
 
     @property
     def is_plain(self) -> bool:
@@ -227,6 +232,9 @@ class Layout:
     @property
     def labels(self) -> list[str]:
         return [entry.feature for entry in self.entries]
+
+    def texts(self, positions: Iterable[int]) -> str:
+        return listing(self.entries[at].text for at in positions)
 
     def series(self, by_feature: Array, name: str) -> pd.Series:
         return pd.Series(self.by_entry(by_feature) + 0.0, self.labels, name=name)

@@ -1,4 +1,4 @@
-"""Putting "no distribution can" and "the solver gave up" in the user's words."""
+"""Putting "no distribution can" in the user's words."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.backends.layout import Entry, Layout
-from maxent.backends.pipeline import GaveUpError, OutOfReachError
+from maxent.backends.layout import Layout
+from maxent.backends.pipeline import OutOfReachError
 from maxent.certify.diagnosis import Diagnosis
 from maxent.certify.extremes import conditional_range, feature_range, mean_range, nearest_moments
-from maxent.certify.gate import restated
+from maxent.certify.gate import Gate
 from maxent.certify.hull import Hull
 from maxent.certify.proofs import Finding
 from maxent.core.program import Program
-from maxent.errors import ConvergenceError, InfeasibleError, listing, shorten
+from maxent.errors import ConvergenceError, InfeasibleError, shorten
 from maxent.language.evaluate import Evaluator
-from maxent.language.tree import Call, Node, show, show_number, unconditioned
+from maxent.language.tree import Node, conditional_mean, show, show_number
 from maxent.supports.finite import Outcomes
 
 QUICK_TO_ADVISE = 2e7  # outcomes × features²; above this, the smallest cap is found only on request
@@ -64,7 +64,7 @@ class Conflict:
         """In the user's units, so that an end far below its target keeps its digits."""
         origin = self.program.targets.origin.copy()
         origin[feature] = self.stated.targets.origin[feature]
-        least, greatest = feature_range(Hull(restated(self.stated, origin)[0]), feature, given)
+        least, greatest = feature_range(Hull(Gate(self.stated, origin).program), feature, given)
         return tidied(least, origin[feature]), tidied(greatest, origin[feature])
 
     def nearest_moments(self, units: Array) -> Array:
@@ -77,7 +77,7 @@ class Conflict:
         feature = int(own[0] if self.weights is None else own[np.argmax(abs(self.weights[own]))])
         targets = self.program.targets
         with np.errstate(all="ignore"):
-            if self.outcomes is not None and (pair := _conditional_mean(entry)):
+            if self.outcomes is not None and (pair := conditional_mean(entry.subject)):
                 values, holds = (self.outcomes.flat(Evaluator(self.outcomes)(n)) for n in pair)
                 ends = conditional_range(self.program, given, values * 1.0, holds * 1.0)
                 if np.isfinite(ends).all() and not (
@@ -130,7 +130,7 @@ class Conflict:
     def _limit(self, position: int) -> str:
         entry = self.layout.entries[position]
         quantity, least, greatest, lower, upper = self.range_of(position)
-        alone = len(self.positions) == 1 and self.program.caps is None
+        alone = len(self.positions) == 1 and not self.program.normaliser.capped
         if alone and entry.quantity == f"P[{entry.feature}]" and least == greatest:
             return f"{'every' if least else 'no'} possible outcome has {shorten(entry.feature)}"
         if alone and entry.quantity == f"E[{entry.feature}]":
@@ -143,7 +143,7 @@ class Conflict:
 
     def message(self) -> str:
         texts = [self.layout.entries[at].text for at in self.positions]
-        capped = self.program.caps is not None
+        capped = self.program.normaliser.capped
         within = " within ratio_bounds" if capped else ""
         limit = ""
         with suppress(ConvergenceError):  # the verdict stands without it
@@ -186,23 +186,10 @@ def tidied(stored: float, origin: float) -> float:
     return 0.0 if abs(stored + origin) < 1e-12 * abs(origin) else stored + origin
 
 
-def _conditional_mean(entry: Entry) -> tuple[Node, Node] | None:
-    """(f, c) if the entry is about E[f | c] or P[f | c]."""
-    subject = entry.requirement and entry.requirement.subject
-    if isinstance(subject, Call) and subject.op == "given":
-        moment, condition = unconditioned(subject)
-        if moment.op in ("E", "P") and condition is not None:
-            return moment.args[0], condition
-    return None
-
-
 def emptied_condition(
-    program: Program, layout: Layout, outcomes: Outcomes, position: int
+    program: Program, layout: Layout, outcomes: Outcomes, position: int, condition: Node
 ) -> InfeasibleError:
     """The fewest constraints that leave the condition of this one no probability."""
-    requirement = layout.entries[position].requirement
-    assert requirement is not None and requirement.condition is not None
-    condition = requirement.condition
     holds = outcomes.flat(Evaluator(outcomes)(condition)) * 1.0
     hard = program.targets.hard
     needed = np.unique(layout.owners[hard]).tolist()
@@ -218,9 +205,9 @@ def emptied_condition(
     entry, others = layout.entries[position], [at for at in needed if at != position]
     message = f"{shorten(entry.text)} cannot hold"
     if others:
-        message += f" together with {listing(layout.entries[at].text for at in others)}"
+        message += f" together with {layout.texts(others)}"
     message += f": it would leave {shorten(show(condition))} no probability."
-    if pair := _conditional_mean(entry):
+    if pair := conditional_mean(entry.subject):
         values = outcomes.flat(Evaluator(outcomes)(pair[0])) * 1.0
         with suppress(ConvergenceError):
             least, greatest = conditional_range(program, features(others), values, holds)
@@ -229,20 +216,3 @@ def emptied_condition(
                     f" {shorten(entry.quantity)} can range from {least:.6g} to {greatest:.6g}."
                 )
     return InfeasibleError(message, sorted([*others, position]))
-
-
-def gave_up(failure: GaveUpError, layout: Layout) -> ConvergenceError:
-    certificate = failure.last.certificate
-    misses = layout.series(certificate.misses[: len(layout.owners)], "miss")
-    worst = ""
-    if len(misses) and np.isfinite(misses).all():
-        at = int(np.argmax(abs(misses)))
-        worst = (
-            f" The largest miss is {misses.iloc[at]:.3g}, on {shorten(layout.entries[at].text)}."
-        )
-    return ConvergenceError(
-        f"The solver gave up: {failure.reason} (certificate {certificate}).{worst} This does not "
-        "show that the problem has no answer. Try a looser tol, or features that are less nearly "
-        "dependent, such as powers of a centred variable.",
-        misses,
-    )

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution as Outcome
 
-from maxent.api.solution import Solution
+from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.bridge.translation import Linear, Translation, translate
 from maxent.errors import InfeasibleError, ProblemError, listing
@@ -26,7 +26,7 @@ def answer(model: Any, tol: float = 1e-9, **options: Any) -> float:
         return float(model.value)
     variable, total, objective = translation.variable, translation.total, translation.objective
     values = (total * solution.p).reshape(variable.shape, order="F")
-    divergence = solution.solved.checked.divergence
+    divergence = answer_of(solution).divergence
     value = objective.weight * total * (divergence + np.log(total)) + objective.constant
     multipliers = _multipliers(translation, solution)
     duals = {
@@ -39,15 +39,14 @@ def answer(model: Any, tol: float = 1e-9, **options: Any) -> float:
 
 def _multipliers(translation: Translation, solution: Solution) -> list[Array]:
     """λ for each constraint, such that ∇objective + Σ features·λ = 0."""
-    weight, program = translation.objective.weight, translation.problem.space.posed
+    weight, found, excess = translation.objective.weight, [], np.zeros(0)
     level = np.log(translation.total) + 1 - solution.log_partition
     eta = solution.eta_values
-    found, excess = [], np.zeros(0)
-    if translation.problem.ratio_bounds is not None:
-        stored, caps = solution.solved.checked.multipliers, program().caps
-        assert caps is not None
-        scores = program().local.features.times(stored.eta) - stored.log_partition
-        excess = scores - scores.clip(*caps)
+    if (program := answer_of(solution).posed).normaliser.capped:
+        scores = program.normaliser.log_ratios(
+            answer_of(solution).eta, answer_of(solution).level, program.local
+        )
+        excess = scores - program.normaliser.clip(scores)
     for linear, shares in zip(translation.linears, translation.shares, strict=True):
         own = level * shares
         if linear.role == "moment":

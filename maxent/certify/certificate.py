@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, TINY, Array
 from maxent.core.program import MOST_NOISE, Targets
 
 LONGEST_SUM = 65_536  # terms added one after another; beyond that, sums are added in parts
-SMALLEST = 1e-300
 UNDERFLOWED = 1e-280  # a unit below this has lost terms, so it shows nothing
 LOG_ROUNDING = 100  # tolerances, by which arithmetic may move log p
 
@@ -100,7 +99,7 @@ def judge(
     nearest = targets.nearest(means)
     misses = means - nearest
     rounding += targets.resolution(nearest) + EPS * (4 + min(terms, LONGEST_SUM) / 4) * abs(means)
-    units = np.maximum(deviations, rounding / tol) + SMALLEST
+    units = np.maximum(deviations, rounding / tol) + TINY
     feasibility = (abs(misses) / units).max(axis=-1, initial=0.0)
     slack, complementarity, signs = misses, feasibility, 0
     if not targets.all_equal:

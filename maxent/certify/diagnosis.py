@@ -8,8 +8,9 @@ import numpy as np
 
 from maxent.arrays import EPS, Array
 from maxent.certify.hull import MOST_ROUNDS, Clusters, Hull, LinearProgramError, Optimum
-from maxent.certify.proofs import Finding, examine, fill_greedily, probability_bounds
-from maxent.core.direction import Direction
+from maxent.certify.proofs import Finding, examine
+from maxent.core.direction import CLEARLY, Direction
+from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
 from maxent.features.rows import Chunk
 
@@ -77,8 +78,9 @@ class Diagnosis:
             demanded = Direction.of(self.program, optimum.prices).demanded
             # Outcomes that undo half of the miss come first; without any, the proof may be done.
             halfway = (optimum.level + demanded) / 2
-            capped = self.program.caps is not None
-            if not capped and self.hull.columns.grow(optimum.prices, halfway):
+            if self.program.normaliser.is_simplex and self.hull.columns.grow(
+                optimum.prices, halfway
+            ):
                 continue
             finding = examine(self.program, optimum.prices)
             if finding and finding.infeasible:
@@ -89,8 +91,8 @@ class Diagnosis:
 
     def _face(self, feasible: Array) -> Finding | None:
         """Push a feasible point towards a distribution with no zeros; a face is what stops it."""
-        caps, held = self.program.caps, np.zeros(0, dtype=bool)
-        if caps is not None and caps[0] > -np.inf:
+        normaliser, held = self.program.normaliser, np.zeros(1, dtype=bool)
+        if normaliser.floor > -np.inf:
             return None
         for _ in range(len(self.hard) + 1):
             heading = self._anchor(held) - feasible
@@ -101,21 +103,23 @@ class Diagnosis:
             finding = next(filter(None, findings), None)
             if finding is None or finding.infeasible or finding.cuts:
                 return finding
-            scores, error = finding.direction.scores(self.program.local.allowed())
-            at_cap = scores - 16 * error > finding.direction.level
-            held = at_cap | held if len(held) else at_cap
+            scores, error = finding.direction.scores(outcomes := self.program.local.allowed())
+            held = held | (
+                scores - CLEARLY * error > normaliser.spread(finding.direction.level, outcomes)
+            )
         return None
 
     def _anchor(self, held: Array) -> Array:
         """The moments of a distribution that leaves no outcome empty, and `held` at their caps."""
-        if self.program.caps is None:
+        normaliser = self.program.normaliser
+        if normaliser.is_simplex:
             sums = np.sum(self.program.rows.map(_count_and_sums), axis=0)
             return np.asarray(sums[1:] / sums[0])
         outcomes = self.program.local.allowed()
-        _, most = probability_bounds(outcomes.log_h, self.program.caps)
-        fixed = most * held if len(held) else most * 0
-        p = fixed + (most - fixed) * (1 - fixed.sum()) / (most - fixed).sum()
-        return outcomes.features.transposed_times(p)
+        most = normaliser.bounds(outcomes.log_h)[1]
+        return outcomes.features.transposed_times(
+            normaliser.interior(most * held, most * ~held, outcomes)
+        )
 
     def _polished(self, optimum: Optimum) -> Iterator[Array]:
         """The prices, then versions made exact on the outcomes that they nearly touch."""
@@ -124,7 +128,10 @@ class Diagnosis:
         used = abs(scaled) > 1e-11 * abs(scaled).max()
         yield optimum.prices * used
         columns = self.hull.columns.features
-        if columns.shape[0] * used.sum() > LARGEST_POLISHED or self.program.caps is not None:
+        if (
+            columns.shape[0] * used.sum() > LARGEST_POLISHED
+            or not self.program.normaliser.is_simplex
+        ):
             return
         pressed = self.hull.targets.pressed(optimum.prices)[used]
         if not np.isfinite(pressed).all() or not used.any():
@@ -176,26 +183,22 @@ class Diagnosis:
 
     def smallest_cap(self) -> float | None:
         """The least log cap under which the targets can be met; None if no cap is enough."""
-        if self.program.caps is None or self.program.caps[1] == np.inf:
+        search, outcomes = Diagnosis(self.program), self.program.local.allowed()
+        columns = search.hull.columns
+        if not isinstance(columns, Clusters) or columns.normaliser.ceiling == np.inf:
             return None
-        floor, cap = self.program.caps
-        outcomes = self.program.local.allowed()
-        ceiling = -float(outcomes.log_h.min())
-        search = Diagnosis(self.program)
-        assert isinstance(search.hull.columns, Clusters)
         for _ in range(MOST_ROUNDS):
-            search.hull.columns.caps = (floor, cap)
-            optimum = search.hull.nearest(self.hard)
-            finding = examine(replace(self.program, caps=(floor, cap)), optimum.prices)
+            normaliser, optimum = columns.normaliser, search.hull.nearest(self.hard)
+            finding = examine(replace(self.program, normaliser=normaliser), optimum.prices)
             if not (finding and finding.infeasible):
                 break
-            raised = _cap_that_reaches(finding.direction, outcomes, floor, cap, ceiling)
+            raised = _cap_that_reaches(finding.direction, outcomes, normaliser)
             if raised is None:
                 return None
-            cap, gained = raised, raised - cap
-            if gained < 1e-10:
+            columns.normaliser = replace(normaliser, ceiling=raised)
+            if raised - normaliser.ceiling < 1e-10:
                 break
-        return cap
+        return columns.normaliser.ceiling
 
 
 def _count_and_sums(chunk: Chunk) -> Array:
@@ -204,17 +207,23 @@ def _count_and_sums(chunk: Chunk) -> Array:
 
 
 def _cap_that_reaches(
-    direction: Direction, outcomes: Chunk, floor: float, low: float, high: float
+    direction: Direction, outcomes: Chunk, normaliser: Normaliser
 ) -> float | None:
     from scipy.optimize import brentq
 
-    scores, error = direction.scores(outcomes)
+    scores, low, high = (
+        np.add(*direction.scores(outcomes)),
+        normaliser.ceiling,
+        -float(outcomes.log_h.min()),
+    )
     order = np.argsort(-scores)
-    scores, log_h = (scores + error)[order], outcomes.log_h[order]
+    scores, outcomes = scores[order], outcomes.rows(order)
 
-    def reach(cap: float) -> float:
-        return float(fill_greedily(scores, *probability_bounds(log_h, (floor, cap)))[0] @ scores)
+    def best(cap: float) -> float:
+        return float(
+            replace(normaliser, ceiling=cap).fill(scores, -direction.demanded, outcomes)[0] @ scores
+        )
 
-    if low >= high or reach(high) < 0:
+    if low >= high or best(high) < 0:
         return None
-    return low if reach(low) >= 0 else float(brentq(reach, low, high, xtol=8 * EPS))
+    return low if best(low) >= 0 else float(brentq(best, low, high, xtol=8 * EPS))

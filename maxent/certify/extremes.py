@@ -31,7 +31,7 @@ def _unchecked() -> LinearProgramError:
 
 
 def _solvers(hull: Hull, kept: Array, units: Array) -> Iterator[Simplex | Floating]:
-    exact = hull.program.caps is None and len(kept) <= MOST_EXACT_AT_ALL
+    exact = hull.program.normaliser.is_simplex and len(kept) <= MOST_EXACT_AT_ALL
     if not exact or len(kept) > MOST_EXACT:
         yield Floating(hull, kept, units)
     if exact:
@@ -68,7 +68,7 @@ def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array,
 
 def feature_range(hull: Hull, feature: int, given: Array) -> tuple[float, float]:
     """The least and greatest E[φ] of one feature when the `given` targets hold."""
-    if not len(given) and hull.program.caps is None:
+    if not len(given) and hull.program.normaliser.is_simplex:
         least, greatest = hull.program.rows.extremes
         return float(least[feature]), float(greatest[feature])
     least, greatest = (extreme(hull, feature, given, sign)[0][feature] for sign in (-1, 1))

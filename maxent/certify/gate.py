@@ -5,9 +5,9 @@ gate proves each face again, makes p from η itself, and judges that very p.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,46 +15,81 @@ from maxent.arrays import Array
 from maxent.certify.certificate import Certificate, judge
 from maxent.certify.proofs import examine
 from maxent.core.direction import Direction
-from maxent.core.program import Multipliers, Program, Targets
+from maxent.core.normalisers import Normaliser
+from maxent.core.program import Multipliers, Program, Proposal, Targets
 from maxent.features.block import indicator_deviations
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows, exponentiate
 
 GLANCED_SHARE = 4  # a lower bound on each unit, from one outcome in this many, usually suffices
 GLANCE_ABOVE = 200_000  # entries
+_LEARNED = [field.name for field in fields(Proposal) if field.kw_only]
 
 
-@dataclass(frozen=True, eq=False)
-class Checked:
-    """A distribution and its certificate. `p` is None when the outcomes are not in memory."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Checked(Proposal):
+    """A distribution and its certificate."""
 
-    multipliers: Multipliers
-    p: Array | None
+    targets: Targets
     means: Array
     divergence: float  # Σ p log(p/h)
     certificate: Certificate
+    program: Program | None = None  # as it was judged; None for a closed form
+    p: Array | None = None  # None unless the outcomes are in memory
+    faces: tuple[Direction, ...] = ()
+    emptied: int = 0  # outcomes that those force to zero
+    exponential: bool = True  # False when further convex constraints bend p out of that form
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.certificate.passed)
+
+    @property
+    def posed(self) -> Program:
+        assert self.program is not None
+        return self.program
+
+    def amended(self, **figures: Any) -> Self:
+        """With more checks in its certificate."""
+        return replace(self, certificate=replace(self.certificate, **figures))
 
 
-def restated(
-    stated: Program, origin: Array, faces: Sequence[Direction] = ()
-) -> tuple[Program, int]:
-    """The stated program from another origin and on these faces; and how many are not proved."""
-    rows, shift = stated.rows, origin - stated.targets.origin
-    if rows.is_small:
-        rows = rows.changed(
-            lambda c: replace(c, features=Dense(np.subtract(c.features.dense(), shift, order="F")))
+class Gate:
+    """For the stated program, measured from `origin`, on the faces that the directions prove."""
+
+    def __init__(self, stated: Program, origin: Array, faces: Sequence[Direction] = ()) -> None:
+        rows, shift = stated.rows, origin - stated.targets.origin
+        if rows.is_small:
+            rows = rows.changed(
+                lambda c: replace(
+                    c, features=Dense(np.subtract(c.features.dense(), shift, order="F"))
+                )
+            )
+        elif shift.any():
+            rows = rows.changed(partial(Chunk.moved, origin=shift))
+        self.program = Program(
+            rows, stated.targets.moved(shift), stated.normaliser, stated.surveyed
         )
-    elif shift.any():
-        rows = rows.changed(partial(Chunk.moved, origin=shift))
-    program = Program(rows, stated.targets.moved(shift), stated.caps, stated.centred.survey)
-    unproved = 0
-    for face in faces:
-        finding = examine(program, face.weights)
-        if finding is None or finding.infeasible:
-            unproved += 1
-        else:
-            program = replace(program, rows=program.rows.changed(finding.direction.cut))
-    return program, unproved
+        self.faces, self.unproved = tuple(faces), 0
+        for face in faces:
+            finding = examine(self.program, face.weights)
+            if finding is None or finding.infeasible:
+                self.unproved += 1
+            else:
+                self.program = finding.direction.face_of(self.program)
+        self.emptied = _allowed(stated) - _allowed(self.program) if faces else 0
+
+    def __call__(self, proposal: Proposal, tol: float) -> Checked:
+        checked = certify(self.program, proposal, tol)
+        if self.faces:
+            return replace(
+                checked.amended(zeros=self.unproved), faces=self.faces, emptied=self.emptied
+            )
+        return checked
+
+
+def _allowed(program: Program) -> int:
+    return int(sum(program.rows.map(lambda chunk: np.count_nonzero(chunk.log_h > -np.inf))))
 
 
 def _centres(targets: Targets, eta: Array) -> Array:
@@ -66,68 +101,68 @@ def _centres(targets: Targets, eta: Array) -> Array:
 
 
 def _measure(
-    multipliers: Multipliers,
-    caps: tuple[float, float] | None,
+    found: Multipliers,
+    normaliser: Normaliser,
     centres: Array,
     glance: bool,
     p: Array | None,
     chunk: Chunk,
 ) -> tuple[float, Array]:
     """The sums that the certificate needs over one chunk, all over exp(peak)."""
-    features = chunk.features
-    if caps is None:
-        peak, weights = exponentiate(chunk.log_weights(multipliers.eta))
-        capped_divergence = 0.0
-    else:
-        ratios = (features.times(multipliers.eta) - multipliers.log_partition).clip(*caps)
-        peak, weights = 0.0, np.exp(ratios + chunk.log_h)
-        capped_divergence = float(np.dot(weights, ratios))
+    features, ratios = (
+        chunk.features,
+        normaliser.clip(normaliser.log_ratios(found.eta, found.level, chunk)),
+    )
+    peak, weights = exponentiate(ratios + chunk.log_h)
     if p is not None:
         p[chunk.span] = weights
     total, first = weights.sum(), features.transposed_times(weights)
     if features.indicators:
         deviations = indicator_deviations(first, total, centres)
-    elif glance:
-        head = slice(0, features.height // GLANCED_SHARE)
-        deviations = features.rows(head).deviations(weights[head], centres)
     else:
-        deviations = features.deviations(weights, centres)
-    sums: list[Any] = [[total, capped_divergence], first, deviations, chunk.total_rounding(weights)]
-    return peak, np.concatenate(sums)
+        head = slice(0, features.height // GLANCED_SHARE if glance else None)
+        deviations = (features.rows(head) if glance else features).deviations(
+            weights[head], centres
+        )
+    sums = first, deviations, chunk.total_rounding(weights), normaliser.gather(weights, chunk)
+    return peak, np.concatenate([[total, np.dot(weights, ratios)], *sums])
 
 
-def certify(program: Program, multipliers: Multipliers, tol: float, unproved: int = 0) -> Checked:
+def certify(program: Program, proposal: Proposal, tol: float) -> Checked:
     rows = program.rows
     for glance in (True, False)[rows.count * rows.entries_per_row <= GLANCE_ABOVE :]:
-        checked = _certify(program, multipliers, tol, glance=glance)
+        checked = _certify(program, proposal, tol, glance=glance)
         if not tol < checked.certificate.residual < np.inf or rows.pattern.indicators:
             break
-    if unproved:
-        return replace(checked, certificate=replace(checked.certificate, zeros=unproved))
     return checked
 
 
-def _certify(program: Program, multipliers: Multipliers, tol: float, *, glance: bool) -> Checked:
-    rows, eta = program.rows, multipliers.eta
-    p = np.empty(rows.count) if isinstance(rows, LocalRows) else None
-    centres = _centres(program.targets, eta)
-    parts = rows.map(partial(_measure, multipliers, program.caps, centres, glance, p))
+def _certify(program: Program, proposal: Proposal, tol: float, *, glance: bool) -> Checked:
+    rows, normaliser, eta, level = program.rows, program.normaliser, proposal.eta, proposal.level
+    p, totals = np.empty(rows.count) if isinstance(rows, LocalRows) else None, normaliser.totals
+    centres = _centres(program.targets, eta) * totals.any()
+    parts = rows.map(partial(_measure, proposal, normaliser, centres, glance, p))
     peak, scales = exponentiate(np.array([peak for peak, _ in parts]))
     sums = scales @ np.array([part for _, part in parts])
-    total, divergence = sums[:2]
-    means, deviations, rounding = sums[2:].reshape(3, -1) / total
-    normalisation = abs(total - 1)
-    if program.caps is None:
-        multipliers = Multipliers(eta, peak + float(np.log(total)))
-        divergence, normalisation = eta @ means - multipliers.log_partition, 0.0
-        if isinstance(rows, LocalRows) and p is not None:
-            for chunk, scale in zip(rows.chunks, scales / total, strict=True):
-                p[chunk.span] *= scale
+    # Without caps, one total can be met exactly, whatever level was proposed.
+    scale = 1 / sums[0] if normaliser.is_simplex else np.exp(peak)
+    shift = peak + float(np.log(sums[0])) if normaliser.is_simplex else 0.0
+    sums *= scale
+    if isinstance(rows, LocalRows) and p is not None:
+        for chunk, own in zip(rows.chunks, scales * scale, strict=True):
+            p[chunk.span] *= own
+    moments = sums[2 : 2 + 3 * len(eta)].reshape(3, -1)
+    means, deviations, rounding = moments / sums[0] if totals.any() else moments
+    divergence, masses = float(sums[1] - shift), sums[2 + moments.size :]
     certificate = judge(
-        program.targets, eta, means, deviations, divergence, tol,
-        rounding=rounding, normalisation=normalisation, terms=rows.count,
+        program.targets, eta, means, deviations, divergence, tol, rounding=rounding,
+        normalisation=abs(masses / totals - 1).max(initial=0.0), terms=rows.count,
     )  # fmt: skip
-    return Checked(multipliers, p, means, float(divergence), certificate)
+    learned = {name: getattr(proposal, name) for name in _LEARNED}
+    return Checked(
+        eta, level + shift, targets=program.targets, means=means, divergence=divergence,
+        certificate=certificate, program=program, p=p, **learned,
+    )  # fmt: skip
 
 
 def batch_probabilities(outcomes: Chunk, eta: Array) -> tuple[Array, Array]:
@@ -156,22 +191,20 @@ def certify_many(
     )
 
 
-def certify_primal(
-    program: Program, p: Array, bound: float, violation: float, tol: float
-) -> Checked:
+def certify_primal(base: Checked, p: Array, bound: float, violation: float, tol: float) -> Checked:
     """Judge a p that is not exponential: it must be feasible, and its objective near `bound`."""
-    targets, outcomes, nothing = program.targets, program.local, np.zeros(program.rows.width)
-    means, kept = outcomes.features.transposed_times(p), p > 0
-    log_ratios = np.log(p[kept]) - outcomes.log_h[kept]
-    divergence = float(p[kept] @ log_ratios)
+    targets, outcomes, kept = base.targets, base.posed.local, p > 0
+    means, ratios = outcomes.features.transposed_times(p), np.log(p[kept]) - outcomes.log_h[kept]
+    divergence = float(p[kept] @ ratios)
     gap = (divergence + targets.penalty(means) - bound) / max(abs(divergence), 1.0)
-    if program.caps is not None:
-        inside = np.exp(outcomes.log_h[kept] + log_ratios.clip(*program.caps))
-        violation = max(violation, float(abs(inside - p[kept]).max()))
-    deviations = outcomes.features.deviations(p, targets.nearest(means))
+    least, most = np.nan_to_num(base.posed.normaliser.bounds(outcomes.log_h))
     hard = judge(
-        targets.only(targets.softness == 0), nothing, means, deviations, divergence, tol,
+        targets.only(targets.softness == 0), means * 0, means,
+        outcomes.features.deviations(p, targets.nearest(means)), divergence, tol,
         rounding=outcomes.total_rounding(p), normalisation=abs(p.sum() - 1),
     )  # fmt: skip
-    certificate = replace(hard, feasibility=max(hard.feasibility, violation), gap=gap)
-    return Checked(Multipliers(nothing, 0.0), p, means, divergence, certificate)
+    feasibility = max(hard.feasibility, violation, float(abs(p.clip(least, most) - p).max()))
+    checked = replace(
+        base, p=p, means=means, divergence=divergence, certificate=hard, exponential=False
+    )
+    return checked.amended(feasibility=feasibility, gap=gap)

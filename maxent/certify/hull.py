@@ -13,7 +13,6 @@ import scipy.sparse
 from scipy.optimize import linprog
 
 from maxent.arrays import Array
-from maxent.certify.proofs import probability_bounds
 from maxent.core.program import Program, Targets
 from maxent.errors import ConvergenceError
 from maxent.features.rows import Chunk
@@ -51,6 +50,10 @@ class Vertices:
         if not self.features.shape[0]:
             self.grow(np.zeros(self.rows.width), -1.0)
 
+    @property
+    def members(self) -> Any:
+        return scipy.sparse.csr_array(np.ones((1, self.features.shape[0])))
+
     def bounds(self) -> Array:
         return np.tile([0.0, np.inf], (self.features.shape[0], 1))
 
@@ -72,13 +75,13 @@ class Vertices:
 
 
 class Clusters:
-    """Capped outcomes, in groups that move together until the prices split them."""
+    """Outcomes with bounds or several totals, which move together until the prices split them."""
 
-    def __init__(self, program: Program, caps: tuple[float, float]) -> None:
-        self.caps = caps
-        self.outcomes = program.local.allowed()
+    def __init__(self, program: Program) -> None:
+        self.normaliser, self.outcomes = program.normaliser, program.local.allowed()
         count = self.outcomes.features.height
-        self.labels = np.arange(count) if count <= ALL_AT_ONCE else np.zeros(count, dtype=np.intp)
+        together = count > ALL_AT_ONCE and len(self.normaliser.totals) == 1
+        self.labels = np.zeros(count, dtype=np.intp) if together else np.arange(count)
         self._summarise()
 
     def _summarise(self) -> None:
@@ -91,14 +94,15 @@ class Clusters:
             (shares / totals[self.labels], self.labels, np.arange(count + 1))
         )
         features = self.outcomes.features
-        dense = features.entries_per_row >= features.width
+        dense = features.is_dense
         self.features = scipy.sparse.csr_array(
             mixing @ (features.dense() if dense else features.sparse())
         )
         self.log_masses = peaks + np.log(totals)
+        self.members = scipy.sparse.csr_array(self.normaliser.members(self.outcomes) @ mixing.T)
 
     def bounds(self) -> Array:
-        return np.column_stack(probability_bounds(self.log_masses, self.caps))
+        return np.column_stack(self.normaliser.bounds(self.log_masses))
 
     def grow(self, weights: Array, level: float) -> bool:
         above = self.outcomes.features.times(weights) > level
@@ -125,17 +129,17 @@ class Hull:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.targets = program.targets.only(program.targets.softness == 0)
-        caps = program.caps
-        self.columns = Vertices(program) if caps is None else Clusters(program, caps)
+        self.totals = program.normaliser.totals
+        self.columns = Vertices(program) if program.normaliser.is_simplex else Clusters(program)
         least, greatest = program.rows.extremes
-        self.centre = self.targets.nearest(least * 0).clip(least, greatest)
+        self.centre = self.targets.nearest(least * 0).clip(least, greatest) * self.totals.any()
         self.scale = self._typical_distances(greatest - least)
 
     def _typical_distances(self, extent: Array) -> Array:
         """A unit for each feature that a few huge outcomes do not set."""
         scale = np.where(extent > 0, extent, np.abs(self.targets.origin + self.centre))
         sample = self.program.rows.sample(ALL_AT_ONCE).whole.allowed().features
-        if sample.entries_per_row >= sample.width and sample.height:
+        if sample.is_dense and sample.height:
             distances = np.abs(sample.dense() - self.centre)
             typical = np.quantile(distances, 0.6, axis=0)
             scale = np.where(typical > 1e-12 * scale, typical, scale)
@@ -169,7 +173,7 @@ class Hull:
         matrix = scipy.sparse.block_array(
             [
                 [outcomes.multiply(1 / sizes), -scipy.sparse.eye_array(count), extra],
-                [scipy.sparse.csr_array(1 / sizes[None]), None, None],
+                [self.columns.members.multiply(1 / sizes), None, None],
             ],
             format="csc",
         )
@@ -179,7 +183,7 @@ class Hull:
             linprog,
             np.concatenate([own_costs / sizes, np.zeros(count), costs]),
             A_eq=matrix,
-            b_eq=np.append(np.zeros(count), 1.0),
+            b_eq=np.append(np.zeros(count), self.totals),
             bounds=np.vstack(bounds),
         )
         result = problem(method="highs-ds", options={**TIGHT, "presolve": False})
@@ -188,9 +192,9 @@ class Hull:
         if result.status != 0:
             raise LinearProgramError(f"A linear program failed: {result.message}")
         prices, moments = np.zeros(len(self.scale)), np.zeros(len(self.scale))
-        prices[kept] = result.eqlin.marginals[:-1] / scale
+        prices[kept] = result.eqlin.marginals[:count] / scale
         moments[kept] = result.x[len(sizes) : len(sizes) + count] * scale + centre
-        level = prices[kept] @ centre - result.eqlin.marginals[-1]
+        level = prices[kept] @ centre - result.eqlin.marginals[count:] @ self.totals
         p = result.x[: len(sizes)].clip(0) / sizes
         return Optimum(result.fun, prices, level, moments, result.x[len(sizes) + count :], p)
 

@@ -4,11 +4,10 @@ The solver met their linear forms. This trusts none of that rewriting.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from maxent.certify.certificate import UNDERFLOWED, Certificate
+from maxent.certify.certificate import UNDERFLOWED
 from maxent.language.linear import Requirement
 from maxent.language.tree import Call, Node, Number, call, is_moment, unconditioned, walk
 
@@ -46,11 +45,11 @@ def _squares(subject: Node) -> Node:
     return call("E", total if condition is None else call("when", condition, total))
 
 
-def with_statement(
-    certificate: Certificate,
+def statement_miss(
     stated: Sequence[tuple[Requirement, float, float]],
     statistics: Callable[[list[Node]], list[float]],
-) -> Certificate:
+    tol: float,
+) -> float:
     """Each requirement comes with its linear form's unit, and the miss that its softness allows."""
     checks, nodes = [], []
     for requirement, unit, give in stated:
@@ -68,6 +67,4 @@ def with_statement(
         units = COMPOUNDED * (units + abs(values))
         misses = abs(values - values.clip(lower, upper)) / units
     misses = np.where(values == values.clip(lower, upper), 0.0, np.nan_to_num(misses, nan=np.inf))
-    return replace(
-        certificate, statement=float(misses.max(initial=0.0)) * min(certificate.tol / FINEST, 1)
-    )
+    return float(misses.max(initial=0.0)) * min(tol / FINEST, 1)

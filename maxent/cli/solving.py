@@ -1,7 +1,7 @@
 """maxent solve, maxent explain and maxent fit."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -41,7 +41,7 @@ def solve(
         )  # fmt: skip
         check_outputs(out, plot, inputs, force=force)
         progress("Solving")
-        solution = loaded.problem.solve(method, tol)
+        solution = loaded.problem.solve(cast(Any, method), tol)
         report = records.as_json(records.solution_record(solution)) if as_json else repr(solution)
         progress("Writing")
         written = write_picture(plot, solution)

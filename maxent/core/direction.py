@@ -1,10 +1,13 @@
 """A direction d in the space of the features, which is what every proof is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from maxent.arrays import EPS, Array
+from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
 from maxent.features.rows import Chunk
 
@@ -18,7 +21,7 @@ class Direction:
     demanded: float  # d·b
     rounding: float  # in d·b, from the way the targets were written
     precision: Array  # the features' relative rounding
-    level: float = 0.0  # outcomes that score below this are left empty by the best distribution
+    level: Any = 0.0  # outcomes that score below this are left empty by the best distribution
 
     @classmethod
     def of(cls, program: Program, weights: Array) -> "Direction":
@@ -39,12 +42,11 @@ class Direction:
         error = chunk.features.absolute_times(abs(self.weights) * (ulps * EPS + self.precision))
         return scores, error + self.rounding + chunk.rounding_times(self.weights)
 
-    def _extent(self, chunk: Chunk) -> Array:
-        scores, error = self.scores(chunk.allowed())
-        ends = (scores - error, scores + error, -scores - CLEARLY * error)
-        return np.array([end.max(initial=-np.inf) for end in ends])
-
-    def cut(self, chunk: Chunk) -> Chunk:
+    def cut(self, normaliser: Normaliser, chunk: Chunk) -> Chunk:
         scores, error = self.scores(chunk)
-        emptied = scores + CLEARLY * error < self.level
+        emptied = scores + CLEARLY * error < normaliser.spread(self.level, chunk)
         return chunk.with_prior(np.where(emptied, -np.inf, chunk.log_h))
+
+    def face_of(self, program: Program) -> Program:
+        """The program without the outcomes that this direction forces to zero."""
+        return replace(program, rows=program.rows.changed(partial(self.cut, program.normaliser)))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import TINY, Array
+from maxent.core.normalisers import Normaliser
 from maxent.core.program import Multipliers, Program, Targets
 from maxent.features.rows import Chunk, exponentiate
 
@@ -48,13 +49,14 @@ class Dual(Protocol):
 
 
 class _Sums(NamedTuple):
-    """Sums over one chunk, all over exp(peak)."""
+    """Sums over one chunk, all over exp(peak). The last three are those behind the Hessian."""
 
     peak: float
-    total: float
+    total: Any
     first: Array
     second: Array | None = None
-    drawn_first: Array | None = None
+    crossed: Array | None = None  # a row a total
+    curved: Any = None
 
 
 def _draw(weights: Array, share: float) -> Array:
@@ -64,28 +66,74 @@ def _draw(weights: Array, share: float) -> Array:
     return np.asarray(running.searchsorted((np.arange(count) + 0.5) * (running[-1] / count)))
 
 
-def _sums(chunk: Chunk, peak: float, weights: Array, curved: Array, detail: Detail | None) -> _Sums:
+def _sums(
+    normaliser: Normaliser,
+    chunk: Chunk,
+    weights: Array,
+    curved: Array,
+    detail: Detail | None,
+    peak: float = 0.0,
+) -> _Sums:
     """`curved` holds the weights that count towards the Hessian."""
-    features = chunk.features
-    total, first = float(weights.sum()), features.transposed_times(weights)
+    features, total = chunk.features, normaliser.gather(weights, chunk)
+    first, plain = features.transposed_times(weights), curved is weights
     if detail is None:
         return _Sums(peak, total, first)
+    masses = total if plain else normaliser.gather(curved, chunk)
     if detail.diagonal:
-        return _Sums(peak, total, first, first if features.indicators else features.squares(curved))
-    if detail.share < 1 and 0 < total < np.inf:
+        return _Sums(
+            peak,
+            total,
+            first,
+            first if features.indicators else features.squares(curved),
+            None,
+            masses,
+        )
+    if detail.share < 1 and len(total) == 1 and 0 < masses[0] < np.inf:
         drawn = features.rows(_draw(curved, detail.share))
-        each = (total if curved is weights else curved.sum()) / drawn.height
-        drawn_first = drawn.transposed_times(np.full(drawn.height, each))
+        each = masses[0] / drawn.height
         gram = drawn.rough_gram(None) if detail.rough else drawn.gram(None)
-        return _Sums(peak, total, first, gram * each, drawn_first)
-    drawn_first = first if curved is weights else features.transposed_times(curved)
-    gram = features.rough_gram(curved) if detail.rough else features.gram(curved)
-    return _Sums(peak, total, first, gram, drawn_first)
+        return _Sums(
+            peak,
+            total,
+            first,
+            gram * each,
+            drawn.transposed_times(np.full(drawn.height, each))[None],
+            masses,
+        )
+    crossed = first[None] if plain and len(total) == 1 else normaliser.moments(curved, chunk)
+    return _Sums(
+        peak,
+        total,
+        first,
+        features.rough_gram(curved) if detail.rough else features.gram(curved),
+        crossed,
+        masses,
+    )
 
 
-def _tilted_sums(eta: Array, detail: Detail | None, chunk: Chunk) -> _Sums:
+def _tilted_sums(normaliser: Normaliser, eta: Array, detail: Detail | None, chunk: Chunk) -> _Sums:
     peak, weights = exponentiate(chunk.log_weights(eta))
-    return _sums(chunk, peak, weights, weights, detail)
+    return _sums(normaliser, chunk, weights, weights, detail, peak)
+
+
+def _levelled_sums(
+    normaliser: Normaliser, at: Multipliers, detail: Detail | None, chunk: Chunk
+) -> tuple[float, _Sums]:
+    """The dual's value too: the integral of p in each outcome's score."""
+    scores = normaliser.log_ratios(at.eta, at.level, chunk)
+    held = scores.clip(normaliser.floor, normaliser.ceiling)
+    scores -= held
+    weights = np.exp(held if chunk.log_prior is None else held + chunk.log_prior, out=held)
+    free = weights if detail is None else weights * (scores == 0)
+    return float(weights.sum() + np.dot(weights, scores)), _sums(
+        normaliser, chunk, weights, free, detail
+    )
+
+
+def _within_totals(second: Array, crossed: Array, masses: Array) -> Array:
+    """Second moments, less what the mean under each total explains."""
+    return np.asarray(second - (crossed.T / np.maximum(masses, TINY)) @ crossed)
 
 
 def _added(parts: list[_Sums]) -> _Sums:
@@ -105,34 +153,34 @@ def _added(parts: list[_Sums]) -> _Sums:
 
 
 class LogPartition:
-    """A(η) = log Σ h exp(η·φ), with gradient E[φ] and Hessian Cov[φ]."""
+    """For one total: A(η) = log Σ h exp(η·φ), with gradient E[φ] and Hessian Cov[φ]."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
-        self.targets = program.targets
-        self.count = program.rows.count
+        self.program, self.normaliser, self.targets = program, program.normaliser, program.targets
+        self.count, self.width = program.rows.count, program.rows.width
         self.entries_per_row, self.gram_cost = (
             program.rows.entries_per_row,
             program.rows.pattern.gram_cost,
         )
 
     def pack(self, start: Multipliers | None) -> Array:
-        return np.zeros(self.program.rows.width) if start is None else start.eta
+        return np.zeros(self.width) if start is None else start.eta
 
     def unpack(self, point: Array, value: float) -> Multipliers:
         return Multipliers(point, value)
 
     def at(self, point: Array, detail: Detail | None) -> Point:
-        sums = _added(self.program.rows.map(partial(_tilted_sums, point, detail)))
-        if not 0 < sums.total < np.inf:
+        sums = _added(self.program.rows.map(partial(_tilted_sums, self.normaliser, point, detail)))
+        total = float(sums.total[0])
+        if not 0 < total < np.inf:
             return Point(np.inf, sums.first)
-        value, mean = sums.peak + math.log(sums.total), sums.first / sums.total
-        if detail is None or sums.second is None:
+        value, mean = sums.peak + math.log(total), sums.first / total
+        if sums.second is None:
             return Point(value, mean)
-        if sums.drawn_first is None:
-            return Point(value, mean, sums.second / sums.total - mean**2)
-        centre = sums.drawn_first / sums.total
-        return Point(value, mean, sums.second / sums.total - centre[:, None] * centre)
+        if sums.crossed is None:
+            return Point(value, mean, sums.second / total - mean**2)
+        centre = sums.crossed[0] / total
+        return Point(value, mean, sums.second / total - centre[:, None] * centre)
 
     def root(self, point: Array, gradient: Array) -> Array | None:
         def factor(chunk: Chunk) -> tuple[float, float, Array]:
@@ -145,74 +193,161 @@ class LogPartition:
         scales = np.sqrt(scales / (scales @ totals))
         return np.vstack([scale * part for scale, part in zip(scales, factors, strict=True)])
 
+    def covariance(self, hessian: Array) -> Array:
+        """Of the features within each total, over the outcomes that no cap holds."""
+        return hessian
+
     def noise(self, gradient: Array, variances: Array) -> Array:
         return self.program.noise(gradient, variances)
 
     def lowest(self) -> float:
         return self.program.rows.least_log_prior
 
+    def highest(self) -> float:
+        """The objective above which a start is clearly worse than η = 0."""
+        return self.program.rows.log_prior_total + 0.5
 
-class CappedDual(LogPartition):
-    """The dual when p/h is bounded: p = h·exp(clip(η·φ − A)).
 
-    A has no closed form here, so −A is one more unknown, and Σ p = 1 one more target.
-    """
-
-    def __init__(self, program: Program, caps: tuple[float, float]) -> None:
-        super().__init__(program)
-        self.caps = caps
-        self.targets = program.targets.joined(Targets.of(np.ones(1), np.ones(1)))
-
-    def pack(self, start: Multipliers | None) -> Array:
-        log_partition = self.program.rows.log_prior_total if start is None else start.log_partition
-        return np.append(super().pack(start), -log_partition)
+class GroupDual(LogPartition):
+    """For a total in each group: the levels in closed form, and their mean as the value."""
 
     def unpack(self, point: Array, value: float) -> Multipliers:
-        return Multipliers(point[:-1], -float(point[-1]))
+        return Multipliers(point, self.normaliser.prior_level(self.program.rows, point))
 
     def at(self, point: Array, detail: Detail | None) -> Point:
-        found = self.program.rows.map(partial(_capped_sums, point, self.caps, detail))
-        values, free_masses, parts = zip(*found, strict=True)
-        sums = _added(list(parts))
+        found = self.unpack(point, 0.0)
+        parts = self.program.rows.map(partial(_levelled_sums, self.normaliser, found, detail))
+        sums, value = _added([sums for _, sums in parts]), self.normaliser.mean(found.level)
+        hessian = (
+            sums.second
+            if sums.crossed is None or sums.second is None
+            else _within_totals(sums.second, sums.crossed, sums.curved)
+        )
+        return Point(value if np.isfinite(value) else np.inf, sums.first, hessian)
+
+    def root(self, point: Array, gradient: Array) -> Array | None:
+        return None
+
+    def highest(self) -> float:
+        return np.inf
+
+
+class TableDual(GroupDual):
+    """A full two-way table: each line is a group, and only the columns' multipliers are sought.
+
+    exp(η·φ) is an outer product there, so two matrix products replace every exponential.
+    """
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.lines, self.wanted = program.rows.pattern.lines, program.targets.lower
+        self.targets = Targets.of(self.wanted[self.lines :], self.wanted[self.lines :])
+        self.latest = np.zeros(0), np.zeros(0)  # a point, and the lines' multipliers there
+
+    def pack(self, start: Multipliers | None) -> Array:
+        return super().pack(start)[self.lines :]
+
+    def unpack(self, point: Array, value: float) -> Multipliers:
+        if self.latest[0] is not point:
+            self.at(point, None)
+        return Multipliers(np.concatenate([self.latest[1], point]), 0.0)
+
+    def at(self, point: Array, detail: Detail | None) -> Point:
+        peak, factors = exponentiate(point, keep=True)
+
+        def scaled(chunk: Chunk) -> tuple[Array, Array]:
+            """The log of each line's scale, and the columns' sums over `factors`."""
+            top, kernel = chunk.scaled_prior
+            kernel = kernel.reshape(-1, len(factors))
+            shares = self.wanted[chunk.start // len(factors) :][: len(kernel)]
+            scales = np.where(shares > 0, shares / np.dot(kernel, factors), 1.0)
+            return np.where(shares > 0, np.log(scales) - top, 0.0), np.dot(
+                scales * (shares > 0), kernel
+            )
+
+        logs, sums = zip(*self.program.rows.map(scaled), strict=True)
+        self.latest = point, np.concatenate(logs) - peak
+        value, shares = -float(self.wanted[: self.lines] @ self.latest[1]), factors * sum(sums)
+        return Point(value if np.isfinite(value) else np.inf, shares, shares * (1 - shares))
+
+    def noise(self, gradient: Array, variances: Array) -> Array:
+        return variances * 0
+
+
+class JointDual(GroupDual):
+    """With caps, or no total: each −level is one more unknown, and its total one more target."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.targets = program.targets.joined(
+            Targets.of(self.normaliser.totals, self.normaliser.totals)
+        )
+
+    def pack(self, start: Multipliers | None) -> Array:
+        start = start or self.program.at_prior
+        return np.append(start.eta, np.zeros(len(self.normaliser.totals)) - start.level)
+
+    def unpack(self, point: Array, value: float) -> Multipliers:
+        return Multipliers(point[: self.width], self.normaliser.level_of(-point[self.width :]))
+
+    def at(self, point: Array, detail: Detail | None) -> Point:
+        each = partial(_levelled_sums, self.normaliser, self.unpack(point, 0.0), detail)
+        values, parts = zip(*self.program.rows.map(each), strict=True)
+        sums, width = _added(list(parts)), self.width
         value, gradient = float(sum(values)), np.append(sums.first, sums.total)
         if not np.isfinite(value) or sums.second is None:
             return Point(value if np.isfinite(value) else np.inf, gradient)
-        if sums.drawn_first is None:
-            return Point(value, gradient, np.append(sums.second, sum(free_masses)))
-        hessian = np.empty((len(point), len(point)))
-        hessian[:-1, :-1] = sums.second
-        hessian[-1] = hessian[:, -1] = np.append(sums.drawn_first, sum(free_masses))
+        if sums.crossed is None:
+            return Point(value, gradient, np.append(sums.second, sums.curved))
+        hessian = np.diag(np.append(np.zeros(width), sums.curved))
+        hessian[:width, :width] = sums.second
+        hessian[width:, :width], hessian[:width, width:] = sums.crossed, sums.crossed.T
         return Point(value, gradient, hessian)
 
     def root(self, point: Array, gradient: Array) -> Array | None:
+        normaliser, found = self.normaliser, self.unpack(point, 0.0)
+
         def factor(chunk: Chunk) -> Array:
-            scores = chunk.features.times(point[:-1]) + point[-1]
-            free = np.flatnonzero((scores >= self.caps[0]) & (scores <= self.caps[1]))
-            rows = np.column_stack([chunk.features.rows(free).dense(), np.ones(len(free))])
-            roots = np.exp((scores + chunk.log_h)[free, None] / 2)
-            return np.asarray(np.linalg.qr(rows * roots, mode="r"))
+            scores = normaliser.log_ratios(found.eta, found.level, chunk)
+            free = chunk.rows(np.flatnonzero(scores == normaliser.clip(scores)))
+            rows = np.column_stack(
+                [free.features.dense(), normaliser.members(free).T @ np.eye(len(normaliser.totals))]
+            )
+            return np.asarray(
+                np.linalg.qr(rows * np.exp(found.log_p(normaliser, free) / 2)[:, None], mode="r")
+            )
 
         return np.vstack([*self.program.rows.map(factor), np.zeros(len(point))])
 
+    def covariance(self, hessian: Array) -> Array:
+        width = self.width
+        return _within_totals(
+            hessian[:width, :width], hessian[width:, :width], hessian.diagonal()[width:]
+        )
+
     def noise(self, gradient: Array, variances: Array) -> Array:
-        return np.append(super().noise(gradient[:-1], variances[:-1]), 0.0)
+        own = self.program.noise(gradient[: self.width], variances[: self.width])
+        return np.append(own, self.normaliser.totals * 0)
 
     def lowest(self) -> float:
-        return max(super().lowest(), -self.caps[1])
+        return (
+            max(super().lowest(), -self.normaliser.ceiling)
+            if len(self.normaliser.totals)
+            else -np.inf
+        )
 
 
-def _capped_sums(
-    point: Array, caps: tuple[float, float], detail: Detail | None, chunk: Chunk
-) -> tuple[float, float, _Sums]:
-    scores = chunk.features.times(point[:-1])
-    scores += point[-1]
-    held = scores.clip(*caps)
-    scores -= held
-    weights = np.exp(held if chunk.log_prior is None else held + chunk.log_prior, out=held)
-    free = weights if detail is None else weights * (scores == 0)
-    sums = _sums(chunk, 0.0, weights, free, detail)
-    return sums.total + float(np.dot(weights, scores)), float(free.sum()), sums
-
-
-def dual_of(program: Program) -> LogPartition:
-    return LogPartition(program) if program.caps is None else CappedDual(program, program.caps)
+def dual_of(program: Program, *, widest: float = np.inf) -> LogPartition:
+    """A table with more columns than `widest` has its lines normalised in closed form."""
+    normaliser, lines = program.normaliser, program.rows.pattern.lines
+    if normaliser.is_simplex:
+        return (
+            TableDual(program)
+            if lines and program.rows.width - lines > widest
+            else LogPartition(program)
+        )
+    return (
+        JointDual(program)
+        if normaliser.capped or not len(normaliser.totals)
+        else GroupDual(program)
+    )

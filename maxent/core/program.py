@@ -1,12 +1,14 @@
 """The problem that every feature of maxent compiles to."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from maxent.arrays import EPS, NOISE_MARGIN, Array
+from maxent.core.normalisers import Normaliser
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows, Rows
 from maxent.features.stacked import side_by_side
@@ -109,23 +111,12 @@ class Targets:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Minimise Σ p log(p/h) subject to Σ p = 1, the targets, and `caps` on log(p/h)."""
+    """Minimise Σ p log(p/h) subject to the targets, with p normalised as the normaliser says."""
 
     rows: Rows
     targets: Targets
-    caps: tuple[float, float] | None = None
+    normaliser: Normaliser = field(default_factory=Normaliser)
     survey: "Survey | None" = None  # None until its features have been centred
-
-    @classmethod
-    def build(
-        cls, rows: Rows, targets: Targets, ratio_bounds: tuple[float, float] | None = None
-    ) -> "Program":
-        caps = None
-        if ratio_bounds is not None:
-            with np.errstate(divide="ignore"):
-                low, high = np.log(ratio_bounds) - rows.log_prior_total
-            caps = (float(low), float(high))
-        return cls(rows, targets, caps)
 
     @cached_property
     def centred(self) -> "Program":
@@ -137,26 +128,41 @@ class Program:
             if isinstance(rows, LocalRows) and rows.is_small:
                 values = np.array(rows.whole.features.dense(), order="F")
                 sample = LocalRows(replace(rows.whole, features=Dense(values)))
-                origin = _origin(targets, *sample.extremes)
+                origin = self._origin(*sample.extremes)
                 values -= origin
                 rows = LocalRows(sample.whole)
             else:
                 sample = rows.sample(SURVEYED_ROWS)
                 least, greatest = sample.extremes
-                origin = _origin(targets, least, greatest)
+                origin = self._origin(least, greatest)
                 origin[~(np.abs(origin) > FAR_OFFSET * (greatest - least))] = 0.0
                 if origin.any():
                     origin = rows.pattern.moved(origin)[1]
                     rows = rows.changed(partial(Chunk.moved, origin=origin))
-            return Program(rows, targets.moved(origin), self.caps, Survey.of(sample))
+            return Program(rows, targets.moved(origin), self.normaliser, Survey.of(sample))
+
+    def _origin(self, least: Array, greatest: Array) -> Array:
+        """Without a total, a constant added to a feature would change the answer."""
+        return np.asarray(
+            self.targets.centres.clip(least, greatest) * bool(len(self.normaliser.totals))
+        )
+
+    @property
+    def surveyed(self) -> "Survey":
+        return self.survey or self.centred.surveyed
 
     @property
     def extent(self) -> Array:
-        return (self.survey or self.centred.survey).extent  # type: ignore[union-attr]
+        return self.surveyed.extent
+
+    @property
+    def at_prior(self) -> "Proposal":
+        eta = np.zeros(self.rows.width)
+        return Proposal(eta, self.normaliser.prior_level(self.rows, eta))
 
     def noise(self, means: Array, variances: Array) -> Array:
         """The variance that each feature could show from its rounding alone."""
-        targets, typical = self.targets, self.survey.rounding if self.survey else 0.0
+        targets, typical = self.targets, self.surveyed.rounding
         sizes = abs(targets.origin + means) + np.sqrt(variances)
         return np.asarray(
             (NOISE_MARGIN * (targets.precision * sizes + targets.rounding + typical)) ** 2
@@ -174,10 +180,10 @@ class Program:
         """With more features after the present ones."""
         outcomes = self.local
         both = side_by_side([outcomes.features, Dense(columns)])
-        if both.entries_per_row >= both.width:
+        if both.is_dense:
             both = Dense(both.dense())
         rows = LocalRows(replace(outcomes, features=both))
-        return Program(rows, self.targets.joined(targets), self.caps, Survey.of(rows))
+        return Program(rows, self.targets.joined(targets), self.normaliser, Survey.of(rows))
 
 
 class Survey(NamedTuple):
@@ -194,20 +200,30 @@ class Survey(NamedTuple):
         return cls(greatest - least, rounding)
 
 
-def _origin(targets: Targets, least: Array, greatest: Array) -> Array:
-    return np.asarray(np.minimum(np.maximum(targets.centres, least), greatest))
-
-
 @dataclass(frozen=True, eq=False)
 class Multipliers:
-    """η, and the log-partition A of the features as they are stored."""
+    """η, and the level: A for the features as they are stored, or an A for each group."""
 
     eta: Array
-    log_partition: float
+    level: Any
+
+    def log_p(self, normaliser: Normaliser, chunk: Chunk) -> Array:
+        ratios = normaliser.log_ratios(self.eta, self.level, chunk)
+        return np.asarray(normaliser.clip(ratios) + chunk.log_h)
 
 
-def log_probabilities(
-    multipliers: Multipliers, caps: tuple[float, float] | None, chunk: Chunk
-) -> Array:
-    scores = chunk.features.times(multipliers.eta) - multipliers.log_partition
-    return np.asarray((scores if caps is None else scores.clip(*caps)) + chunk.log_h)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Proposal(Multipliers):
+    """Multipliers, and what a solver learned on the way. Only the gate makes them an answer."""
+
+    settled: bool = False  # whether the search came to rest
+    gradient: Array | None = None  # of the dual, at or near the multipliers
+    hessian: Array | None = None
+    path: Sequence[Array] = ()
+    readout: Any = None  # what CVXPY returned, on its route
+    implied: tuple[int, ...] = ()  # features that earlier ones make redundant
+
+
+class Solver(Protocol):
+    def __call__(self, program: Program, tol: float, start: Proposal | None) -> Proposal | None:
+        """None if it has nothing to propose."""

@@ -1,6 +1,6 @@
 """Named exponential families, their recognition, and maximum likelihood."""
 
-from maxent.families.base import ExponentialFamily, Family
+from maxent.families.base import ExponentialFamily
 from maxent.families.bounded import Beta, TruncatedNormal, Uniform, VonMises
 from maxent.families.discrete import Bernoulli, Binomial, Categorical, Geometric, Poisson
 from maxent.families.half_line import (
@@ -20,7 +20,6 @@ __all__ = [
     "Categorical",
     "Exponential",
     "ExponentialFamily",
-    "Family",
     "Gamma",
     "Geometric",
     "InverseGaussian",

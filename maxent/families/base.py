@@ -9,9 +9,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from maxent.api.problem import solve
-from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.answer import Answer
+from maxent.backends.choice import compile_statement
+from maxent.backends.statement import Statement
 from maxent.errors import ProblemError, UnboundedError
 from maxent.language.constraints import E, Statistic, as_node
 from maxent.language.evaluate import Evaluator
@@ -46,11 +47,15 @@ class Form(NamedTuple):
             :, 0
         ]
 
-    def matching(self, means: Any) -> Solution:
-        """The member whose E[φ] is `means`."""
+    def matching(self, means: Any) -> Array:
+        """η for the member whose E[φ] is `means`."""
         means = self.vector(means, "mean parameters")
         constraints = [E(f) == mean for f, mean in zip(self.features, means, strict=True)]
-        return solve(self.support, constraints, log_prior=self.log_prior, method="newton")
+        return (
+            compile_statement(Statement.read(self.support, constraints, log_prior=self.log_prior))
+            .solve("newton")
+            .eta_values
+        )
 
     def vector(self, values: Any, what: str) -> Array:
         vector = np.asarray(values, dtype=float).ravel()
@@ -82,21 +87,20 @@ class ExponentialFamily(ABC):
 
     def with_mean(self, means: Any) -> Self:
         """The member of the same family whose E[φ] is `means`."""
-        return self.with_natural(self.form.matching(means).eta)
+        return self.with_natural(self.form.matching(means))
 
     @cached_property
-    def numerical(self) -> Solution:
-        """This member as a Solution, with pdf, cdf, rvs and expect."""
+    def _member(self) -> Answer:
         form = self.form
         terms = [scaled(float(e), as_node(f)) for e, f in zip(self.eta, form.features, strict=True)]
         base = Number(0.0) if form.log_prior is None else as_node(form.log_prior)
         try:
-            return solve(
-                form.support, log_prior=Statistic(call("+", base, *terms)), method="newton"
-            )
+            return compile_statement(
+                Statement.read(form.support, log_prior=Statistic(call("+", base, *terms)))
+            ).solve("newton")
         except UnboundedError:
             raise ProblemError(
-                f"A(η) is infinite at η = {_shown(self.eta)}; choose another."
+                f"A(η) is infinite at η = {show_parameter(self.eta)}; choose another."
             ) from None
 
     def phi(self, x: Any) -> Array:
@@ -110,12 +114,14 @@ class ExponentialFamily(ABC):
     @property
     def log_partition(self) -> float:
         """A(η)."""
-        return self.numerical.log_partition
+        return self._member.log_partition
 
     @property
     def mean_parameters(self) -> Array:
         """∇A = E[φ]."""
-        return np.array([self.numerical.expect(feature) for feature in self.form.features])
+        return np.array(
+            [self._member.distribution.expect(feature) for feature in self.form.features]
+        )
 
     @property
     def covariance(self) -> Array:
@@ -123,7 +129,7 @@ class ExponentialFamily(ABC):
         nodes = [as_node(feature) for feature in self.form.features]
         matrix = np.zeros((len(nodes), len(nodes)))
         for a, b in zip(*np.triu_indices(len(nodes)), strict=True):
-            matrix[a, b] = matrix[b, a] = self.numerical.expect(
+            matrix[a, b] = matrix[b, a] = self._member.distribution.expect(
                 Statistic(call("Cov", nodes[a], nodes[b]))
             )
         return matrix
@@ -131,7 +137,7 @@ class ExponentialFamily(ABC):
     @property
     def entropy(self) -> float:
         log_prior = self.form.log_prior
-        base = 0.0 if log_prior is None else self.numerical.expect(log_prior)
+        base = 0.0 if log_prior is None else self._member.distribution.expect(log_prior)
         return float(self.log_partition - self.eta @ self.mean_parameters - base)
 
     def _require_sibling(self, other: Self) -> None:
@@ -200,12 +206,12 @@ class Named(ExponentialFamily):
             return cls(**dict(zip(free, plain, strict=True)), **fixed)
         except ProblemError as error:
             raise ProblemError(
-                f"A(η) is infinite at η = {_shown(np.ravel(eta))}: {error}"
+                f"A(η) is infinite at η = {show_parameter(np.ravel(eta))}: {error}"
             ) from None
 
     @classmethod
     def from_mean(cls, means: Any, **fixed: Any) -> Self:
-        return cls.from_natural(cls._checked_form(fixed).matching(means).eta, **fixed)
+        return cls.from_natural(cls._checked_form(fixed).matching(means), **fixed)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -224,46 +230,16 @@ class Named(ExponentialFamily):
         return self.from_natural(eta, **self._fixed)
 
     def __repr__(self) -> str:
-        shown = (
-            f"{field.name}={_shown(getattr(self, field.name))}"
+        parts = (
+            f"{field.name}={show_parameter(getattr(self, field.name))}"
             for field in fields(self)  # type: ignore[arg-type]
             if not np.array_equal(getattr(self, field.name), field.default)  # type: ignore[arg-type]
         )
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
-def _shown(value: Any) -> str:
+def show_parameter(value: Any) -> str:
     if np.ndim(value):
-        parts = [_shown(part) for part in value[:8]]
+        parts = [show_parameter(part) for part in value[:8]]
         return f"[{', '.join(parts + ['...'] * (len(value) > 8))}]"
     return show_number(value, 9) if isinstance(value, float) else repr(value)
-
-
-class Family(ExponentialFamily):
-    """Your own family, from a support and features, worked out numerically.
-
-    Pick a member with `with_natural` or `with_mean`; until then η is zero.
-    """
-
-    def __init__(
-        self, support: Any, features: Any, *, log_prior: Any = None, eta: Any = None
-    ) -> None:
-        several = isinstance(features, list | tuple)
-        self._form = Form(support, list(features) if several else [features], log_prior)
-        count = len(self._form.features)
-        self._eta = self._form.vector(np.zeros(count) if eta is None else eta, "natural parameters")
-
-    @property
-    def form(self) -> Form:
-        return self._form
-
-    @property
-    def eta(self) -> Array:
-        return self._eta
-
-    def with_natural(self, eta: Any) -> Self:
-        support, features, log_prior = self._form
-        return type(self)(support, features, log_prior=log_prior, eta=eta)
-
-    def __repr__(self) -> str:
-        return f"Family({self.form.support}, {self.form.features}, eta={_shown(self.eta)})"

@@ -139,7 +139,7 @@ class MultivariateNormal(Named):
 
     @classmethod
     def from_mean(cls, means: Any, **fixed: Any) -> Self:
-        return cls.from_natural(cls.form_of(dimension=_dimension(means)).matching(means).eta)
+        return cls.from_natural(cls.form_of(dimension=_dimension(means)).matching(means))
 
     @property
     def _fixed(self) -> dict[str, Any]:

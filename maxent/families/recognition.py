@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.api.solution import Solution
 from maxent.arrays import EPS, Array
+from maxent.backends.answer import Answer
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.backends.region.normal import NormalDistribution
 from maxent.errors import ProblemError
@@ -96,19 +96,18 @@ def _agrees(member: Named, x: Array, logs: Array, blur: Array | float = 0.0) -> 
     return bool((abs(theirs - logs) <= 1e-7 + blur).all())
 
 
-def recognise(solution: Solution) -> Named | None:
+def recognise(answer: Answer) -> Named | None:
     with np.errstate(all="ignore"):
-        return _recognise(solution)
+        return _recognise(answer)
 
 
-def _recognise(solution: Solution) -> Named | None:
-    distribution, support = solution.solved.distribution, solution.problem.space.support
+def _recognise(answer: Answer) -> Named | None:
+    distribution, support = answer.distribution, answer.backend.support
     if isinstance(distribution, NormalDistribution):
         return MultivariateNormal(distribution.mean, distribution.covariance)
-    answer = solution.solved.answer
-    if answer is None or answer.faces or answer.program.caps is not None or not answer.exponential:
+    if answer.faces or answer.posed.normaliser.capped or not answer.exponential:
         return None
-    binding = answer.program.targets.equal | (answer.checked.multipliers.eta != 0)
+    binding = answer.targets.equal | (answer.eta != 0)
     if isinstance(support, Region):
         assert isinstance(distribution, QuadratureDistribution)
         if len(support.axes) > 1:
@@ -125,9 +124,9 @@ def _recognise(solution: Solution) -> Named | None:
         return _best(_candidates(ends, anchors), x[kept], logs[kept], features)
     if not isinstance(support, Product) or len(support.axes) > 1 or support.size > MOST_RECOGNISED:
         return None
-    values, p = pd.Index(support.column(0)), solution.p
+    values, p = pd.Index(support.column(0)), answer.distribution.probabilities
     kept = np.flatnonzero(p > NEGLIGIBLE)
-    rows = answer.program.local.features.rows(kept[:: max(len(kept) // 2000, 1)])
+    rows = answer.posed.local.features.rows(kept[:: max(len(kept) // 2000, 1)])
     if not values.is_unique or rows.width > MOST_CATEGORIES:
         return None
     features, found = rows.dense()[:, binding], None

@@ -20,6 +20,7 @@ class Block(ABC):
     width: int
     entries_per_row: float  # what a row costs in one pass
     indicators = False  # whether every entry is 0 or 1
+    lines = 0  # of a full two-way table, whose indicators are its first columns
 
     @abstractmethod
     def times(self, vector: Array) -> Array:
@@ -38,10 +39,13 @@ class Block(ABC):
         """F as a CSR array."""
 
     @property
+    def is_dense(self) -> bool:
+        return self.entries_per_row >= self.width
+
+    @property
     def chunk_height(self) -> int:
         """How many rows a pass should take at a time."""
-        dense = self.entries_per_row >= self.width
-        return min(max(CHUNK_ENTRIES // max(self.width * dense, 1), 512), TALLEST_CHUNK)
+        return min(max(CHUNK_ENTRIES // max(self.width * self.is_dense, 1), 512), TALLEST_CHUNK)
 
     def dense(self) -> Array:
         return np.asarray(self.sparse().toarray())

@@ -116,16 +116,16 @@ class Categorical(Block):
 class TwoWay(Block):
     """The row and column indicators of a full two-way table, which need no codes at all.
 
-    It holds the cells of `lines`, a run of the table's rows.
+    It holds the cells of `held`, a run of the table's rows.
     """
 
     indicators = True
     entries_per_row = 1
 
-    def __init__(self, shape: tuple[int, int], lines: range | None = None) -> None:
-        self.shape = shape
-        self.lines = range(shape[0]) if lines is None else lines
-        self.height, self.width = len(self.lines) * shape[1], sum(shape)
+    def __init__(self, shape: tuple[int, int], held: range | None = None) -> None:
+        self.shape, self.lines = shape, shape[0]
+        self.held = range(shape[0]) if held is None else held
+        self.height, self.width = len(self.held) * shape[1], sum(shape)
 
     @property
     def chunk_height(self) -> int:
@@ -133,7 +133,7 @@ class TwoWay(Block):
 
     def split(self, vector: Array) -> tuple[Array, Array]:
         """The entries of `vector` for these lines, and for the table's columns."""
-        return vector[self.lines.start : self.lines.stop], vector[self.shape[0] :]
+        return vector[self.held.start : self.held.stop], vector[self.shape[0] :]
 
     def join(self, by_line: Array, by_column: Array) -> Array:
         vector = np.zeros(self.width)
@@ -145,7 +145,7 @@ class TwoWay(Block):
         return np.asarray(np.add.outer(*self.split(vector)).ravel())
 
     def transposed_times(self, weights: Array) -> Array:
-        table = weights.reshape(len(self.lines), self.shape[1])
+        table = weights.reshape(len(self.held), self.shape[1])
         return self.join(np.dot(table, np.ones(self.shape[1])), np.dot(np.ones(len(table)), table))
 
     def rows(self, selection: Selection) -> Block:
@@ -153,10 +153,10 @@ class TwoWay(Block):
         if isinstance(selection, slice):
             start, stop, _ = selection.indices(self.height)
             if start % across == stop % across == 0:
-                return TwoWay(self.shape, self.lines[start // across : stop // across])
+                return TwoWay(self.shape, self.held[start // across : stop // across])
             selection = np.arange(start, stop)
         line, column = np.divmod(selection, across)
-        return Categorical([line + self.lines.start, column], self.shape)
+        return Categorical([line + self.held.start, column], self.shape)
 
     def gram(self, weights: Array | None) -> Array:
         return self.rows(np.arange(self.height)).gram(weights)

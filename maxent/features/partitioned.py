@@ -90,7 +90,7 @@ class PartitionedRows(Rows):
                 f"features in memory, and the limit for that is {MOST_GATHERED:,} entries. Try "
                 "wider bounds, or a sample of the rows."
             )
-        dense = self.entries_per_row >= self.width
+        dense = self.pattern.is_dense
 
         def taken(whole: Chunk, height: int) -> tuple[Any, Any, Any]:
             chunk = whole.sample(height * count // self.count)

@@ -24,12 +24,19 @@ class Chunk:
     """Consecutive outcomes. A log prior of None means h = 1, and −inf excludes an outcome.
 
     `rounding` has, by column, the error that cancellation left in a feature at each outcome.
+    `groups` has each outcome's group, where each group has a total of its own.
     """
 
     features: Block
     log_prior: Array | None = None
     start: int = 0
     rounding: Mapping[int, Array] = field(default_factory=dict)
+    groups: Array | None = None
+
+    @property
+    def codes(self) -> Array:
+        assert self.groups is not None
+        return self.groups
 
     @property
     def span(self) -> slice:
@@ -58,7 +65,8 @@ class Chunk:
     def rows(self, selection: Selection, start: int = 0) -> "Chunk":
         log_prior = None if self.log_prior is None else self.log_prior[selection]
         rounding = {column: errors[selection] for column, errors in self.rounding.items()}
-        return Chunk(self.features.rows(selection), log_prior, start, rounding)
+        groups = None if self.groups is None else self.groups[selection]
+        return Chunk(self.features.rows(selection), log_prior, start, rounding, groups)
 
     def with_prior(self, log_prior: Array) -> "Chunk":
         return replace(self, log_prior=log_prior)

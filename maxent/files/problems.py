@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from maxent.api.problem import Problem
+from maxent.api.problem import Problem, problem_of
+from maxent.backends.statement import Statement
 from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.files.sheet import Sheet
 from maxent.files.storage import read_text
@@ -62,9 +63,7 @@ def read_problem(path: Path, *, every_column: bool = True) -> Loaded:
         except ValueError as error:
             hint = " Use straight quotes." if set(text) & set("“”‘’") else ""
             raise ProblemError(f"this is not valid TOML: {shorten(error, 200)}.{hint}") from None
-        loaded = build_problem(spec, path.parent, every_column=every_column)
-    loaded.problem.path = str(path)
-    return loaded
+        return build_problem(spec, path.parent, every_column=every_column, source=str(path))
 
 
 def _require_keys(spec: dict[str, Any], known: Collection[str], where: str) -> None:
@@ -74,7 +73,9 @@ def _require_keys(spec: dict[str, Any], known: Collection[str], where: str) -> N
         raise ProblemError(f"{where} has no key '{shorten(key)}'. {suggestion(key, known)}")
 
 
-def build_problem(spec: dict[str, Any], folder: Path, *, every_column: bool = True) -> Loaded:
+def build_problem(
+    spec: dict[str, Any], folder: Path, *, every_column: bool = True, source: str | None = None
+) -> Loaded:
     """A Problem from the keys of a problem file. Tables are found relative to `folder`."""
     _require_keys(spec, KEYS, "a problem file")
     if spec.get("format", FORMAT) != FORMAT:
@@ -97,7 +98,11 @@ def build_problem(spec: dict[str, Any], folder: Path, *, every_column: bool = Tr
     options |= {key: spec.get(key, "") for key in ("title", "description")}
     support = spec.get("support")
     if not isinstance(support, dict) or "table" not in support:
-        return Loaded(Problem(read_support_spec(support), constraints, **options))
+        return Loaded(
+            problem_of(
+                Statement.read(read_support_spec(support), constraints, path=source, **options)
+            )
+        )
     _require_keys(support, ("table", *TABLE_OPTIONS), "a table's support")
     if not all(isinstance(value, str) and "\0" not in value for value in support.values()):
         raise ProblemError(f"{listing(('table', *TABLE_OPTIONS))} must be text in quotes.")
@@ -105,7 +110,11 @@ def build_problem(spec: dict[str, Any], folder: Path, *, every_column: bool = Tr
     if os.path.isdir(path):
         if "rows" in support:
             raise ProblemError("rows cannot filter a folder. Make the condition part of the prior.")
-        return Loaded(Problem(read_folder(path), constraints, **options), None, path)
+        return Loaded(
+            problem_of(Statement.read(read_folder(path), constraints, path=source, **options)),
+            None,
+            path,
+        )
     sheet = read_sheet(path, sheet=support.get("sheet"), decimal=support.get("decimal"))
     if "rows" in support:
         sheet = _filtered(sheet, parse_expression(support["rows"]))
@@ -116,7 +125,13 @@ def build_problem(spec: dict[str, Any], folder: Path, *, every_column: bool = Tr
     if every_column:
         wanted |= {name for name in sheet.names if sheet.names.count(name) == 1}
     return Loaded(
-        Problem(sheet.frame(sorted(wanted, key=_order(sheet))), constraints, **options), sheet, path
+        problem_of(
+            Statement.read(
+                sheet.frame(sorted(wanted, key=_order(sheet))), constraints, path=source, **options
+            )
+        ),
+        sheet,
+        path,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.api.solution import Solution
+from maxent.api.solution import Solution, answer_of
 from maxent.errors import MaxEntError, status_of
 from maxent.learning.likelihood import Fit
 from maxent.weighting.result import Weighted
@@ -36,11 +36,13 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
     record = {name: getattr(solution, name) for name in names}
     certificate = asdict(solution.certificate) | {"passed": solution.certificate.passed}
     del certificate["misses"], certificate["units"]
-    family, p = solution.family, getattr(solution.solved.distribution, "p", None)
+    family, p = solution.family, answer_of(solution).p
     record["constraints"] = solution.constraints.rename_axis("feature").reset_index()
     record["certificate"] = certificate
     record["family"] = family and {"name": type(family).__name__, **family.parameters}
-    return record | ({"p": p} if with_p and isinstance(p, np.ndarray) else {})
+    return record | (
+        {"p": p} if with_p and p is not None and answer_of(solution).distribution.listed else {}
+    )
 
 
 def weighting_record(result: Weighted) -> dict[str, Any]:

@@ -186,7 +186,7 @@ class Encloser:
         if op in COMPARISONS:
             return self._compared(op, self.combination([1.0, -1.0], parts).range)
         if op in ("and", "or", "not"):
-            truths = np.array([magnitude(part.range) > 0 for part in parts])
+            truths: Any = np.array([magnitude(part.range) > 0 for part in parts])
             return self._condition(
                 ~truths[0, ::-1]
                 if op == "not"

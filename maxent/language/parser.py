@@ -51,7 +51,7 @@ HINTS = {
     ",": "Write numbers with a decimal point and no commas, and one constraint to a string.",
 }
 
-Statement = tuple[tuple[Node, ...], tuple[str, ...], Node | None]  # sides, relations, spread
+Parsed = tuple[tuple[Node, ...], tuple[str, ...], Node | None]  # sides, relations, spread
 
 
 def _signed(sign: str, node: Node) -> Node:
@@ -167,6 +167,6 @@ def parse_expression(text: str) -> Node:
     return node
 
 
-def parse_constraint(text: str) -> Statement:
-    statement: Statement = _parse(text, "constraint")
+def parse_constraint(text: str) -> Parsed:
+    statement: Parsed = _parse(text, "constraint")
     return statement

@@ -131,6 +131,14 @@ def unconditioned(moment: Node) -> tuple[Call, Node | None]:
     return moment, None
 
 
+def conditional_mean(node: Node | None) -> tuple[Node, Node] | None:
+    """(f, c) if the node is E[f | c] or P[f | c]."""
+    if isinstance(node, Call) and node.op == "given":
+        moment = unconditioned(node)[0]
+        return (moment.args[0], node.args[1]) if moment.op in ("E", "P") else None
+    return None
+
+
 def show_number(value: float, digits: int = 15) -> str:
     return str(value) if type(value) is int else f"{value + 0.0:.{digits}g}"
 

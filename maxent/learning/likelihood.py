@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.api.problem import solve
-from maxent.api.solution import Solution
+from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.backends.listed.features import read_log_prior
 from maxent.errors import ConvergenceError, InfeasibleError, NotAttainedError, ProblemError, shorten
@@ -52,13 +52,15 @@ class Fit(Printable):
         means = self.solution.constraints["target"].rename("sample mean")
         return pd.concat([means, self.eta, self.standard_errors], axis=1).rename_axis("feature")
 
-    def summary(self) -> Summary:
-        support = self.solution.problem.space.support
+    def _summary(self) -> Summary:
+        support = answer_of(self.solution).backend.support
         lines = [] if self.family is None else [str(self.family)]
         lines.append(f"log-likelihood {cell(self.log_likelihood)}, AIC {cell(self.aic)}")
         heading = f"Maximum likelihood from {cell(self.observations)} observations on {support}"
         return Summary(
-            heading, lines + verdict_lines(self.solution), [self.to_frame().reset_index()]
+            heading,
+            lines + verdict_lines(answer_of(self.solution)),
+            [self.to_frame().reset_index()],
         )
 
 
@@ -103,10 +105,10 @@ def fit(
         if isinstance(error, ConvergenceError):
             raise
         raise NotAttainedError(f"The likelihood has no maximum in this family. {error}") from None
-    stored = solution.solved
-    if abs(stored.checked.multipliers.eta) @ stored.targets.resolution(stored.checked.means) > 1e-7:
+    stored = answer_of(solution)
+    if abs(stored.eta) @ stored.targets.resolution(stored.means) > 1e-7:
         _refuse_offset(sample, features)
-    logs = solution.solved.distribution.log_density(
+    logs = answer_of(solution).distribution.log_density(
         sample.frame()["x"] if space.lone else sample.frame()
     )
     if np.min(logs) == -np.inf:

@@ -97,7 +97,8 @@ class Boxes:
     @property
     def lengths(self) -> Array:
         """How far each variable goes over its panel, at this box's pace; in a tail, its offset."""
-        return np.where(self.runs[SPAN] > 0, self.runs[SPAN] * self.runs[FAR], self.runs[LENGTH])
+        span = self.runs[SPAN]
+        return np.asarray(np.where(span > 0, span * self.runs[FAR], self.runs[LENGTH]))
 
     @property
     def log_reach(self) -> Array:
@@ -111,9 +112,8 @@ class Boxes:
     def _middles(self) -> Array:
         near, far = self.runs[NEAR] + self.whole, self.runs[FAR] + self.whole
         middles = np.where(far > 4 * near, np.sqrt(near) * np.sqrt(far), near / 2 + far / 2)
-        return np.where(self.whole, np.floor(middles) - 1, middles).clip(
-            self.runs[NEAR], self.runs[FAR]
-        )
+        middles = np.where(self.whole, np.floor(middles) - 1, middles)
+        return np.asarray(middles.clip(self.runs[NEAR], self.runs[FAR]))
 
     def centres(self) -> "Boxes":
         """A point of each box."""

@@ -84,18 +84,20 @@ class Coverage:
         """The log of what each box may hide, over what is allowed; and log p's slopes there."""
         integrand, enclose = self.integrand, boxes.encloser()
         features, log_h, empty = _parts(integrand, enclose)
-        level = enclose.constant(self.found.log_partition)
-        if integrand.caps is None:
-            log_p = enclose.combination([*self.found.eta, -1.0, 1.0], [*features, level, log_h])
-        else:
-            ratio = enclose.combination([*self.found.eta, -1.0], [*features, level])
-            for cap, greatest in zip(integrand.caps, (True, False), strict=True):
-                ratio = (
-                    enclose.extreme(ratio, enclose.constant(cap), greatest=greatest)
-                    if np.isfinite(cap)
-                    else ratio
-                )
-            log_p = enclose.combination([1.0, 1.0], [ratio, log_h])
+        ratio = enclose.combination(
+            [*self.found.eta, -1.0], [*features, enclose.constant(self.found.level)]
+        )
+        for cap, greatest in (
+            (integrand.normaliser.floor, True),
+            (integrand.normaliser.ceiling, False),
+        ):
+            if np.isfinite(cap):
+                ratio = enclose.extreme(ratio, enclose.constant(cap), greatest=greatest)
+        log_p = (
+            ratio
+            if integrand.log_prior is None
+            else enclose.combination([1.0, 1.0], [ratio, log_h])
+        )
         watched = [
             (f, scale) for f, scale in zip(features, self.scales, strict=True) if scale < np.inf
         ]

@@ -1,6 +1,6 @@
 """The prior and the features, at any points of a region."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,14 +8,8 @@ import numpy as np
 
 from maxent.arrays import EPS, Array
 from maxent.core.direction import Direction
-from maxent.core.program import (
-    LARGEST_FEATURE,
-    Multipliers,
-    Program,
-    Survey,
-    Targets,
-    log_probabilities,
-)
+from maxent.core.normalisers import Normaliser
+from maxent.core.program import LARGEST_FEATURE, Multipliers, Program, Survey, Targets
 from maxent.errors import ProblemError, shorten
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows
@@ -42,7 +36,7 @@ class Integrand:
     features: tuple[Node, ...]
     targets: Targets  # features are measured from its origin
     log_prior: Node | None
-    caps: tuple[float, float] | None = None
+    normaliser: Normaliser = field(default_factory=Normaliser)
     faces: tuple[Direction, ...] = ()
     mixing: Array | None = None  # replaces the features by combinations of them
 
@@ -81,7 +75,7 @@ class Integrand:
         if not (tame.all() and usable.all()):
             features[:, ~tame], log_h[~(tame & usable)] = 0.0, -np.inf
         for face in self.faces:
-            log_h = face.cut(Chunk(Dense(features.T), log_h)).log_h
+            log_h = face.cut(self.normaliser, Chunk(Dense(features.T), log_h)).log_h
         if self.mixing is not None:
             mixed = self.mixing @ features
             features = np.where(abs(mixed) > 1e-13 * (abs(self.mixing) @ abs(features)), mixed, 0.0)
@@ -113,11 +107,11 @@ class Integrand:
         return np.where(exact, 0.0, 4 * EPS * abs(self.targets.origin))
 
     def log_density(self, values: Values, multipliers: Multipliers) -> Array:
-        return log_probabilities(multipliers, self.caps, values.chunk())
+        return multipliers.log_p(self.normaliser, values.chunk())
 
     def program(self, values: Values, log_weights: Array) -> Program:
         rows = LocalRows(values.chunk(log_weights))
-        return Program(rows, self.targets, self.caps, Survey.of(rows))
+        return Program(rows, self.targets, self.normaliser, Survey.of(rows))
 
     def on(self, grid: Grid) -> Program:
         points, log_weights = grid.points()

@@ -90,7 +90,7 @@ def estimate_error(
     blur = EPS * (
         8 + 4 * (abs(multipliers.eta) @ sizes + abs(np.nan_to_num(values.log_h, neginf=0)))
     )
-    blur += 4 * EPS * abs(multipliers.log_partition) + abs(multipliers.eta) @ integrand.feature_blur
+    blur += 4 * EPS * abs(multipliers.level) + abs(multipliers.eta) @ integrand.feature_blur
     coarse, open_edges = {}, []
     for name, panels in grid.panels.items():
         shape = _around(points.shape, points.names.index(name))

@@ -49,7 +49,7 @@ class Sums:
         every = np.ceil((panels.far - panels.near) / panels.order)
         listed = masses > AGREEMENT / 1e3
         listed &= every[listed].sum() * panels.order * self.grid.region.listed_size <= MOST_INTEGERS
-        return np.where(listed, every, np.minimum(parts, every))
+        return np.asarray(np.where(listed, every, np.minimum(parts, every)))
 
 
 def _divided(panels: Panels, parts: Array) -> tuple[Panels, Array]:

@@ -6,18 +6,19 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from maxent.api.problem import Problem
-from maxent.api.solution import Solution
+from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError, listing
+from maxent.families.recognition import recognise
 from maxent.report import plots
 from maxent.report.document import Code, Derivation, Formula, Heading, Part, Picture
 from maxent.report.evidence import Evidence, by_cvxpy, conic_form
 from maxent.report.notation import latex_number
 from maxent.report.program import cvxpy_program
 from maxent.report.refusal import feasible_picture, refusal_parts
-from maxent.report.statement import MOST_CONSTRAINTS_SHOWN, Statement
 from maxent.report.summary import cell, without_noise
+from maxent.report.symbols import MOST_CONSTRAINTS_SHOWN, Symbols
 from maxent.supports.partitions import Partitions
 
 UNITS = {"nats": 1.0, "bits": float(np.log(2))}
@@ -25,50 +26,52 @@ LARGEST_SWEPT = 30_000  # entries; pictures that solve many times are left out a
 GREEK = {"mu": r"\mu", "sigma": r"\sigma", "alpha": r"\alpha", "kappa": r"\kappa", "cov": r"\Sigma"}
 
 
-def explain(subject: Problem | Solution, unit: str = "nats") -> Derivation:
+def explain(backend: Backend, answer: Answer | None, unit: str) -> Derivation:
     if unit not in UNITS:
         raise ProblemError(f"The unit is nats or bits, not {unit!r}.")
-    problem = subject if isinstance(subject, Problem) else subject.problem
-    if isinstance(problem.space.support, Partitions):
+    if isinstance(backend.support, Partitions):
         raise ProblemError(
             "A derivation needs the outcomes in memory. Explain a sample of the rows."
         )
-    statement = Statement(problem)
-    parts: list[Part] = [" ".join(problem.description.split())] if problem.description else []
-    parts += [Heading("1. The problem"), *statement.primal()]
+    symbols = Symbols(backend)
+    parts: list[Part] = (
+        [" ".join(backend.statement.description.split())] if backend.statement.description else []
+    )
+    parts += [Heading("1. The problem"), *symbols.primal()]
     try:
-        solution = subject if isinstance(subject, Solution) else problem.solve()
+        answer = answer or backend.solve()
     except (InfeasibleError, UnboundedError, NotAttainedError) as error:
-        parts += refusal_parts(problem, statement, error)
+        parts += refusal_parts(backend, symbols, error)
     else:
-        parts += Steps(solution, statement, unit).parts()
-    return Derivation(" ".join(problem.title.split()) or "Maximum entropy, step by step", parts)
+        parts += Steps(answer, symbols, unit).parts()
+    return Derivation(
+        " ".join(backend.statement.title.split()) or "Maximum entropy, step by step", parts
+    )
 
 
 class Steps:
-    def __init__(self, solution: Solution, statement: Statement, unit: str) -> None:
-        self.solution, self.statement, self.unit = solution, statement, unit
-        self.conic, self.evidence = by_cvxpy(solution), Evidence(solution)
-        answer = solution.solved.answer
-        self.bent = answer is not None and not answer.exponential
-        self.plain = not self.bent and solution.problem.ratio_bounds is None
+    def __init__(self, answer: Answer, symbols: Symbols, unit: str) -> None:
+        self.answer, self.symbols, self.unit = answer, symbols, unit
+        self.conic, self.evidence = by_cvxpy(answer), Evidence(answer)
+        self.bent = not answer.exponential
+        self.plain = not self.bent and answer.backend.statement.ratio_bounds is None
         self.small = (
-            answer is None
-            or answer.program.rows.count * answer.program.rows.entries_per_row <= LARGEST_SWEPT
+            answer.program is None
+            or answer.posed.rows.count * answer.posed.rows.entries_per_row <= LARGEST_SWEPT
         )
 
     def parts(self) -> Iterator[Part]:
-        if self.solution.solved.answer is None and self.conic is None:
+        if self.answer.program is None and self.conic is None:
             yield (
                 "With quadratic features on all of space, A(η) has a closed form, so no nodes are "
                 "needed."
             )
         else:
             nodes = " An integral becomes a sum over nodes, whose weights w join the prior."
-            yield f"CVXPY can pose this as it stands.{nodes * self.statement.continuous}"
-            yield Code(cvxpy_program(self.solution.problem, self.solution))
+            yield f"CVXPY can pose this as it stands.{nodes * self.symbols.continuous}"
+            yield Code(cvxpy_program(self.answer.backend, self.answer))
         yield Heading("2. The Lagrangian")
-        yield from self.statement.lagrangian()
+        yield from self.symbols.lagrangian()
         if self.bent:
             yield (
                 "The further constraints on p add multipliers of their own, which bend p out of "
@@ -85,10 +88,10 @@ class Steps:
         yield from self._information()
 
     def _boundary(self) -> Iterator[Part]:
-        boundary = self.solution.boundary
+        boundary = self.answer.boundary
         if boundary is None:
             return
-        texts = listing(self.statement.layout.entries[at].text for at in boundary.constraints)
+        texts = self.symbols.layout.texts(boundary.constraints)
         yield (
             "An exponential is never zero, but these targets lie on the edge of what is possible: "
             f"{texts}. They can be met only by giving part of the support probability zero, and "
@@ -96,7 +99,7 @@ class Steps:
             "first, and the steps below are on what is left."
         )
         yield from feasible_picture(
-            self.solution.problem, boundary.constraints, "The targets lie on the edge."
+            self.answer.backend, boundary.constraints, "The targets lie on the edge."
         )
 
     def _duals(self) -> Iterator[Part]:
@@ -120,13 +123,13 @@ class Steps:
         yield raw.duals.set_axis(["φ", "sense", "dual from CVXPY", "η read back"], axis=1).head(
             2 * MOST_CONSTRAINTS_SHOWN
         )
-        if self.solution.boundary is not None:
+        if self.answer.boundary is not None:
             yield (
                 "Those are for the outcomes that are left; on the whole support, CVXPY's duals "
                 "just grow until it stops. Newton's method polishes them, and the constraints "
                 "that force zeros get an infinite η:"
             )
-        elif self.solution.redundant:
+        elif self.answer.redundant:
             yield (
                 "Some constraints repeat what others say, so many η give the same p. Newton's "
                 "method polishes CVXPY's choice, and then each implied constraint hands its share "
@@ -139,8 +142,8 @@ class Steps:
             )
 
     def _answer(self) -> Iterator[Part]:
-        solution = self.solution
-        table = without_noise(solution)
+        answer = self.answer
+        table = without_noise(answer)
         if len(table):
             yield (
                 table[["constraint", "achieved", "eta"]]
@@ -149,25 +152,25 @@ class Steps:
             )
         if (
             self.plain
-            and solution.boundary is None
-            and self.statement.features
-            and len(table) == self.statement.count
+            and answer.boundary is None
+            and self.symbols.features
+            and len(table) == self.symbols.count
         ):
-            yield self.statement.form(table["eta"].to_numpy(), solution.log_partition)
+            yield self.symbols.form(table["eta"].to_numpy(), answer.log_partition)
         else:
-            yield f"The log-partition function is A = {solution.log_partition:.6g}."
+            yield f"The log-partition function is A = {answer.log_partition:.6g}."
         yield from self._family()
-        if solution.solved.distribution.names:
-            yield Picture(partial(plots.plot_answer, solution), "The answer.")
-        if getattr(solution.problem.space.support, "size", 0) == 3:
+        if answer.distribution.names:
+            yield Picture(partial(plots.plot_answer, answer), "The answer.")
+        if getattr(answer.backend.support, "size", 0) == 3:
             yield Picture(
-                partial(plots.plot_simplex, solution),
+                partial(plots.plot_simplex, answer),
                 "Every distribution on three outcomes. The answer is where the constraints touch "
                 "the highest contour of entropy.",
             )
 
     def _family(self) -> Iterator[Part]:
-        family = self.solution.family
+        family = recognise(self.answer)
         if family is None:
             return
         if not family.formulas:
@@ -192,7 +195,7 @@ class Steps:
             )
 
     def _checks(self) -> Iterator[Part]:
-        solution, evidence, certificate = self.solution, self.evidence, self.solution.certificate
+        answer, evidence, certificate = self.answer, self.evidence, self.answer.certificate
         form = conic_form(self.conic) if self.conic and self.plain else None
         if form is not None and self.conic is not None and self.conic.cvxpy is not None:
             yield (
@@ -219,7 +222,7 @@ class Steps:
         }
         conditions |= (
             {"change on a finer quadrature rule": certificate.quadrature}
-            if not hasattr(solution.solved.distribution, "p") and solution.solved.answer
+            if not answer.distribution.listed and answer.program
             else {}
         )
         yield pd.DataFrame(
@@ -236,9 +239,9 @@ class Steps:
         )
         if not len(evidence.checked):
             return
-        if self.small and solution.boundary is None and len(evidence.eta) <= 50:
+        if self.small and answer.boundary is None and len(evidence.eta) <= 50:
             yield Picture(
-                partial(plots.plot_dual, solution), "Newton's method descends the dual function."
+                partial(plots.plot_dual, answer), "Newton's method descends the dual function."
             )
         yield (
             "The derivatives of A are the moments of φ: ∇A = E[φ] and ∇²A = Cov[φ]. By finite "
@@ -276,7 +279,7 @@ class Steps:
             yield (
                 "Where there is no slope, the other constraints do not let that target move alone."
             )
-        table = self.solution.constraints
+        table = self.answer.constraints
         if not table["binds"].all():
             yield (
                 "With room to spare, and so a price of zero: "
@@ -286,18 +289,18 @@ class Steps:
             np.argmax(abs(self.evidence.eta * self.evidence.spreads)[self.evidence.checked])
         ]
         if self.small and prices.iloc[:, -1].notna().all():
-            owner = int(self.statement.layout.owners[strongest])
+            owner = int(self.symbols.layout.owners[strongest])
             yield Picture(
-                partial(plots.plot_entropy_curve, self.solution, constraint=owner),
+                partial(plots.plot_entropy_curve, self.answer, constraint=owner),
                 "The best entropy against a target.",
             )
 
     def _information(self) -> Iterator[Part]:
-        solution, size = self.solution, UNITS[self.unit]
-        distribution = solution.solved.distribution
+        answer, size = self.answer, UNITS[self.unit]
+        distribution = answer.distribution
         yield (
             "The information in an outcome is −log p, and the entropy is its mean: "
-            f"{cell(solution.entropy / size)} {self.unit}."
+            f"{cell(answer.distribution.entropy / size)} {self.unit}."
         )
         if isinstance(distribution, FiniteDistribution):
             order = np.argsort(-distribution.p, kind="stable")
@@ -311,7 +314,7 @@ class Steps:
                 distribution.log_p[rows],
             )
         elif len(distribution.names) == 1:
-            x = np.unique(solution.ppf([0.001, 0.1, 0.5, 0.9, 0.999]))
+            x = np.unique(answer.distribution.quantiles([0.001, 0.1, 0.5, 0.9, 0.999], upper=False))
             x[abs(x) < 1e-12 * np.median(abs(x))] = 0.0
             places, logs = (
                 [f"{distribution.names[0]} = {value:.6g}" for value in x],

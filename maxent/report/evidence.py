@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.answer import Answer
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.dual import Detail
@@ -21,18 +21,17 @@ MOST_CHECKED = 6  # features
 STEP = 1e-4  # in spreads
 
 
-def by_cvxpy(solution: Solution) -> Solution | None:
+def by_cvxpy(answer: Answer) -> Answer | None:
     """The same answer by the CVXPY route, if that is quick."""
-    answer, space = solution.solved.answer, solution.problem.space
-    if solution.cvxpy is not None:
-        return solution
-    if answer is None:
-        quick = len(space.support.axes) <= 2
+    if answer.cvxpy is not None:
+        return answer
+    if answer.program is None:
+        quick = len(answer.backend.support.axes) <= 2
     else:
-        rows = answer.program.rows
+        rows = answer.posed.rows
         quick = rows.count * (rows.entries_per_row + 5) <= LARGEST_FOR_CVXPY
     try:
-        return solution.problem.solve("cvxpy", solution.certificate.tol) if quick else None
+        return answer.backend.solve("cvxpy", answer.certificate.tol) if quick else None
     except ConvergenceError:
         return None
 
@@ -44,13 +43,13 @@ class ConicForm(NamedTuple):
     misfit: float  # of the best linear function of φ, as a root mean square under p
 
 
-def conic_form(solution: Solution) -> ConicForm | None:
-    conic = by_cvxpy(solution)
-    if conic is None or conic.cvxpy is None or conic.solved.answer is None:
+def conic_form(answer: Answer) -> ConicForm | None:
+    conic = by_cvxpy(answer)
+    if conic is None or conic.cvxpy is None:
         return None
-    program, p = conic.solved.answer.program, conic.cvxpy.p
+    program, p = conic.posed, conic.cvxpy.p
     kept = np.flatnonzero(p > 1e-5 * p.max())  # smaller values are lost in CVXPY's tolerance
-    outcomes, eta = program.local.rows(kept), conic.solved.checked.multipliers.eta
+    outcomes, eta = program.local.rows(kept), conic.eta
     features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
     basis = np.column_stack([features / (abs(features).max(axis=0) + 1e-300), np.ones(len(kept))])
     roots = np.sqrt(p[kept])
@@ -68,12 +67,12 @@ def _dual_value(targets: Targets, eta: Array, log_partition: float) -> float:
 class Evidence:
     """Works feature by feature, in the Program's order."""
 
-    def __init__(self, solution: Solution) -> None:
-        self.solved = solved = solution.solved
-        self.dual, self.targets = solved.dual, solved.targets
-        self.eta, self.means = solved.checked.multipliers.eta, solved.checked.means
-        self.labels = [solved.layout.entries[owner].feature for owner in solved.layout.owners]
-        self.finite = np.isfinite(solution.eta_values)[solved.layout.owners]
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+        self.dual, self.targets = answer.backend.dual(answer), answer.targets
+        self.eta, self.means = answer.eta, answer.means
+        self.labels = [answer.layout.entries[owner].feature for owner in answer.layout.owners]
+        self.finite = np.isfinite(answer.eta_values)[answer.layout.owners]
 
     @cached_property
     def spreads(self) -> Array:
@@ -98,7 +97,7 @@ class Evidence:
 
     def objective(self, eta: Array) -> float:
         """The dual function, A(η) − η·b, with the term that soft targets add."""
-        distribution = self.solved.distribution
+        distribution = self.answer.distribution
         if isinstance(distribution, QuadratureDistribution) and not distribution.is_finite_at(eta):
             return np.inf
         return _dual_value(self.targets, eta, self._log_partition(eta))
@@ -106,11 +105,9 @@ class Evidence:
     @property
     def primal(self) -> float:
         """The objective, summed from p itself where that is at hand."""
-        answer, checked = self.solved.answer, self.solved.checked
-        divergence = checked.divergence
-        if answer is not None and checked.p is not None:
-            p, log_h = checked.p[checked.p > 0], answer.program.local.log_h[checked.p > 0]
-            divergence = float(p @ (np.log(p) - log_h))
+        p, divergence = self.answer.p, self.answer.divergence
+        if p is not None:
+            divergence = float(p[p > 0] @ (np.log(p[p > 0]) - self.answer.posed.local.log_h[p > 0]))
         return -divergence - self.targets.penalty(self.means)
 
     def best_entropy(self, feature: int, move: float) -> float:
@@ -119,15 +116,13 @@ class Evidence:
         targets = replace(
             self.targets, lower=self.targets.lower + shift, upper=self.targets.upper + shift
         )
-        answer = self.solved.answer
-        if answer is None:
+        answer = self.answer
+        if answer.program is None:
             with np.errstate(all="ignore"):
                 run = Search(replace(self.dual, targets=targets), 1e-9).run(self.eta)  # type: ignore[type-var]
             return _dual_value(targets, run.point, run.value) if run.settled else np.nan
         try:
-            checked = solve_program(
-                answer.program.with_targets(targets), "newton", 1e-9, answer
-            ).checked
+            checked = solve_program(answer.posed.with_targets(targets), "newton", 1e-9, answer)
         except (OutOfReachError, GaveUpError):
             return np.nan
         return -checked.divergence - targets.penalty(checked.means)
@@ -168,7 +163,9 @@ class Evidence:
         corners = sum(
             s * t * self._log_partition(self.eta + s * a + t * b) for s in (1, -1) for t in (1, -1)
         )
-        return corners / (4 * a.sum() * b.sum()), float(self.solved.covariance()[pair[0], pair[1]])
+        return corners / (4 * a.sum() * b.sum()), float(
+            self.answer.backend.covariance(self.answer)[pair[0], pair[1]]
+        )
 
     def likelihood_gap(self) -> float:
         """How far a general optimiser's maximum of η·mean − A(η) is from our η, in spreads."""
@@ -196,7 +193,7 @@ class Evidence:
                 2 * step
             )
             binds = bool(self.targets.equal[feature] or self.eta[feature])
-            text = self.solved.layout.entries[self.solved.layout.owners[feature]].text
+            text = self.answer.layout.entries[self.answer.layout.owners[feature]].text
             noise = 1e-9 / self.spreads[feature]
             rows.append(
                 (text, binds, *(0.0 if abs(v) < noise else v for v in (-self.eta[feature], slope)))

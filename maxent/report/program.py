@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from maxent.api.problem import Problem
-from maxent.api.solution import Solution
-from maxent.backends.listed.backend import FiniteSpace
-from maxent.backends.region.backend import RegionSpace
+from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
+from maxent.backends.listed.memory import MemoryBackend
+from maxent.backends.region.backend import QuadratureBackend
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.program import Program
 from maxent.language.constraints import as_node
@@ -67,8 +67,8 @@ def _values(axis: Any) -> str:
     return f"np.array({_array(values)}, dtype=float)"
 
 
-def _listed_outcomes(space: FiniteSpace, names: dict[str, str]) -> list[str]:
-    support = space.support
+def _listed_outcomes(backend: MemoryBackend, names: dict[str, str]) -> list[str]:
+    support = backend.support
     if not isinstance(support, Product) or support.size > MOST_OUTCOMES:
         raise UnprintableError
     lines = [
@@ -80,18 +80,21 @@ def _listed_outcomes(space: FiniteSpace, names: dict[str, str]) -> list[str]:
     return lines
 
 
-def _nodes(space: RegionSpace, solution: Solution | None, x: str) -> tuple[list[str], bool]:
+def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[list[str], bool]:
     """Lines that make x, and whether they make weights w too."""
-    distribution = solution and solution.solved.distribution
+    distribution = answer and answer.distribution
     if (
-        solution is None
+        answer is None
         or not isinstance(distribution, QuadratureDistribution)
         or len(distribution.names) > 1
     ):
         raise UnprintableError
-    ((name, ends),) = space.support.ranges.items()
-    first, middle, last = solution.ppf([0.01, 0.5, 0.99])
-    low, high = solution.ppf(1e-10), solution.isf(1e-10)
+    ((name, ends),) = backend.support.ranges.items()
+    first, middle, last = answer.distribution.quantiles([0.01, 0.5, 0.99], upper=False)
+    low, high = (
+        answer.distribution.quantiles(1e-10, upper=False),
+        answer.distribution.quantiles(1e-10, upper=True),
+    )
     if high - low > 30 * (last - first) + 60 * (not distribution.continuous):
         raise UnprintableError  # a heavy tail needs the solver's own nodes
     if not distribution.continuous:
@@ -104,33 +107,38 @@ def _nodes(space: RegionSpace, solution: Solution | None, x: str) -> tuple[list[
     room = (high - low) / 2
     low = ends.lo if low - room < ends.lo else round(low, digits)
     high = ends.hi if high + room > ends.hi else round(high, digits)
-    kinks = Scanner(space.support, name).kinks(
-        [*space.integrand.features, space.log_prior or as_node(0)]
+    kinks = Scanner(backend.support, name).kinks(
+        [*backend.integrand.features, backend.log_prior or as_node(0)]
     )
     inner = [kink for kink in kinks if low < kink < high] or [round(middle, digits + 1)]
     edges = np.unique([low, *inner, high])
     return [f"edges = np.array({_array(edges)})", *(line.format(x=x) for line in RULE)], True
 
 
-def _symbolic(problem: Problem, solution: Solution | None) -> tuple[list[str], bool]:
+def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]:
     """Lines that make phi, and log_h if the second result says so, from the user's own words."""
-    space, weighted = problem.space, False
-    if not isinstance(space, FiniteSpace | RegionSpace) or len(space.layout.owners) > MOST_FEATURES:
+    weighted = False
+    if (
+        not isinstance(backend, MemoryBackend | QuadratureBackend)
+        or len(backend.layout.owners) > MOST_FEATURES
+    ):
         raise UnprintableError
-    variables = space.support.names if isinstance(space, FiniteSpace) else list(space.support.axes)
+    variables = (
+        backend.support.names if isinstance(backend, MemoryBackend) else list(backend.support.axes)
+    )
     names = {name: identifier(name, at) for at, name in enumerate(variables)}
     first = next(iter(names.values()), "x")
-    if isinstance(space, FiniteSpace):
-        lines = _listed_outcomes(space, names)
-        if space.log_prior is not None and space.log_prior.min() == -np.inf:
+    if isinstance(backend, MemoryBackend):
+        lines = _listed_outcomes(backend, names)
+        if backend.log_prior is not None and backend.log_prior.min() == -np.inf:
             raise UnprintableError
     else:
-        lines, weighted = _nodes(space, solution, first)
-    if not all(isinstance(item, Requirement) for item in problem.stated):
+        lines, weighted = _nodes(backend, answer, first)
+    if not all(isinstance(item, Requirement) for item in backend.stated):
         raise UnprintableError
     trees = [
         part.feature
-        for item in problem.stated
+        for item in backend.stated
         if isinstance(item, Requirement)
         for part in item.parts
     ]
@@ -142,14 +150,20 @@ def _symbolic(problem: Problem, solution: Solution | None) -> tuple[list[str], b
         joined = ", ".join(features)
         listed = joined if len(joined) < 60 else "\n" + "".join(f"    {f},\n" for f in features)
         lines.append(f"phi = np.array([{listed}])")
-    given = problem.prior if problem.log_prior is None else problem.log_prior
+    given = (
+        backend.statement.prior
+        if backend.statement.log_prior is None
+        else backend.statement.log_prior
+    )
     terms = ["np.log(w)"] * weighted
-    if isinstance(space, RegionSpace) and space.log_prior is not None:
-        terms.insert(0, numpy(space.log_prior, names, 1))
-    elif isinstance(space, FiniteSpace) and space.log_prior is not None:
+    if isinstance(backend, QuadratureBackend) and backend.log_prior is not None:
+        terms.insert(0, numpy(backend.log_prior, names, 1))
+    elif isinstance(backend, MemoryBackend) and backend.log_prior is not None:
         worded = isinstance(given, str) and given not in names and _varies(as_node(given), names)
-        shown = numpy(as_node(given), names) if worded else f"np.array({_array(space.log_prior)})"
-        terms.append(f"np.log({shown})" if worded and problem.log_prior is None else shown)
+        shown = numpy(as_node(given), names) if worded else f"np.array({_array(backend.log_prior)})"
+        terms.append(
+            f"np.log({shown})" if worded and backend.statement.log_prior is None else shown
+        )
     lines += [f"log_h = {' + '.join(terms)}"] if terms else []
     return [*lines, "", f"p = cp.Variable(len({first}))"], bool(terms)
 
@@ -172,8 +186,8 @@ def _written_out(program: Program) -> tuple[list[str], bool]:
     return [*lines, "", f"p = cp.Variable({count}){note}"], outcomes.log_prior is not None
 
 
-def _model(problem: Problem, program: Program, *, has_prior: bool) -> list[str]:
-    stated = problem.space.layout.targets()
+def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
+    stated = backend.layout.targets()
     lower, upper, count = stated.lower, stated.upper, len(stated.lower)
     objective = "cp.sum(cp.entr(p))" + " + log_h @ p" * has_prior
     lines, moments = ["total = cp.sum(p) == 1"], "phi @ p"
@@ -181,7 +195,7 @@ def _model(problem: Problem, program: Program, *, has_prior: bool) -> list[str]:
         lines.append(f"miss = cp.Variable({count})  # in units of each soft target's spread")
         moments += f" - cp.multiply({_array(np.sqrt(stated.softness))}, miss)"
         objective += " - cp.sum_squares(miss) / 2"
-    sizes = abs(stated.centres) + program.extent * isinstance(problem.space, FiniteSpace)
+    sizes = abs(stated.centres) + program.extent * isinstance(backend, MemoryBackend)
     scaled = count and (sizes.max() > 1e3 or (0 < sizes.max() < 1e-3))
     if scaled:
         lines.append("unit = abs(phi).max(axis=1)  # the solver prefers numbers near 1")
@@ -199,8 +213,8 @@ def _model(problem: Problem, program: Program, *, has_prior: bool) -> list[str]:
         lines.append(f"{name} = {left}{per} {sense} {right}{per}")
         names.append(name)
         signs.append(f"eta{pick} {sign}= {name}.dual_value{per}")
-    if problem.ratio_bounds is not None:
-        low, high = problem.ratio_bounds
+    if backend.statement.ratio_bounds is not None:
+        low, high = backend.statement.ratio_bounds
         lines.append("q = np.exp(log_h) / np.exp(log_h).sum()" if has_prior else "q = 1 / p.size")
         names += [f"p >= {python_number(low)} * q"] + [f"p <= {python_number(high)} * q"] * (
             high < np.inf
@@ -216,24 +230,24 @@ def _model(problem: Problem, program: Program, *, has_prior: bool) -> list[str]:
     return [*lines, "", *signs, "A = total.dual_value + 1"]
 
 
-def _from_the_library(problem: Problem, *, solved: bool) -> list[str]:
+def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
     start = ["# `problem` is the maxent.Problem, as in solution.problem."]
-    if problem.path is not None:
+    if backend.statement.path is not None:
         start = [
             "import cvxpy as cp",
             "import maxent",
             "",
-            f"problem = maxent.load({problem.path!a})",
+            f"problem = maxent.load({backend.statement.path!a})",
         ]
     else:
         start = ["import cvxpy as cp", "", *start]
-    if not solved and isinstance(problem.space, RegionSpace):
+    if not solved and isinstance(backend, QuadratureBackend):
         return [
             *start[-1:],
             "# CVXPY needs nodes, and any finite set of them would hide this verdict.",
         ]
     lines = [*start, "model = problem.to_cvxpy()", "model.solve(cp.CLARABEL)"]
-    targets = problem.space.layout.targets()
+    targets = backend.layout.targets()
     if not solved:
         return [*lines, "print(model.status)"]
     if len(targets.lower) and targets.all_equal and len(set(targets.softness > 0)) == 1:
@@ -246,21 +260,20 @@ def _from_the_library(problem: Problem, *, solved: bool) -> list[str]:
     return [*lines, "", "duals = [constraint.dual_value for constraint in model.constraints]"]
 
 
-def cvxpy_program(problem: Problem, solution: Solution | None) -> str:
-    space = problem.space
+def cvxpy_program(backend: Backend, answer: Answer | None) -> str:
     try:
-        if getattr(space, "functions", None) or not isinstance(space, FiniteSpace | RegionSpace):
+        if backend.functions or not isinstance(backend, MemoryBackend | QuadratureBackend):
             raise UnprintableError
         try:
-            lines, has_prior = _symbolic(problem, solution)
+            lines, has_prior = _symbolic(backend, answer)
         except UnprintableError:
-            if not isinstance(space, FiniteSpace):
+            if not isinstance(backend, MemoryBackend):
                 raise
-            lines, has_prior = _written_out(space.program)
-        model = _model(problem, space.sketch(), has_prior=has_prior)
+            lines, has_prior = _written_out(backend.program.centred)
+        model = _model(backend, backend.sketch(), has_prior=has_prior)
     except UnprintableError:
-        return "\n".join(_from_the_library(problem, solved=solution is not None))
-    if solution is None:
+        return "\n".join(_from_the_library(backend, solved=answer is not None))
+    if answer is None:
         *posing, solving = model[: model.index("")]
         model = [*posing, f"best = {solving}", "print(best)  # -inf means infeasible"]
     imports = ["import cvxpy as cp", "import numpy as np"]

@@ -2,43 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from maxent.api.problem import Problem
-from maxent.backends.region.backend import RegionSpace
+from maxent.backends.backend import Backend
+from maxent.backends.choice import compile_statement
+from maxent.backends.region.backend import QuadratureBackend
 from maxent.core.direction import Direction
 from maxent.errors import InfeasibleError, MaxEntError, UnboundedError
 from maxent.report import plots
 from maxent.report.document import Code, Formula, Heading, Part, Picture
 from maxent.report.plots.style import ANSWER, prepared
 from maxent.report.program import cvxpy_program
-from maxent.report.statement import MOST_CONSTRAINTS_SHOWN, Statement
+from maxent.report.symbols import MOST_CONSTRAINTS_SHOWN, Symbols
+from maxent.supports.conversion import read_support
 from maxent.supports.ranges import Integers, Interval
 
 WINDOWS = (1, 2, 4, 8, 16, 32, 64)
 
 
-def feasible_picture(problem: Problem, constraints: Sequence[int], caption: str) -> Iterator[Part]:
-    owners = problem.space.layout.owners
+def feasible_picture(backend: Backend, constraints: Sequence[int], caption: str) -> Iterator[Part]:
+    owners = backend.layout.owners
     chosen = owners.tolist() if len(owners) <= 2 else list(constraints)
-    drawable = len(getattr(problem.space.support, "ranges", ())) <= 3
+    drawable = len(getattr(backend.support, "ranges", ())) <= 3
     if 1 <= np.isin(owners, chosen).sum() <= 2 and drawable:
         caption = f"The moments that some distribution can have. {caption}"
-        yield Picture(partial(plots.plot_feasible, problem, constraints=chosen), caption)
+        yield Picture(partial(plots.plot_feasible, backend, constraints=chosen), caption)
 
 
-def refusal_parts(problem: Problem, statement: Statement, error: MaxEntError) -> Iterator[Part]:
-    if not isinstance(problem.space, RegionSpace):
-        yield Code(cvxpy_program(problem, None))
+def refusal_parts(backend: Backend, symbols: Symbols, error: MaxEntError) -> Iterator[Part]:
+    if not isinstance(backend, QuadratureBackend):
+        yield Code(cvxpy_program(backend, None))
     if isinstance(error, InfeasibleError):
-        yield from _infeasible(problem, error)
+        yield from _infeasible(backend, error)
         return
     yield Heading("2. The form that an answer would have")
-    yield from statement.lagrangian()
+    yield from symbols.lagrangian()
     yield Heading("3. Why there is none")
     if isinstance(error, UnboundedError):
         yield (
@@ -52,9 +55,9 @@ def refusal_parts(problem: Problem, statement: Statement, error: MaxEntError) ->
         )
     yield str(error)
     yield from feasible_picture(
-        problem, (), "The targets are within reach; that is not what fails."
+        backend, (), "The targets are within reach; that is not what fails."
     )
-    windows = _windows(problem)
+    windows = _windows(backend)
     if len(windows) > 2:
         trend = (
             "grows without limit"
@@ -69,10 +72,10 @@ def refusal_parts(problem: Problem, statement: Statement, error: MaxEntError) ->
         yield Picture(partial(_plot_windows, windows), "The best entropy within a window.")
 
 
-def _infeasible(problem: Problem, error: InfeasibleError) -> Iterator[Part]:
+def _infeasible(backend: Backend, error: InfeasibleError) -> Iterator[Part]:
     yield Heading("2. Why no distribution meets it")
     yield str(error)
-    yield from feasible_picture(problem, error.conflict, "The targets lie outside.")
+    yield from feasible_picture(backend, error.conflict, "The targets lie outside.")
     if error.proof is None:
         return
     yield Heading("3. The proof")
@@ -83,13 +86,13 @@ def _infeasible(problem: Problem, error: InfeasibleError) -> Iterator[Part]:
         r"\max_p \, \mathrm{E}_p[d \cdot \phi] < d \cdot b",
         "the most that E[d·φ] can be  <  d·b, which the targets demand",
     )
-    owners = problem.space.layout.owners
+    owners = backend.layout.owners
     if (
-        not isinstance(problem.space, RegionSpace)
-        and problem.ratio_bounds is None
+        not isinstance(backend, QuadratureBackend)
+        and backend.statement.ratio_bounds is None
         and len(error.proof) == len(owners)
     ):
-        program = problem.space.posed()
+        program = backend.posed()
         direction = Direction.of(program, error.proof.to_numpy()[owners])
         shift = direction.weights @ program.targets.origin
         best = direction.scores(program.local.allowed())[0].max() + direction.demanded + shift
@@ -107,12 +110,12 @@ def _infeasible(problem: Problem, error: InfeasibleError) -> Iterator[Part]:
     yield nearest[nearest["target"] != nearest["nearest"]]
 
 
-def _windows(problem: Problem) -> pd.DataFrame:
+def _windows(backend: Backend) -> pd.DataFrame:
     """The best entropy on wider and wider parts of the support."""
-    space, rows = problem.space, []
-    if isinstance(space, RegionSpace) and len(space.support.axes) == 1:
-        ((name, ends),) = space.support.ranges.items()
-        panels = space.first_grid().panels[name]
+    rows = []
+    if isinstance(backend, QuadratureBackend) and len(backend.support.axes) == 1:
+        ((name, ends),) = backend.support.ranges.items()
+        panels = backend.first_grid().panels[name]
         middle, reach = (
             (panels.edge(1) + panels.edge(-1)) / 2,
             (panels.edge(1) - panels.edge(-1)) / 2,
@@ -126,11 +129,12 @@ def _windows(problem: Problem) -> pd.DataFrame:
                     if isinstance(ends, Interval)
                     else Integers(np.floor(low), np.ceil(high))
                 )
-                support = window if space.support.lone else {name: window}
-                found = Problem(
-                    support, problem.constraints, prior=problem.prior, log_prior=problem.log_prior
-                ).solve("newton")
-                rows.append((low, high, -found.solved.checked.divergence))
+                support = window if backend.support.lone else {name: window}
+                statement = replace(
+                    backend.statement, support=read_support(support), ratio_bounds=None
+                )
+                found = compile_statement(statement).solve("newton")
+                rows.append((low, high, -found.divergence))
     return pd.DataFrame(rows, columns=["from", "to", "best entropy"])
 
 

@@ -3,15 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from maxent.errors import listing, shorten
-
-if TYPE_CHECKING:
-    from maxent.api.solution import Solution
+from maxent.backends.answer import Answer
+from maxent.errors import shorten
 
 MOST_ROWS = 30
 MOST_OUTCOMES_SHOWN = 12
@@ -82,19 +79,19 @@ class Printable(ABC):
     """Prints as its summary, in a terminal and in a notebook."""
 
     @abstractmethod
-    def summary(self) -> Summary: ...
+    def _summary(self) -> Summary: ...
 
     def __repr__(self) -> str:
-        return self.summary().text()
+        return self._summary().text()
 
     def _repr_html_(self) -> str:
-        return self.summary().html()
+        return self._summary().html()
 
 
-def without_noise(solution: "Solution") -> pd.DataFrame:
+def without_noise(answer: Answer) -> pd.DataFrame:
     """The constraint table, with what is only rounding beside zero shown as zero."""
-    table, solved = solution.constraints, solution.solved
-    extent = solved.layout.by_entry(solved.answer.program.extent) if solved.answer else 1.0
+    table = answer.constraints
+    extent = answer.layout.by_entry(answer.program.extent) if answer.program else 1.0
     known = np.where(extent > 0, extent, np.nan)
     return table.assign(
         prior=table["prior"].mask(abs(table["prior"]) < 1e-15 * known, 0.0),
@@ -105,34 +102,34 @@ def without_noise(solution: "Solution") -> pd.DataFrame:
     )
 
 
-def verdict_lines(solution: "Solution", *, redundancy: bool = True) -> list[str]:
-    layout, lines = solution.solved.layout, []
-    if boundary := solution.boundary:
-        texts = listing(layout.entries[at].text for at in boundary.constraints)
-        listed = hasattr(solution.solved.distribution, "p")
+def verdict_lines(answer: Answer, *, redundancy: bool = True) -> list[str]:
+    layout, lines = answer.layout, []
+    if boundary := answer.boundary:
+        texts = layout.texts(boundary.constraints)
+        listed = answer.distribution.listed
         what = f"{boundary.emptied:,} outcome{'s' * (boundary.emptied != 1)}"
         what = what if listed else "part of the support"
         lines.append(f"Forced to zero: {what}, by {texts} (η is infinite there).")
-    if idle := [at for at in solution.redundant if redundancy and not layout.in_margin[at]]:
-        lines.append(f"Implied by the others: {listing(layout.entries[at].text for at in idle)}.")
-    return [*lines, f"Certificate {solution.certificate}."]
+    if idle := [at for at in answer.redundant if redundancy and not layout.in_margin[at]]:
+        lines.append(f"Implied by the others: {layout.texts(idle)}.")
+    return [*lines, f"Certificate {answer.certificate}."]
 
 
-def summarise(solution: "Solution") -> Summary:
-    support = solution.problem.space.support
-    title = f"{solution.problem.title}: " if solution.problem.title else ""
+def summarise(answer: Answer, family: object) -> Summary:
+    support = answer.backend.support
+    title = f"{answer.backend.statement.title}: " if answer.backend.statement.title else ""
     figures = {
-        "entropy": solution.entropy,
-        "KL": solution.kl,
-        "A": solution.log_partition,
-        "effective size": solution.ess,
+        "entropy": answer.distribution.entropy,
+        "KL": answer.kl,
+        "A": answer.log_partition,
+        "effective size": answer.distribution.ess,
     }
     shown = (f"{name} {cell(value)}" for name, value in figures.items() if not np.isnan(value))
-    summary = Summary(f"{title}{solution.status} on {support}, by {solution.method}")
-    if solution.family is not None:
-        summary.lines.append(str(solution.family))
-    summary.lines += [", ".join(shown), *verdict_lines(solution)]
-    summary.tables.append(without_noise(solution))
+    summary = Summary(f"{title}{answer.status} on {support}, by {answer.method}")
+    if family is not None:
+        summary.lines.append(str(family))
+    summary.lines += [", ".join(shown), *verdict_lines(answer)]
+    summary.tables.append(without_noise(answer))
     if getattr(support, "size", np.inf) <= MOST_OUTCOMES_SHOWN and len(support.names) <= 4:
-        summary.tables.append(solution.to_frame())
+        summary.tables.append(answer.distribution.frame())
     return summary

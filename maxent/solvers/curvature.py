@@ -12,7 +12,7 @@ import numpy as np
 from maxent.arrays import EPS, Array
 from maxent.core.program import Targets
 
-TINY = 1e-150
+FAINT = 1e-150
 WEAK = 1e-10  # below this, an eigenvalue of the scaled Hessian has lost too many digits
 MEMORY = 12
 
@@ -106,8 +106,8 @@ class DenseCurvature:
 
     def _solve(self, free: Array | None, gradient: Array, precision: Precision) -> Array:
         """−H⁻¹g on the free multipliers, leaving out features that are constant and met."""
-        live = (self.variances > self.noise + precision.noise + TINY**2) | (
-            abs(gradient) > precision.rounding + TINY
+        live = (self.variances > self.noise + precision.noise + FAINT**2) | (
+            abs(gradient) > precision.rounding + FAINT
         )
         live = live if free is None else live & free
         if live.all():
@@ -187,7 +187,7 @@ class DiagonalCurvature:
             self.variances + gradient**2 > precision.rounding**2 + precision.noise
         )
         # With the miss added, a level that is far too light grows by a bounded factor.
-        inverse = free / (self.variances + gradient**2 + TINY)
+        inverse = free / (self.variances + gradient**2 + FAINT)
         plain = -inverse * gradient
         if targets.all_equal:
             return self._two_loops(gradient, inverse, list(self.pairs))
@@ -209,7 +209,7 @@ class DiagonalCurvature:
         direction = direction * inverse
         if usable:
             _, change, product = usable[-1]
-            direction *= product / (change @ (inverse * change) + TINY)
+            direction *= product / (change @ (inverse * change) + FAINT)
         for (step, change, product), share in zip(usable, reversed(shares), strict=True):
             direction += (share - change @ direction / product) * step
         return np.asarray(direction)

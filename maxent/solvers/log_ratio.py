@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from maxent.arrays import EPS, Array
-from maxent.core.program import Multipliers, Program, log_probabilities
+from maxent.core.dual import Detail, dual_of
+from maxent.core.program import Multipliers, Program, Proposal
 from maxent.features.rows import Chunk
 
 WIDEST = 200  # features
@@ -38,15 +39,13 @@ def _sides(
     """For each excess, each shortfall and the mass: a log scale; a sum and its derivatives."""
     chunk = chunk.allowed()
     features = chunk.features.dense()
-    logs = log_probabilities(Multipliers(point[:-1], -point[-1]), program.caps, chunk)
+    logs = Multipliers(point[:-1], -point[-1]).log_p(program.normaliser, chunk)
     gaps, ones = features[:, columns] - centres, np.ones((len(logs), 1))
     terms = np.log(np.hstack([gaps, -gaps, ones]).clip(0)) + logs[:, None]
     peaks = terms.max(axis=0, initial=-np.inf)
     weights = np.exp(terms - np.where(peaks > -np.inf, peaks, 0.0))
-    slopes = np.hstack([features, ones])
-    if program.caps is not None:
-        scores = features @ point[:-1] + point[-1]
-        slopes *= (scores == scores.clip(*program.caps))[:, None]
+    scores = features @ point[:-1] + point[-1]
+    slopes = np.hstack([features, ones]) * (scores == program.normaliser.clip(scores))[:, None]
     return peaks, weights.T @ np.hstack([ones, slopes])
 
 
@@ -76,7 +75,7 @@ class LogRatios:
         top = peaks.max(axis=0)
         sums = np.einsum("cs,csd->sd", np.nan_to_num(np.exp(peaks - top)), sums)
         logs, slopes = top + np.log(sums[:, 0]), np.nan_to_num(sums[:, 1:] / sums[:, :1])
-        if program.caps is None:
+        if program.normaliser.is_simplex:
             point = np.append(point[:-1], point[-1] - logs[-1])
             logs, slopes = logs - logs[-1], slopes - slopes[-1]
         softness = program.targets.softness[columns]
@@ -159,10 +158,12 @@ class LogRatios:
         return self.at(np.where(point * state.bounds < 0, 0.0, point))
 
 
-def balance_tails(program: Program, start: Multipliers, tol: float) -> Multipliers:
-    """The best multipliers that were found near `start`."""
-    equations = LogRatios(program, tol)
-    best = state = equations.at(np.append(start.eta, -start.log_partition))
+def log_ratio_newton(program: Program, tol: float, start: Proposal | None) -> Proposal | None:
+    """The best multipliers that were found near `start`. It takes one total, and few features."""
+    if program.rows.width > WIDEST or len(program.normaliser.totals) != 1:
+        return None
+    equations, start = LogRatios(program, tol), start or program.at_prior
+    best = state = equations.at(np.append(start.eta, -start.level))
     while equations.passes > 0 and (before := abs(state.residuals).max()) > CONVERGED:
         previous, state = state, equations.step(state)
         if not abs(state.residuals).max() < SLOW * before and before > tol / 100:
@@ -172,4 +173,8 @@ def balance_tails(program: Program, start: Multipliers, tol: float) -> Multiplie
             best = state
         if state is previous or (before < tol / 100 and best is not state):
             break
-    return Multipliers(best.point[:-1], -float(best.point[-1]))
+    found, dual = Multipliers(best.point[:-1], -float(best.point[-1])), dual_of(program)
+    _, gradient, hessian = dual.at(dual.pack(found), Detail())
+    return Proposal(
+        found.eta, found.level, gradient=gradient, hessian=hessian, readout=start.readout
+    )

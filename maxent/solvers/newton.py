@@ -14,10 +14,8 @@ import numpy as np
 
 from maxent.arrays import EPS, NOISE_MARGIN, Array
 from maxent.core.dual import Detail, Dual, LogPartition, Point, dual_of
-from maxent.core.program import Multipliers, Program
-from maxent.core.two_way import ColumnDual
+from maxent.core.program import Multipliers, Program, Proposal
 from maxent.features.block import TALLEST_CHUNK
-from maxent.features.categorical import TwoWay
 from maxent.features.rows import Chunk
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
 from maxent.solvers.effort import CHEAP_HESSIAN, WIDEST_HESSIAN, Effort
@@ -29,6 +27,7 @@ log = logging.getLogger("maxent")
 FULL_PRECISION = 1e-15
 STEPS, PATIENT_STEPS, STEPS_WITHOUT_HESSIAN = 40, 400, 3000
 SAMPLE_SHARE = 16
+FLAT_PRIOR, UNEVEN_PRIOR = 5, 30  # ranges of log h
 GOAL_SHARE = 8  # of tol, in spreads; the gate measures in smaller units
 SINGLE_PRECISION = 3e-6
 BORROWED_ERROR = 0.05  # a guess at how far a nearby problem's Hessian is from ours
@@ -211,30 +210,51 @@ class Search:
 
 
 def newton(
-    program: Program,
-    tol: float,
-    start: Multipliers | None = None,
-    hessian: Array | None = None,
-    *,
-    patient: bool = False,
-) -> tuple[Multipliers, Run]:
-    program = merge_equal_rows(program)
-    dual = dual_of(program)
-    if isinstance(program.rows.pattern, TwoWay) and program.caps is None and not patient:
-        dual = ColumnDual(program) if program.rows.pattern.shape[1] > WIDEST_HESSIAN else dual
-    sampled = start is None and not patient
-    if sampled:
-        start, hessian = _from_sample(program)
-    ceiling = _ceiling(dual, hessian)
-    if sampled and dual.gram_cost <= CHEAP_HESSIAN:
+    program: Program, tol: float, start: Proposal | None, *, patient: bool = False
+) -> Proposal:
+    program, hessian = (
+        merge_equal_rows(program),
+        None if start is None or patient else start.hessian,
+    )
+    dual = dual_of(program, widest=np.inf if patient else WIDEST_HESSIAN)
+    first: Multipliers | None = start
+    if start is None and not patient:
+        first, hessian = _from_sample(program)
+    ceiling = np.inf if hessian is None else dual.highest()
+    if start is None and dual.gram_cost <= CHEAP_HESSIAN:
         hessian = None  # the sample's misses the outliers, which costs more passes than it saves
     search = Search(dual, tol, patient=patient)
     if search.effort.diagonal:
         search.thinness = _thinness(dual)
-    if program.caps is not None:
+    if len(dual.targets.lower) > program.rows.width:
         search.goal = min(search.goal, 1e-14)  # Σ p = 1 is solved for, and users check it
-    run = search.run(dual.pack(start), hessian, ceiling)
-    return dual.unpack(run.point, run.value), run
+    run = search.run(dual.pack(first), hessian, ceiling)
+    found = dual.unpack(run.point, run.value)
+    return Proposal(
+        found.eta, found.level, settled=run.settled, gradient=run.gradient, hessian=run.hessian,
+        path=run.path, readout=start and start.readout,
+    )  # fmt: skip
+
+
+def patient_newton(program: Program, tol: float, start: Proposal | None) -> Proposal:
+    return newton(program, tol, start, patient=True)
+
+
+def tempered_newton(program: Program, tol: float, start: Proposal | None) -> Proposal | None:
+    """By way of ever less flattened priors, h^power, whose η is about `power` times ours."""
+    unevenness = program.rows.log_prior_total - program.rows.least_log_prior
+    if unevenness <= UNEVEN_PRIOR or not program.normaliser.is_simplex:
+        return None
+    found = replace(program.at_prior, readout=start and start.readout)
+    for halvings in range(int(np.log2(unevenness / FLAT_PRIOR)), 0, -1):
+        rows = program.rows.changed(partial(_flattened, 0.5**halvings))
+        found = patient_newton(replace(program, rows=rows), 1e-6, found)
+        found = replace(found, eta=2 * found.eta)
+    return patient_newton(program, tol, found)
+
+
+def _flattened(power: float, chunk: Chunk) -> Chunk:
+    return chunk.with_prior(chunk.log_h * power)
 
 
 def _thinness(dual: LogPartition) -> Callable[[Array], Array | float]:
@@ -255,13 +275,6 @@ def _thinness(dual: LogPartition) -> Callable[[Array], Array | float]:
     return lambda spreads: shares
 
 
-def _ceiling(dual: LogPartition, borrowed: Array | None) -> float:
-    """The objective above which a borrowed start is clearly worse than none."""
-    if borrowed is None or type(dual) is not LogPartition:
-        return np.inf
-    return dual.program.rows.log_prior_total + 0.5
-
-
 def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
     """The rough answer on a sample of the outcomes, if they are many and it has one."""
     rows = program.rows
@@ -273,5 +286,5 @@ def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
     search = Search(dual, 1e-6, within=2 * math.sqrt(rows.width / count))
     search.steps = 15
     start, hessian = _from_sample(sample)
-    run = search.run(dual.pack(start), hessian, _ceiling(dual, hessian))
+    run = search.run(dual.pack(start), hessian, np.inf if hessian is None else dual.highest())
     return (dual.unpack(run.point, run.value), run.hessian) if run.settled else (None, None)

@@ -28,7 +28,7 @@ def _cell_totals(chunk: Chunk) -> tuple[float, Array]:
 def merge_equal_rows(program: Program) -> Program:
     """One outcome for each combination of levels, with their priors added."""
     rows = program.rows
-    if not isinstance(rows.pattern, Categorical):
+    if not isinstance(rows.pattern, Categorical) or len(program.normaliser.totals) > 1:
         return program
     sizes = rows.pattern.sizes
     if math.prod(sizes) > min(rows.count // 2, MOST_CELLS):
@@ -42,8 +42,3 @@ def merge_equal_rows(program: Program) -> Program:
     merged = Categorical(np.unravel_index(present, sizes), sizes)
     features = Dense(merged.dense()) if merged.height * merged.width <= SMALL_ENTRIES else merged
     return replace(program, rows=LocalRows(Chunk(features, np.log(totals[present]) + peak)))
-
-
-def tempered(program: Program, power: float) -> Program:
-    """The same targets under the flatter prior h^power; its η is about `power` times ours."""
-    return replace(program, rows=program.rows.changed(lambda c: c.with_prior(c.log_h * power)))

@@ -4,14 +4,17 @@ On a face, Newton's method also drives the residuals to nothing, by making some 
 impossible. The covariance is then nearly singular, so a sound covariance rules a face out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from maxent.arrays import EPS, NOISE_MARGIN, Array
-from maxent.core.program import Multipliers, Program
+from maxent.core.dual import dual_of
+from maxent.core.program import Multipliers, Program, Proposal
 from maxent.features.rows import Chunk
+from maxent.solvers.newton import newton
 
 DEPENDENT = 1e-11  # of a feature's variance, left after the earlier features explain what they can
 SAFETY = 30
@@ -39,19 +42,6 @@ def least_variance(covariance: Array, chosen: Array) -> float:
     return float(np.linalg.eigvalsh(covariance / (spreads[:, None] * spreads)).min(initial=np.inf))
 
 
-def is_firm(program: Program, least: float, variances: Array, misses: Array, chosen: Array) -> bool:
-    """Whether these features vary too much, in every direction, for the answer to be on a face.
-
-    A score d·φ that can only fall short of its target has variance at most miss × range.
-    """
-    if not (len(chosen) and least > 0):
-        return not len(chosen)
-    spreads, extent = np.sqrt(variances[chosen]), program.extent[chosen]
-    miss = (misses[chosen] / spreads).max() + 64 * EPS
-    reach = (np.where(extent > 0, extent, 1.0) / spreads).max() * np.sqrt(len(chosen))
-    return bool(least > SAFETY * miss * max(reach, 1.0))
-
-
 @dataclass(frozen=True, eq=False)
 class Redundancy:
     """Features that are, on every allowed outcome, a constant plus earlier features."""
@@ -60,17 +50,83 @@ class Redundancy:
     combinations: Array  # a row for each: weights that make a constant, 1 on the implied feature
     constants: Array
 
-    def settle(self, program: Program, multipliers: Multipliers) -> Multipliers:
+    def settle(self, program: Program, proposal: Proposal) -> Proposal:
         """The same distribution, with η = 0 for each implied feature where signs permit."""
-        eta, log_partition = multipliers.eta, multipliers.log_partition
-        equal = program.targets.equal
+        eta, level, equal = proposal.eta, proposal.level, program.targets.equal
         for feature, weights, constant in zip(
             self.implied, self.combinations, self.constants, strict=True
         ):
             moved = eta - eta[feature] * weights
             if (equal | (moved * eta > 0) | (moved == 0) | (weights == 0)).all():
-                eta, log_partition = moved, log_partition - eta[feature] * constant
-        return Multipliers(eta, float(log_partition))
+                eta, level = (
+                    moved,
+                    level - eta[feature] * constant * program.normaliser.totals.any(),
+                )
+        return replace(proposal, eta=eta, level=level, implied=tuple(self.implied.tolist()))
+
+
+class Curvature(NamedTuple):
+    """Of the tight constraints that no others imply."""
+
+    chosen: Array
+    variances: Array
+    least: float  # the variance of any blend of them, each scaled to variance 1
+    rounding: Array
+
+    def rules_out_faces(self, program: Program, misses: Array) -> bool:
+        """A score d·φ that can only fall short of its target has variance at most miss × range."""
+        chosen = self.chosen
+        if not (len(chosen) and self.least > 0):
+            return not len(chosen)
+        spreads, extent = np.sqrt(self.variances[chosen]), program.extent[chosen]
+        miss = ((abs(misses) + self.rounding)[chosen] / spreads).max() + 64 * EPS
+        reach = (np.where(extent > 0, extent, 1.0) / spreads).max() * np.sqrt(len(chosen))
+        return bool(self.least > SAFETY * miss * max(reach, 1.0))
+
+
+def settle_redundancy(program: Program, proposal: Proposal) -> tuple[Proposal, Curvature | None]:
+    """Without a Hessian, the proposal stays as it is."""
+    if proposal.hessian is None or proposal.gradient is None:
+        return proposal, None
+    covariance = dual_of(program).covariance(proposal.hessian)
+    means, variances = proposal.gradient[: len(covariance)], abs(covariance.diagonal())
+    chosen, noise = tight(program, proposal.eta, means, variances), program.noise(means, variances)
+    least = least_variance(covariance, chosen)
+    if not least > 1e-9 + SAFETY * ((noise + 1e-12 * means**2) / variances)[chosen].sum():
+        proposal = find_redundancy(program, means, covariance, chosen).settle(program, proposal)
+        if proposal.implied:
+            chosen = chosen[~np.isin(chosen, proposal.implied)]
+            least = least_variance(covariance, chosen)
+    return proposal, Curvature(
+        chosen, variances, least, program.targets.resolution(means) + np.sqrt(noise)
+    )
+
+
+def survives_lifting(program: Program, found: Proposal, misses: Array, tol: float) -> bool:
+    """Without a Hessian: raise the nearly empty outcomes, solve again, and see if they stay up."""
+    rows, normaliser = program.rows, program.normaliser
+    whole_table = rows.pattern.lines and normaliser.is_simplex and program.targets.lower.min() > 0
+    if not rows.width or (whole_table and program.local.log_h.min() > -np.inf):
+        return True  # the product of the margins has no zeros
+    floor = np.log(
+        100 * (abs(misses) / np.where(program.extent > 0, program.extent, 1.0)).max() + 1e-14
+    )
+
+    def shortfalls(at: Multipliers, chunk: Chunk) -> Array:
+        return np.where(
+            chunk.log_h > -np.inf, np.maximum(floor - at.log_p(normaliser, chunk), 0.0), 0.0
+        )
+
+    def deepest(at: Multipliers, within: Program) -> float:
+        return float(max(within.rows.map(lambda chunk: shortfalls(at, chunk).max())))
+
+    if deepest(found, program) == 0:
+        return True
+    lifted = replace(
+        program, rows=rows.changed(lambda c: c.with_prior(c.log_h + shortfalls(found, c)))
+    )
+    again = newton(lifted, tol, found)
+    return again.settled and deepest(again, lifted) < 2
 
 
 def find_redundancy(program: Program, means: Array, covariance: Array, chosen: Array) -> Redundancy:

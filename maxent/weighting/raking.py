@@ -3,14 +3,15 @@
 import numbers as number_types
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from maxent.api.problem import Problem
-from maxent.api.solution import Solution
+from maxent.api.problem import Problem, backend_of, problem_of
+from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.errors import InfeasibleError, MaxEntError, ProblemError, suggestion
 from maxent.language.constraints import E, Margin, Statistic, column_or_node, margin
@@ -31,11 +32,12 @@ class Raking(Weighted):
 
     def __init__(self, solution: Solution, population: float, scales: Array, notes: list[str]):
         self.solution, self.population, self.notes = solution, population, notes
+        self._backend = answer_of(solution).backend
         self._scales = scales  # from a share or mean to each target as it was stated
 
     @property
     def heading(self) -> str:  # type: ignore[override]
-        return f"Raked {self.solution.problem.space.support} to a total of {self.population:,.10g}"
+        return f"Raked {self._backend.support} to a total of {self.population:,.10g}"
 
     @cached_property
     def weights(self) -> Any:
@@ -47,7 +49,7 @@ class Raking(Weighted):
 
     @property
     def _table(self) -> Table:
-        support = self.solution.problem.space.support
+        support = self._backend.support
         if not isinstance(support, Table):
             raise ProblemError("Estimates with standard errors need a table in memory.")
         return support
@@ -56,7 +58,7 @@ class Raking(Weighted):
     def units(self) -> tuple[Array, Array | None]:
         if not is_partitioned(self.weights):
             return self.weights.to_numpy(), None
-        weights, counts = self.solution.solved.distribution.histogram()  # type: ignore[attr-defined]
+        weights, counts = answer_of(self.solution).distribution.histogram()  # type: ignore[attr-defined]
         return weights * self.population, counts
 
     @property
@@ -89,15 +91,13 @@ class Raking(Weighted):
         return pd.DataFrame(dict(zip(columns, raked, strict=True)), table.index)
 
     def _raked_again(self, starts: Iterable[tuple[Any, Array]]) -> Iterable[Array]:
-        problem = self.solution.problem
+        statement = self._backend.statement
         for name, start in starts:
             try:
-                again = Problem(
-                    self._table, problem.constraints, prior=start, ratio_bounds=problem.ratio_bounds
-                )
+                again = problem_of(replace(statement, prior=start))
                 yield again.solve("newton", self.certificate.tol).p * self.population
             except MaxEntError as error:
-                error.args = (f"In replicate {name}: {error}",)
+                error.place = f"In replicate {name}: "
                 raise
 
     def mean(self, outcome: Any, **design: Any) -> Estimate:
@@ -139,7 +139,7 @@ class Raking(Weighted):
             totals = values @ self.replicate(replicates).to_numpy()
             return Estimate(float(weights @ values), replicate_error(totals, scale))
         design = Design(self._table, cluster, strata, fpc)
-        program = self.solution.problem.space.posed()
+        program = self._backend.posed()
         start = np.exp(program.local.log_h - program.local.log_h.max())
         if method == "linearisation":
             everything = np.ones(program.rows.width, dtype=bool)
@@ -220,9 +220,9 @@ def rake(
         solution = problem.solve("newton", tol)
     except InfeasibleError as error:
         if totals and not counts:
-            error.args = (
-                f"{error} With no margin in counts, totals are taken over a population of "
-                f"{population:,.10g}, the sum of the starting weights.",
+            error.remark = (
+                f" With no margin in counts, totals are taken over a population of "
+                f"{population:,.10g}, the sum of the starting weights."
             )
         raise
     if not counts:
@@ -233,7 +233,9 @@ def rake(
 def _starting_total(problem: Problem | None) -> float:
     if problem is None:
         return np.nan
-    return float(f"{np.exp(problem.space.log_prior_total):.14g}")  # undo the logarithm's rounding
+    return float(
+        f"{np.exp(backend_of(problem).log_prior_total):.14g}"
+    )  # undo the logarithm's rounding
 
 
 def _margins(margins: Any) -> list[Margin]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.api.solution import Solution
+from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.language.constraints import Statistic, Std
 from maxent.report.summary import Printable, Summary, cell, verdict_lines
@@ -80,20 +80,20 @@ class Weighted(Printable):
 
         return plot_weighting(self)
 
-    def summary(self) -> Summary:
+    def _summary(self) -> Summary:
         extremes = ", ".join(f"{name} {value:.4g}" for name, value in self.extremes.items())
         lines = [
             f"Effective sample size {cell(self.ess)} of {cell(self.count)}, "
             f"design effect {self.design_effect:.4g}",
             f"Weights: {extremes}",
         ]
-        lines += self.notes + verdict_lines(self.solution, redundancy=False)
+        lines += self.notes + verdict_lines(answer_of(self.solution), redundancy=False)
         return Summary(self.heading, lines, [self.targets.reset_index()])
 
 
 def share_imbalance(solution: Solution) -> pd.DataFrame:
     """For margins, and means beside them: each value minus its target, in standard deviations."""
-    table, layout = solution.constraints, solution.solved.layout
+    table, layout = solution.constraints, answer_of(solution).layout
     shares = (table["target"] + table["prior"]).to_numpy() / 2
     spreads = np.sqrt((shares * (1 - shares)).clip(0))
     for at, entry in enumerate(layout.entries):

@@ -11,7 +11,7 @@ import pandas as pd
 from maxent.api.problem import Problem
 from maxent.api.solution import Solution
 from maxent.arrays import Array
-from maxent.errors import ProblemError, suggestion
+from maxent.errors import PriorError, ProblemError, suggestion
 from maxent.features.threads import threaded_elementwise
 from maxent.language.constraints import Margin, margin
 from maxent.supports.finite import Product, Table, as_numbers
@@ -86,8 +86,8 @@ def fit_table(
     known = [replace(item, counts=True) for item in stated]
     try:
         problem = Problem(support, known, prior=cells, ratio_bounds=ratio_bounds)
-    except ProblemError as error:
-        raise ProblemError(str(error).replace("The prior", "The seed")) from None
+    except PriorError as error:
+        raise PriorError(error.complaint, "seed") from None
     return FittedTable(problem.solve("newton", tol), seed, cells, total, notes)
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import maxent
-from maxent.files.tables import read_sheet
 from maxent.files.storage import atomically
+from maxent.files.tables import read_sheet
 
 CLEAN = (
     "id,region,w,note\n00123,Süd,1.5,=1+1\n00124,NA,2,plain\n00125,Süd,0.5,\n00126,NA,1234.25,x\n"

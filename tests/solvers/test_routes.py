@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import maxent
 from maxent import E
+from maxent.api.solution import answer_of
 from tests.planting import planted
 
 DIE = range(1, 7)
@@ -141,7 +142,7 @@ def test_thousands_of_sparse_constraints(bounded, rng):
     p, targets = planted(features, eta)
     lower = np.where(bounded & (eta <= 0), -np.inf, targets)
     solution = maxent.solve(range(60_000), E(features).between(lower, targets * (1 + slack)))
-    assert solution.solved.answer.run.hessian is None
+    assert answer_of(solution).hessian is None
     assert_allclose(solution.eta, eta, atol=1e-6)
     assert_allclose(solution.p, p, rtol=1e-5)
 
@@ -170,7 +171,7 @@ def test_solving_again_starts_from_the_last_answer(rng):
         maxent.solve(range(100_000), E(features) == 0.3001),
     )
     assert_allclose(warm.eta, cold.eta, rtol=1e-8)
-    path = warm.solved.answer.run.path
+    path = answer_of(warm).path
     assert (path[0] == first.eta).all() and len(path) <= 3
 
 

@@ -1,167 +1,123 @@
 """Problems on listed outcomes."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.backends.backend import Solved, Space, as_stated, require_possible_conditions
+from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
 from maxent.backends.distribution import Distribution
+from maxent.backends.layout import Layout
 from maxent.backends.listed.convex import solve_with
-from maxent.backends.listed.distribution import FiniteDistribution
-from maxent.backends.listed.features import (
-    Stated,
-    compile_features,
-    read_log_prior,
-    unusable_feature,
-)
-from maxent.backends.pipeline import (
-    Answer,
-    GaveUpError,
-    NotFiniteError,
-    OutOfReachError,
-    require_finite,
-    solve_program,
-)
+from maxent.backends.pipeline import NotFiniteError, OutOfReachError, require_finite, solve_program
+from maxent.certify.gate import Checked
 from maxent.core.dual import LogPartition
-from maxent.core.program import LARGEST_FEATURE, Program, log_probabilities
-from maxent.errors import InfeasibleError, ProblemError, listing
-from maxent.features.rows import LocalRows, exponentiate
-from maxent.language.logarithm import refuse_underflow
-from maxent.solvers.conic.functions import ConstraintFunction
+from maxent.core.normalisers import Normaliser
+from maxent.core.program import LARGEST_FEATURE, Multipliers, Program
+from maxent.errors import InfeasibleError, ProblemError
+from maxent.features.rows import Chunk, Rows
 from maxent.supports.finite import Outcomes
 
 
-class ListedSpace(Space):
+@dataclass(frozen=True, eq=False)
+class ListedBackend(Backend):
     """Outcomes that make one fixed Program, in memory or not."""
 
-    stated: Program
-    functions: Sequence[ConstraintFunction] = ()  # constraints on p that only CVXPY can take
+    @abstractmethod
+    def features(self) -> tuple[Rows, Layout]: ...
 
     @abstractmethod
     def unusable(self) -> ProblemError | None:
         """The error for a feature that is not finite, if one can be found."""
 
     @abstractmethod
-    def distribution(self, answer: Answer) -> Distribution: ...
+    def distribution(self, checked: Checked) -> Distribution: ...
 
-    @abstractmethod
-    def require_conditions(self, answer: Answer, distribution: Distribution) -> None: ...
+    def compile(self) -> Program:
+        return self.program.centred
+
+    @cached_property
+    def _compiled(self) -> tuple[Program, Layout]:
+        (rows, layout), bounds = self.features(), self.statement.ratio_bounds
+        normaliser = Normaliser().within(bounds, rows.log_prior_total) if bounds else Normaliser()
+        return Program(rows, layout.targets(), normaliser), layout
 
     @property
     def program(self) -> Program:
-        return self.stated.centred
+        """As it was stated, which is what the gate takes."""
+        return self._compiled[0]
+
+    @property
+    def layout(self) -> Layout:
+        return self._compiled[1]
 
     @property
     def log_prior_total(self) -> float:
-        return self.stated.rows.log_prior_total
+        return self.program.rows.log_prior_total
 
     def prior_means(self) -> Array:
-        found = LogPartition(self.program).at(np.zeros(self.program.rows.width), None)
-        return np.asarray(found.gradient + self.program.targets.origin)
+        program = replace(self.program.centred, normaliser=Normaliser())
+        return np.asarray(
+            LogPartition(program).at(np.zeros(program.rows.width), None).gradient
+            + program.targets.origin
+        )
 
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Turn the solver's failures into errors in the user's words."""
-        try:
-            yield
-        except NotFiniteError:
-            raise self.unusable() or ProblemError(
-                f"A feature is everywhere below {1 / LARGEST_FEATURE:g} in size, or is not a "
-                "number where the prior is zero. Change its units, or its values there."
-            ) from None
-        except OutOfReachError as failure:
-            raise self._infeasible(failure) from None
-        except GaveUpError as failure:
-            from maxent.backends.refusals import gave_up
-
-            raise gave_up(failure, self.layout) from None
+    def _not_finite(self) -> ProblemError:
+        return self.unusable() or ProblemError(
+            f"A feature is everywhere below {1 / LARGEST_FEATURE:g} in size, or is not a "
+            "number where the prior is zero. Change its units, or its values there."
+        )
 
     def posed(self) -> Program:
-        with self.explaining():
-            require_finite(self.program)
-        return self.program
+        try:
+            require_finite(self.program.centred)
+        except NotFiniteError:
+            raise self._not_finite() from None
+        return self.program.centred
 
-    def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
-        with self.explaining():
-            if self.functions:
-                answer = solve_with(self.stated, self.functions, tol)
-            else:
-                answer = solve_program(self.stated, method, tol, start.answer if start else None)
-            distribution = self.distribution(answer)
-            self.require_conditions(answer, distribution)
-            targets = answer.program.targets
-            checked = as_stated(self.layout, targets, answer.checked, distribution)
-        return Solved(self.layout, targets, checked, distribution, replace(answer, checked=checked))
+    def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
+        try:
+            checked = (
+                solve_with(self.program, self.functions, tol)
+                if self.functions
+                else solve_program(self.program, method, tol, start)
+            )
+        except NotFiniteError:
+            raise self._not_finite() from None
+        except OutOfReachError as failure:
+            raise self._infeasible(failure) from None
+        return self.finished(checked, self.distribution(checked))
 
     def _infeasible(self, failure: OutOfReachError) -> InfeasibleError:
         from maxent.backends.refusals import Conflict
 
         if failure.program.rows.width == self.program.rows.width:
-            listed = self.support if isinstance(self.support, Outcomes) else None
-            with np.errstate(all="ignore"), self.program.rows.working():
-                return Conflict(failure, self.layout, listed).error()
+            with self.program.rows.working():
+                return Conflict(
+                    failure,
+                    self.layout,
+                    self.support if isinstance(self.support, Outcomes) else None,
+                ).error()
         owners = self.layout.owners
         weights = np.sum([abs(d.weights) for d in (*failure.faces, failure.proof.direction)], 0)
         positions = np.unique(owners[weights[: len(owners)] != 0]).tolist()
-        texts = listing(self.layout.entries[at].text for at in positions)
+        texts = self.layout.texts(positions) or "p being a distribution that the prior allows"
         return InfeasibleError(
-            "The constraints written in CVXPY cannot hold together with "
-            f"{texts or 'p being a distribution that the prior allows'}.",
-            positions,
+            f"The constraints written in CVXPY cannot hold together with {texts}.", positions
         )
 
+    def covariance(self, answer: Answer) -> Array:
+        program, means, p = answer.posed, answer.means, answer.p
+        found = Multipliers(answer.eta, answer.level)
 
-class FiniteSpace(ListedSpace):
-    support: Outcomes
+        def gram(chunk: Chunk) -> Array:
+            weights = np.exp(found.log_p(program.normaliser, chunk)) if p is None else p[chunk.span]
+            features, moved = chunk.features.moved(means)
+            left = means - moved
+            crossed = np.outer(features.transposed_times(weights) - weights.sum() * left / 2, left)
+            return np.asarray(features.gram(weights) - crossed - crossed.T)
 
-    def __init__(
-        self,
-        outcomes: Outcomes,
-        prior: Any,
-        log_prior: Any,
-        ratio_bounds: tuple[float, float] | None,
-    ) -> None:
-        self.support, self.ratio_bounds = outcomes, ratio_bounds
-        self.may_underflow = prior is not None and not isinstance(prior, str)
-        self.log_prior = read_log_prior(outcomes, prior, log_prior)
-
-    @cached_property
-    def prior(self) -> FiniteDistribution:
-        size = self.support.size
-        weights = (
-            np.ones(size) if self.log_prior is None else exponentiate(self.log_prior, keep=True)[1]
-        )
-        return FiniteDistribution(self.support, weights / weights.sum())
-
-    def state(self, stated: Sequence[Stated]) -> None:
-        chunk, self.layout = compile_features(self.support, stated, self.log_prior)
-        self.stated = Program.build(LocalRows(chunk), self.layout.targets(), self.ratio_bounds)
-
-    def unusable(self) -> ProblemError | None:
-        return unusable_feature(self.support, self.layout, self.log_prior)
-
-    def distribution(self, answer: Answer) -> Distribution:
-        assert answer.checked.p is not None
-        if self.log_prior is not None and self.may_underflow:
-            refuse_underflow(self.log_prior, answer.checked.p)
-        program = answer.program
-        logs = partial(log_probabilities, answer.checked.multipliers, program.caps, program.local)
-        return FiniteDistribution(
-            self.support, answer.checked.p, logs if answer.exponential else None
-        )
-
-    def require_conditions(self, answer: Answer, distribution: Distribution) -> None:
-        try:
-            require_possible_conditions(self.layout, distribution)
-        except InfeasibleError as error:
-            from maxent.backends.refusals import emptied_condition
-
-            raise emptied_condition(
-                self.program, self.layout, self.support, error.conflict[0]
-            ) from None
+        return np.asarray(sum(program.rows.map(gram)))

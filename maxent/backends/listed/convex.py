@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.backends.pipeline import Answer, GaveUpError, solve_program
+from maxent.backends.pipeline import GaveUpError, solve_program
 from maxent.certify.gate import Checked, certify_primal
 from maxent.core.program import Program, Targets
 from maxent.solvers.conic.functions import ConstraintFunction, constraints_of
@@ -22,7 +22,7 @@ CONIC_TOLERANCE = 1e-7  # what an interior-point method can be held to
 CONIC_ACCURACY = 1e-11  # what it is asked for
 
 
-def solve_with(program: Program, functions: Sequence[ConstraintFunction], tol: float) -> Answer:
+def solve_with(program: Program, functions: Sequence[ConstraintFunction], tol: float) -> Checked:
     """Raises OutOfReachError on the program plus one feature, which stands for the functions."""
     import cvxpy as cp
 
@@ -31,27 +31,29 @@ def solve_with(program: Program, functions: Sequence[ConstraintFunction], tol: f
     with cvxpy_lock, np.errstate(all="ignore"):
         copy = cp.Variable(program.rows.count, name="p")
         own = constraints_of(functions, copy)
-        posed = Posed(base.program, standardise=True, further=lambda p: [copy == p, *own])
+        posed = Posed(base.posed, standardise=True, further=lambda p: [copy == p, *own])
         if not run(posed.problem, CONIC_ACCURACY):
             _refute(program.centred, copy, own, base)
-            raise GaveUpError(base.checked, "CVXPY did not solve the further constraints")
+            raise GaveUpError(base, "CVXPY did not solve the further constraints")
         readout = posed.read()
         p = readout.p.clip(0) / readout.p.clip(0).sum()
         tilt = posed.problem.constraints[-len(own) - 1].dual_value
         copy.value = p
         violation = max(_violation(constraint) for constraint in own)
         if all(len(constraint.variables()) == 1 for constraint in own):
-            copy.value = base.checked.p
+            copy.value = base.p
             if max(_violation(constraint) for constraint in own) == 0:
                 return replace(base, readout=readout)
-        half_space = _half_space(base.program, tilt, copy, own)
+        half_space = _half_space(base.posed, tilt, copy, own)
         if half_space is None:
-            raise GaveUpError(base.checked, "CVXPY gave no bound to check its answer against")
+            raise GaveUpError(base, "CVXPY gave no bound to check its answer against")
         relaxed = solve_program(half_space, "newton", 1e-9)
-        checked = _compared(base.program, p, relaxed, violation, tol)
-    if not checked.certificate.passed:
+    bound = relaxed.divergence + base.targets.penalty(relaxed.means[:-1])
+    checked = certify_primal(base, p, bound, violation, tol)
+    if not checked.passed:
         raise GaveUpError(checked, "CVXPY's answer to the further constraints is not accurate")
-    return replace(base, checked=checked, readout=readout, exponential=False)
+    level = relaxed.level + relaxed.eta[-1] * relaxed.targets.origin[-1]
+    return replace(checked, eta=relaxed.eta[:-1], level=level, readout=readout)
 
 
 def _violation(constraint: Any) -> float:
@@ -71,7 +73,7 @@ def _half_space(program: Program, tilt: Array, copy: Any, own: list[Any]) -> Pro
     return program.extended(tilt[:, None], Targets.of(floor, floor + np.inf))
 
 
-def _refute(program: Program, copy: Any, own: list[Any], base: Answer) -> None:
+def _refute(program: Program, copy: Any, own: list[Any], base: Checked) -> None:
     """Raise OutOfReachError if a half-space parts the further constraints from the moments."""
     import cvxpy as cp
 
@@ -82,19 +84,9 @@ def _refute(program: Program, copy: Any, own: list[Any], base: Answer) -> None:
             never = Targets.of(np.ones(1), np.ones(1))
             solve_program(program.extended(np.zeros((copy.size, 1)), never), "newton", 1e-9)
         return
-    posed = Posed(base.program, standardise=True, further=lambda p: [copy == p + miss, *inside])
+    posed = Posed(base.posed, standardise=True, further=lambda p: [copy == p + miss, *inside])
     parting = cp.Problem(cp.Minimize(cp.norm(miss)), [*posed.problem.constraints, posed.p >= 0])
     if run(parting, CONIC_ACCURACY):
         tilt = posed.problem.constraints[-len(inside) - 1].dual_value
         if half_space := _half_space(program, tilt, copy, own):
             solve_program(half_space, "newton", 1e-9)
-
-
-def _compared(program: Program, p: Array, relaxed: Answer, violation: float, tol: float) -> Checked:
-    """Judge CVXPY's p against the relaxation's optimum, whose multipliers it is reported with."""
-    best = relaxed.checked
-    bound = best.divergence + program.targets.penalty(best.means[:-1])
-    found = best.multipliers
-    shift = found.eta[-1] * relaxed.program.targets.origin[-1]
-    multipliers = replace(found, eta=found.eta[:-1], log_partition=found.log_partition + shift)
-    return replace(certify_primal(program, p, bound, violation, tol), multipliers=multipliers)

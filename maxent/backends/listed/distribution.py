@@ -16,19 +16,25 @@ from maxent.language.evaluate import Evaluator, is_sparse
 from maxent.language.rounding import STORED, Rounding
 from maxent.language.tree import Name, Node, show
 from maxent.language.values import Labels
-from maxent.supports.finite import Outcomes, Product, as_floats, one_spelling
+from maxent.supports.finite import Product, as_floats, one_spelling
 
 RAREST = 1e-250  # a probability below this may be made of terms that underflowed
 
 
 class FiniteDistribution(Distribution):
-    """`find_logs` gives log p even where p underflows."""
+    """On Outcomes, or on the Points of a rule. `find_logs` gives log p even where p underflows."""
+
+    listed = True
 
     def __init__(
-        self, outcomes: Outcomes, p: Array, find_logs: Callable[[], Array] | None = None
+        self, outcomes: Any, p: Array, find_logs: Callable[[], Array] | None = None
     ) -> None:
         self.outcomes, self.p, self.find_logs = outcomes, p, find_logs
         self.names, self.lone = outcomes.names, outcomes.lone
+
+    @property
+    def probabilities(self) -> Array:
+        return self.p
 
     @cached_property
     def log_p(self) -> Array:
@@ -82,7 +88,7 @@ class FiniteDistribution(Distribution):
             columns, shape = self.point_columns(points)
             axes = [pd.Index(outcomes.column(at)) for at in range(len(columns))]
             # Spellings of one number, such as 0.3 and 0.1 * 3, become the same.
-            axes, columns = zip(*map(one_spelling, axes, columns), strict=True)
+            axes, columns = map(list, zip(*map(one_spelling, axes, columns), strict=True))
         else:
             axes, shape = [outcomes.index], np.shape(points)[:1]
             columns = [list(points) if shape else [points]]

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import NOISE_MARGIN, Array
+from maxent.backends.backend import Stated
 from maxent.backends.layout import Group, Layout
 from maxent.core.program import LARGEST_FEATURE, SURVEYED_ROWS
-from maxent.errors import ProblemError, shorten
+from maxent.errors import PriorError, ProblemError, shorten
 from maxent.features.block import Block
 from maxent.features.categorical import Categorical, TwoWay
 from maxent.features.dense import Dense
@@ -31,8 +32,6 @@ from maxent.supports.levels import are_shares, cell_codes
 MOST_FEATURE_BYTES = 8 * 2**30
 COMPACT_ABOVE = 40_000_000  # entries; small whole numbers then take a byte each
 THREADED_ABOVE = 100_000  # outcomes
-
-Stated = Requirement | Margin
 
 
 def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | None:
@@ -58,12 +57,13 @@ def read_log_prior(outcomes: Outcomes, prior: Any, log_prior: Any) -> Array | No
         unusable = np.flatnonzero(~(logs < np.inf))
         rule = "finite, and not negative" if what == "prior" else "finite, or -inf"
         name = f" ({shorten(given)})" if isinstance(given, str) else ""
-        raise ProblemError(
-            f"The {what}{name} is {_shown(values[unusable[0]])} at "
-            f"{outcomes.describe(int(unusable[0]))}{_and_more(len(unusable))}. It must be {rule}."
+        raise PriorError(
+            f"{name} is {_shown(values[unusable[0]])} at {outcomes.describe(int(unusable[0]))}"
+            f"{_and_more(len(unusable))}. It must be {rule}.",
+            what,
         )
     if greatest == -np.inf and not outcomes.partial:
-        raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
+        raise PriorError(" is zero everywhere, so no outcome is possible.")
     return logs
 
 

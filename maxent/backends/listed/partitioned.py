@@ -9,30 +9,26 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.backends.backend import require_possible_conditions
+from maxent.backends.backend import Stated
 from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Layout
-from maxent.backends.listed.backend import ListedSpace
+from maxent.backends.listed.backend import ListedBackend
 from maxent.backends.listed.distribution import FiniteDistribution, unused_name
-from maxent.backends.listed.features import (
-    Stated,
-    compile_features,
-    read_log_prior,
-    unusable_feature,
-)
-from maxent.backends.pipeline import Answer
-from maxent.core.program import Multipliers, Program, log_probabilities
-from maxent.errors import ProblemError
+from maxent.backends.listed.features import compile_features, read_log_prior, unusable_feature
+from maxent.certify.gate import Checked
+from maxent.core.normalisers import Normaliser
+from maxent.core.program import Multipliers, Program
+from maxent.errors import PriorError, ProblemError
 from maxent.features.block import Block
 from maxent.features.partitioned import PartitionedRows, each, lazily
-from maxent.features.rows import Chunk
+from maxent.features.rows import Chunk, Rows
 from maxent.language.constraints import Margin, Relation, Statistic, column_or_node
 from maxent.language.evaluate import CONSTANTS, Evaluator
-from maxent.language.linear import Requirement, naming
+from maxent.language.linear import naming
 from maxent.language.tree import Call, Given, Name, Node, Number, Text, rewritten, walk
 from maxent.supports.conversion import is_partitioned
 from maxent.supports.finite import Table
-from maxent.supports.partitions import Columns, FramePartitions, Partition, Partitions, Slot, beside
+from maxent.supports.partitions import Columns, FramePartitions, Partition, Slot, beside
 
 HISTOGRAM_POINTS = 2000  # quantiles from each partition
 
@@ -116,46 +112,41 @@ class Recipe:
         return unusable_feature(table, layout, chunk.log_prior)
 
 
-class PartitionedSpace(ListedSpace):
-    support: Partitions
-
-    def __init__(
-        self,
-        support: Partitions,
-        prior: Any,
-        log_prior: Any,
-        ratio_bounds: tuple[float, float] | None,
-    ) -> None:
-        self.support, self.ratio_bounds, self.priors = support, ratio_bounds, (prior, log_prior)
-        self.levels: dict[str, pd.Series] = {}
-
+@dataclass(frozen=True, eq=False)
+class PartitionedBackend(ListedBackend):
     def recipe(self) -> Recipe:
-        return Recipe(self.support.names, self.priors, self.statement)
+        return Recipe(
+            self.support.names, (self.statement.prior, self.statement.log_prior), self.stated
+        )
 
-    def state(self, stated: Sequence[Stated]) -> None:
-        self.statement = stated
+    def features(self) -> tuple[Rows, Layout]:
         recipe = self.recipe()
         tables = self.support.tables(recipe.columns, recipe.collections)
-        self.refuse_typos([item.subject for item in stated if isinstance(item, Requirement)])
-        pattern, layout = each(recipe.pattern, tables[:1])[0]
-        pairs = zip(stated, layout.groups, strict=True)
-        self.layout = Layout(
-            [replace(group, stated=item) for item, group in pairs], layout.order, layout.precision
+        priors = (p for p in (self.statement.prior, self.statement.log_prior) if isinstance(p, str))
+        self.refuse_typos(
+            [
+                *(item.subject for item in self.requirements),
+                *(column_or_node(p, self.support.names) for p in priors),
+            ]
         )
+        pattern, layout = each(recipe.pattern, tables[:1])[0]
+        groups = [
+            replace(group, stated=item)
+            for item, group in zip(self.stated, layout.groups, strict=True)
+        ]
         heights = [height for height in self.support.heights or () if height]
         rows = PartitionedRows(lazily(recipe.chunk, tables), heights, pattern)
-        if all(given is None for given in self.priors):
+        if not self.statement.has_prior:
             rows.least_log_prior, rows.log_prior_total = 0.0, float(np.log(rows.count))
         elif rows.log_prior_total == -np.inf:
-            raise ProblemError("The prior is zero everywhere, so no outcome is possible.")
-        self.stated = Program.build(rows, self.layout.targets(), self.ratio_bounds)
+            raise PriorError(" is zero everywhere, so no outcome is possible.")
+        return rows, Layout(groups, layout.order, layout.precision)
 
     def refuse_typos(self, nodes: Sequence[Node]) -> None:
         """No one partition can tell a mistyped label from one that only the others have."""
-        priors = [column_or_node(p, self.support.names) for p in self.priors if isinstance(p, str)]
         tests = [
             (name.name, part)
-            for node in (*nodes, *priors)
+            for node in nodes
             for part in walk(node)
             if isinstance(part, Call) and part.op in ("==", "!=", "in")
             for name in part.args[:2]
@@ -163,32 +154,25 @@ class PartitionedSpace(ListedSpace):
             and name.name in self.support.labelled
             and all(isinstance(other, Text | Number) for other in part.args if other is not name)
         ]
-        if names := sorted({name for name, _ in tests} - set(self.levels)):
+        if names := sorted({name for name, _ in tests}):
             found = each(partial(_levels, names), self.support.tables(set(names), []))
-            for name, parts in zip(names, zip(*found, strict=True), strict=True):
-                self.levels[name] = pd.concat(parts).drop_duplicates()
+            levels = dict(zip(names, zip(*found, strict=True), strict=True))
         for name, test in tests:
-            if len(self.levels[name]) < MOST_LEVELS_COMPARED:
-                Evaluator(Table(self.levels[name].to_frame(name)))(test)
+            if len(known := pd.concat(levels[name]).drop_duplicates()) < MOST_LEVELS_COMPARED:
+                Evaluator(Table(known.to_frame(name)))(test)
 
     @cached_property
     def prior(self) -> Distribution:
-        bare = PartitionedSpace(self.support, *self.priors, None)
-        bare.state([])
-        return PartitionedDistribution(
-            bare, bare.program, Multipliers(np.zeros(0), bare.log_prior_total)
-        )
+        bare = PartitionedBackend(self.statement.bare)
+        return PartitionedDistribution(bare, bare.program, bare.program.at_prior)
 
     def unusable(self) -> ProblemError | None:
         recipe = self.recipe()
         found = each(recipe.unusable, self.support.tables(recipe.columns, recipe.collections))
         return next(filter(None, found), None)
 
-    def distribution(self, answer: Answer) -> Distribution:
-        return PartitionedDistribution(self, answer.program, answer.checked.multipliers)
-
-    def require_conditions(self, answer: Answer, distribution: Distribution) -> None:
-        require_possible_conditions(self.layout, distribution)
+    def distribution(self, checked: Checked) -> Distribution:
+        return PartitionedDistribution(self, checked.posed, Multipliers(checked.eta, checked.level))
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,14 +182,14 @@ class Formula:
     recipe: Recipe
     changes: Sequence[Callable[[Chunk], Chunk]]
     multipliers: Multipliers
-    caps: tuple[float, float] | None
+    normaliser: Normaliser
 
     def p(self, table: Partition) -> Array:
         return np.asarray(np.exp(self.log_p(table)))
 
     def log_p(self, table: Partition) -> Array:
         chunk = reduce(lambda chunk, change: change(chunk), self.changes, self.recipe.chunk(table))
-        return log_probabilities(self.multipliers, self.caps, chunk)
+        return self.multipliers.log_p(self.normaliser, chunk)
 
     def shares_of_means(self, nodes: list[Node], table: Partition) -> list[Any]:
         return FiniteDistribution(table, self.p(table)).averages(nodes)
@@ -222,20 +206,24 @@ class Formula:
 
 
 class PartitionedDistribution(Distribution):
-    def __init__(self, space: PartitionedSpace, program: Program, multipliers: Multipliers) -> None:
+    listed = True
+
+    def __init__(
+        self, backend: PartitionedBackend, program: Program, multipliers: Multipliers
+    ) -> None:
         assert isinstance(program.rows, PartitionedRows)
-        self.space, self.support = space, space.support
+        self.backend, self.support = backend, backend.support
         self.names, self.lone = self.support.names, self.support.lone
-        self.answer = program.rows.changes, multipliers, program.caps
+        self.answer = program.rows.changes, multipliers, program.normaliser
 
     def _formula(self) -> Formula:
-        return Formula(self.space.recipe(), *self.answer)
+        return Formula(self.backend.recipe(), *self.answer)
 
     def _tables(self, formula: Formula) -> list[Any]:
-        return self.support.tables(formula.recipe.columns, formula.recipe.collections)
+        return list(self.support.tables(formula.recipe.columns, formula.recipe.collections))
 
     @cached_property
-    def p(self) -> Any:
+    def probabilities(self) -> Any:
         formula = self._formula()
         return self.support.mapped(formula.p, formula.recipe.columns, formula.recipe.collections)
 
@@ -264,7 +252,7 @@ class PartitionedDistribution(Distribution):
 
     def averages(self, nodes: Sequence[Node]) -> list[Any]:
         formula = self._formula()
-        self.space.refuse_typos(nodes)
+        self.backend.refuse_typos(nodes)
         shares = partial(formula.shares_of_means, [*map(formula.recipe.slotted, nodes)])
         return [sum(parts) for parts in zip(*each(shares, self._tables(formula)), strict=True)]
 
@@ -280,7 +268,7 @@ class PartitionedDistribution(Distribution):
         return beside(
             source := self.support.source,
             list(source.columns),
-            {unused_name("p", self.names): self.p},
+            {unused_name("p", self.names): self.probabilities},
         )
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:

@@ -1,113 +1,102 @@
 """Problems on intervals, endless runs of integers, and their products."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
-from maxent.backends.backend import Solved, Space
+from maxent.arrays import Array
+from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
 from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Group, Layout
-from maxent.backends.listed.features import Stated, require_conditions
-from maxent.backends.pipeline import Answer, GaveUpError, NotFiniteError
+from maxent.backends.listed.features import require_conditions
+from maxent.backends.pipeline import GaveUpError, NotFiniteError
 from maxent.backends.region.distribution import QuadratureDistribution
-from maxent.backends.region.normal import solve_gaussian
 from maxent.backends.region.solver import (
     EscapeError,
     NoDensityError,
     NoFiniteSumError,
-    OnGrid,
     QuadratureSolver,
     finer_everywhere,
 )
 from maxent.backends.region.verification import certified
-from maxent.core.program import Program
-from maxent.errors import MaxEntError, ProblemError, UnboundedError, shorten
+from maxent.certify.certificate import UNDERFLOWED
+from maxent.core.normalisers import Normaliser
+from maxent.core.program import LARGEST_FEATURE, Program
+from maxent.errors import PriorError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Margin, as_node
 from maxent.language.evaluate import Evaluator
-from maxent.language.linear import Requirement, naming
-from maxent.language.tree import Node, minus, show
+from maxent.language.linear import naming
+from maxent.language.tree import Node, call, minus, show
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
 from maxent.quadrature.landmarks import Scanner, creases_of, first_panels
 from maxent.quadrature.tails import Rays
 from maxent.quadrature.trees import feature_tree, log_prior_tree
 from maxent.supports.points import Points
-from maxent.supports.region import Region
 
 ORDERS = {1: 16, 2: 14, 3: 12}  # nodes a panel, by the number of unlisted variables
 MOST_NODES_ON_RETRY = 200_000
 MOST_COMBINATIONS = 20_000  # combinations of listed values beside an unlisted variable
 
 
-class RegionSpace(Space):
-    support: Region
+@dataclass(frozen=True, eq=False)
+class QuadratureBackend(Backend):
+    hints: Mapping[str, list[float]] = field(default_factory=dict)  # where the mass is, if known
 
-    def __init__(
-        self, region: Region, prior: Any, log_prior: Any, ratio_bounds: tuple[float, float] | None
-    ) -> None:
-        self.support, self.ratio_bounds = region, ratio_bounds
-        self.log_prior: Node | None = None
-        self.hints: dict[str, list[float]] = {}  # where the mass is, when that is known
-        with naming("the prior"):
-            self.weight = None if prior is None else as_node(prior)
-            if prior is not None or log_prior is not None:
-                self.log_prior = log_prior_tree(
-                    region, self.weight or as_node(log_prior), logged=prior is None
-                )
-        if region.listed_size > MOST_COMBINATIONS:
+    def compile(self) -> Integrand:
+        if (size := self.support.listed_size) > MOST_COMBINATIONS:
             raise ProblemError(
-                f"Beside an infinite support, the listed variables have {region.listed_size:,} "
-                f"combinations; the limit is {MOST_COMBINATIONS:,}."
+                f"Beside an infinite support, the listed variables have {size:,} combinations; "
+                f"the limit is {MOST_COMBINATIONS:,}."
+            )
+        return self.integrand
+
+    @cached_property
+    def log_prior(self) -> Node | None:
+        prior, log_prior = self.statement.prior, self.statement.log_prior
+        if not self.statement.has_prior:
+            return None
+        with naming("the prior"):
+            return log_prior_tree(
+                self.support, as_node(log_prior if prior is None else prior), logged=prior is None
             )
 
     @cached_property
-    def _under_prior(self) -> Solved | None:
-        bare = RegionSpace(self.support, None, None, None)
-        bare.log_prior, bare.weight = self.log_prior, self.weight
-        if self.log_prior is None and any(
-            np.isinf(ends.hi - ends.lo) for ends in self.support.ranges.values()
-        ):
-            return None
-        bare.state([])
-        try:
-            return bare.solve("newton", 1e-9, None)
-        except UnboundedError:
-            return None
+    def layout(self) -> Layout:
+        for margin in (item for item in self.stated if isinstance(item, Margin)):
+            raise ProblemError(f"{margin} needs a finite support; write P[...] == share here.")
+        return Layout([Group(item) for item in self.stated])
+
+    @cached_property
+    def integrand(self) -> Integrand:
+        log_prior, targets, normaliser = self.log_prior, self.layout.targets(), Normaliser()
+        if self.statement.ratio_bounds is not None:
+            if self.prior is None:
+                raise ProblemError("ratio_bounds need a prior with a finite sum on this support.")
+            normaliser = normaliser.within(self.statement.ratio_bounds, self.log_prior_total)
+        parts = (part.feature for item in self.requirements for part in item.parts)
+        features = map(partial(feature_tree, self.support), parts, targets.centres.tolist())
+        return Integrand(tuple(features), targets.moved(targets.centres), log_prior, normaliser)
+
+    @cached_property
+    def _bare(self) -> Answer | None:
+        endless = any(np.isinf(ends.hi - ends.lo) for ends in self.support.ranges.values())
+        with suppress(UnboundedError):
+            if self.statement.has_prior or not endless:
+                return type(self)(self.statement.bare).solve("newton")
+        return None
 
     @property
     def prior(self) -> Distribution | None:
-        return self._under_prior.distribution if self._under_prior else None
+        return self._bare.distribution if self._bare else None
 
     @property
     def log_prior_total(self) -> float:
-        found = self._under_prior
-        return np.inf if found is None else found.checked.multipliers.log_partition
-
-    def state(self, stated: Sequence[Stated]) -> None:
-        self.requirements: list[Requirement] = []
-        for item in stated:
-            if isinstance(item, Margin):
-                raise ProblemError(f"{item} needs a finite support; write P[...] == share here.")
-            self.requirements.append(item)
-        self.layout = Layout([Group(item) for item in self.requirements])
-        targets, caps = self.layout.targets(), None
-        if self.ratio_bounds is not None:
-            if self.prior is None:
-                raise ProblemError("ratio_bounds need a prior with a finite sum on this support.")
-            with np.errstate(divide="ignore"):
-                low, high = np.log(self.ratio_bounds) - self.log_prior_total
-            caps = (float(low), float(high))
-        features, centres = [], iter(targets.centres.tolist())
-        for item in self.requirements:
-            with naming(item.relation):
-                features += [
-                    feature_tree(self.support, part.feature, next(centres)) for part in item.parts
-                ]
-        self.integrand = Integrand(
-            tuple(features), targets.moved(targets.centres), self.log_prior, caps
-        )
+        return self._bare.log_partition if self._bare else np.inf
 
     def first_grid(self) -> Grid:
         region, integrand = self.support, self.integrand
@@ -141,13 +130,13 @@ class RegionSpace(Space):
         return grid
 
     def _require_defined(self, points: Points, *, exactly: bool) -> None:
-        if self.weight is not None:
+        if self.statement.prior is not None:
             with naming("the prior"):
-                negative = np.broadcast_to(Evaluator(points)(self.weight) < 0, points.shape)
-            if negative.any():
-                raise ProblemError(
-                    f"The prior is negative at {points.describe(int(negative.argmax()))}."
+                negative = np.broadcast_to(
+                    Evaluator(points)(as_node(self.statement.prior)) < 0, points.shape
                 )
+            if negative.any():
+                raise PriorError(f" is negative at {points.describe(int(negative.argmax()))}.")
         self.integrand.require_defined(points, exactly=exactly)
 
     def sketch(self) -> Program:
@@ -155,59 +144,54 @@ class RegionSpace(Space):
             return self.integrand.on(self.first_grid())
 
     def posed(self) -> Program:
-        answer = self.solve("cvxpy", 1e-9, None).answer
-        assert answer is not None
-        return answer.program
+        return self.solve("cvxpy").posed
 
-    def solve(self, method: str, tol: float, start: Solved | None) -> Solved:
-        with np.errstate(all="ignore"):
-            try:
-                closed_form = method != "cvxpy" and solve_gaussian(
-                    self.support, self.integrand, self.layout, tol
-                )
-            except GaveUpError as failure:
-                from maxent.backends.refusals import gave_up
+    def covariance(self, answer: Answer) -> Array:
+        """By integrals of its own, which reach further out than those of the solve."""
+        features, upper = self.integrand.features, np.triu_indices(len(answer.eta))
+        pairs = [
+            call("Var", features[a]) if a == b else call("Cov", features[a], features[b])
+            for a, b in zip(*upper, strict=True)
+        ]
+        matrix = np.zeros((len(features),) * 2)
+        matrix[upper] = matrix[upper[::-1]] = answer.distribution.statistics(pairs)
+        return matrix
 
-                raise gave_up(failure, self.layout) from None
-            return closed_form or self.by_quadrature(method, tol)
-
-    def by_quadrature(self, method: str, tol: float) -> Solved:
+    def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
         grid = self.first_grid()
         rays = Rays.of(grid)
         try:
-            on_grid, answer = self._refine(grid, rays, method, tol)
-        except (NoFiniteSumError, EscapeError, NoDensityError, GaveUpError) as failure:
-            raise self._refusal(failure, rays) from None
-        except NotFiniteError:
-            raise ProblemError("A feature is below 1e-140 in size; change its units.") from None
-        integrand, checked = on_grid.integrand, answer.checked
-        if on_grid.grid is not grid:
-            self._require_defined(on_grid.grid.points()[0], exactly=False)
-        distribution = QuadratureDistribution(
-            integrand, on_grid.grid, rays, checked.multipliers, checked.divergence
-        )
-        return Solved(self.layout, integrand.targets, checked, distribution, answer)
+            return self._refined(grid, rays, method, tol)
+        except (NoFiniteSumError, EscapeError, NoDensityError) as failure:
+            from maxent.backends.region.verdicts import verdict
 
-    def _refine(self, grid: Grid, rays: Rays, method: str, tol: float) -> tuple[OnGrid, Answer]:
+            raise verdict(failure, self.integrand, self.layout, rays) from None
+        except NotFiniteError:
+            raise ProblemError(
+                f"A feature is below {1 / LARGEST_FEATURE:g} in size; change its units."
+            ) from None
+
+    def _refined(self, grid: Grid, rays: Rays, method: str, tol: float) -> Answer:
         """If the check fails, use more nodes: they average out rounding in a large log density."""
         while True:
-            on_grid = QuadratureSolver(self.integrand, grid, rays, tol).solve()
+            found = QuadratureSolver(self.integrand, grid, rays, tol).solve()
+            if found.grid is not grid:
+                self._require_defined(found.grid.points()[0], exactly=False)
             try:
-                return on_grid, certified(on_grid, self.layout, method, tol)
+                checked, nodes = certified(found, method, tol)
+                shares = (
+                    nodes.average(i.condition)
+                    for i in self.requirements
+                    if i.condition and nodes.allows(i.condition)
+                )
+                if min(shares, default=1) < UNDERFLOWED:
+                    raise GaveUpError(checked, "a condition is too rare for floating point")
+                return self.finished(
+                    checked,
+                    QuadratureDistribution(found.integrand, found.grid, rays, checked),
+                    nodes,
+                )
             except GaveUpError:
-                grid = finer_everywhere(finer_everywhere(on_grid.grid))
-                if not on_grid.grid.size < grid.size <= MOST_NODES_ON_RETRY:
+                grid = finer_everywhere(finer_everywhere(found.grid))
+                if not found.grid.size < grid.size <= MOST_NODES_ON_RETRY:
                     raise
-
-    def _refusal(self, failure: Exception, rays: Rays) -> MaxEntError:
-        from maxent.backends.refusals import gave_up
-        from maxent.backends.region import verdicts
-
-        if isinstance(failure, NoFiniteSumError):
-            return verdicts.unbounded(self.support, rays, failure.ray)
-        if isinstance(failure, EscapeError):
-            return verdicts.not_attained(failure, self.integrand, self.layout, rays)
-        if isinstance(failure, NoDensityError):
-            return verdicts.infeasible(failure, self.layout, rays)
-        assert isinstance(failure, GaveUpError)
-        return gave_up(failure, self.layout)

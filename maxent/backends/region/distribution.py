@@ -11,9 +11,10 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.backends.distribution import Distribution
 from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.certify.gate import Checked
 from maxent.core.program import Multipliers
 from maxent.errors import ConvergenceError, ProblemError, shorten
-from maxent.language.tree import Call, Name, Node, call, show
+from maxent.language.tree import Call, Name, Node, show
 from maxent.language.values import Anchored, Labels
 from maxent.quadrature.adaptation import ACCURACY, adapt
 from maxent.quadrature.cdf_table import CdfTable
@@ -34,16 +35,12 @@ MOST_COVERINGS = 12
 
 
 class QuadratureDistribution(Distribution):
-    def __init__(
-        self,
-        integrand: Integrand,
-        grid: Grid,
-        rays: Rays,
-        multipliers: Multipliers,
-        divergence: float,
-    ) -> None:
+    def __init__(self, integrand: Integrand, grid: Grid, rays: Rays, checked: Checked) -> None:
         self.integrand, self.grid, self.rays = integrand, grid, rays
-        self.multipliers, self.divergence = multipliers, divergence
+        self.multipliers, self.divergence = (
+            Multipliers(checked.eta, checked.level),
+            checked.divergence,
+        )
         self.region = grid.region
         self.names, self.lone = list(self.region.axes), self.region.lone
         self.continuous = self.region.continuous
@@ -70,7 +67,9 @@ class QuadratureDistribution(Distribution):
         with np.errstate(all="ignore"):
             trees = [traced(self.region, node) for node in nodes]
             together = len(trees) > 1 and len(self.grid.panels) == 1 and self._integrals(trees)
-            found = together or [(self._integrals([tree]) or [None])[0] for tree in trees]
+            found: Sequence[float | None] = together or [
+                next(iter(self._integrals([tree]) or ()), None) for tree in trees
+            ]
         for node in (node for node, value in zip(nodes, found, strict=True) if value is None):
             raise ConvergenceError(
                 f"The integral of {shorten(show(node))} did not settle. It is singular, its tail "
@@ -120,20 +119,8 @@ class QuadratureDistribution(Distribution):
     def typical(self, node: Node, level: float, condition: Node | None) -> float:
         points, log_weights = self.grid.points()
         with np.errstate(all="ignore"):
-            nodes = FiniteDistribution(points, np.exp(self._logs(points) + log_weights))  # type: ignore[arg-type]
+            nodes = FiniteDistribution(points, np.exp(self._logs(points) + log_weights))
             return float(np.nan_to_num(nodes.quantile_of(node, level, condition), nan=1.0))
-
-    def covariance(self) -> Array:
-        """Of the features. Its integrals reach further out than those of the solve."""
-        features = self.integrand.features
-        upper = np.triu_indices(len(features))
-        matrix = np.zeros((len(features),) * 2)
-        pairs = [
-            call("Var", features[a]) if a == b else call("Cov", features[a], features[b])
-            for a, b in zip(*upper, strict=True)
-        ]
-        matrix[upper] = matrix[upper[::-1]] = self.statistics(pairs)
-        return matrix
 
     def is_finite_at(self, eta: Array) -> bool:
         """Whether A(η) is finite, which the nodes alone cannot tell."""

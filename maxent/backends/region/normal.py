@@ -1,6 +1,6 @@
 """Quadratic features on the whole of ℝᵈ, where A(η) is known and no nodes are needed."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.backends.backend import Solved, as_stated
+from maxent.backends.answer import Answer
 from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import GaveUpError
+from maxent.backends.region.backend import ORDERS, QuadratureBackend
+from maxent.backends.statement import Statement
 from maxent.certify.certificate import judge
 from maxent.certify.gate import Checked
+from maxent.core.dual import Detail, Dual
 from maxent.core.normal import NormalDual, normal_of, quadratic_moments
-from maxent.core.program import Multipliers
-from maxent.errors import InfeasibleError, ProblemError, UnboundedError, listing, shorten
+from maxent.errors import InfeasibleError, ProblemError, UnboundedError, shorten
+from maxent.language.constraints import Statistic
 from maxent.language.polynomial import implied_value, quadratic_form
 from maxent.language.tree import (
     Name,
@@ -28,7 +31,6 @@ from maxent.language.tree import (
     show_name,
     walk,
 )
-from maxent.quadrature.integrand import Integrand
 from maxent.solvers.newton import Search
 from maxent.supports.ranges import Interval
 from maxent.supports.region import Region
@@ -38,56 +40,78 @@ LARGEST_MINIMISED = 60
 LEAST_DEVIATION = 0.5  # spreads; no quadratic in a normal has a smaller mean deviation
 
 
-def solve_gaussian(
-    region: Region, integrand: Integrand, layout: Layout, tol: float
-) -> Solved | None:
-    """None if the problem is not of this form, or quadrature is better placed to refuse it."""
-    targets = integrand.targets
-    if len(region.axes) < 2 or integrand.caps is not None:
-        return None
-    if not all(isinstance(axis, Interval) and axis == Interval() for axis in region.axes.values()):
-        return None
-    if len(integrand.features) * len(region.axes) ** 2 > MOST_ENTRIES:
-        raise ProblemError(f"Features × variables² is above the limit of {MOST_ENTRIES:,}.")
-    pairs = list(zip(integrand.features, targets.origin.tolist(), strict=True))
-    linear = [pair for pair in pairs if not any(getattr(n, "op", "") == "^" for n in walk(pair[0]))]
-    centres = {name: implied_value(Name(name), linear) or 0.0 for name in region.axes}
-    trees = [*(minus(*pair) for pair in pairs), integrand.log_prior or Number(0.0)]
-    forms = [quadratic_form(tree, centres) for tree in trees]
-    if any(form is None for form in forms):
-        return None
-    stack = np.array(forms)
-    dual = NormalDual(stack[:-1], stack[-1], targets)
-    start = dual.start()
-    if dual.at(start, None).value == np.inf:
-        free = np.flatnonzero(dual.exponent(start).diagonal()[:-1] >= 0)
-        if len(free) and not stack[:-1, free[0], free[0]].clip(max=0).any() and len(centres) > 3:
-            name = show_name(list(centres)[free[0]])
-            raise UnboundedError(
-                f"The entropy has no upper bound: nothing stops {name} from spreading. Cap "
-                f"Var[{name}] or E[{name}^2]."
-            )
-        return None
-    eta = Search(dual, tol, patient=True).run(start).point
-    log_partition, mean, covariance = normal_of(dual.exponent(eta))
-    means, spreads = quadratic_moments(dual.forms, mean, covariance)
-    divergence = float(eta @ means - log_partition)
-    certificate = judge(
-        targets, eta, means, LEAST_DEVIATION * np.sqrt(spreads.diagonal()), divergence, tol
-    )
-    checked = Checked(Multipliers(eta, log_partition), None, means, divergence, certificate)
-    if certificate.passed and not targets.is_edge(eta):
-        found = NormalDistribution(list(centres), mean + list(centres.values()), covariance)
-        return Solved(
-            layout, targets, as_stated(layout, targets, checked, found), found, None, dual
-        )
-    if dual.refutes(eta) or targets.is_edge(eta):
-        raise _infeasible(dual, start, layout)
-    if len(centres) <= 3:
-        return None
-    from maxent.backends.refusals import gave_up
+@dataclass(frozen=True, eq=False)
+class NormalBackend(QuadratureBackend):
+    """On all of ℝᵈ. What is not quadratic, or is better refused on nodes, goes to quadrature."""
 
-    raise gave_up(GaveUpError(checked, "no normal distribution met the targets"), layout)
+    @cached_property
+    def _quadratic(self) -> tuple[dict[str, float], NormalDual] | None:
+        """The point that each variable is measured from, and the dual there."""
+        integrand, names = self.integrand, self.support.axes
+        if integrand.normaliser.capped:
+            return None
+        if len(integrand.features) * len(names) ** 2 > MOST_ENTRIES:
+            raise ProblemError(f"Features × variables² is above the limit of {MOST_ENTRIES:,}.")
+        pairs = list(zip(integrand.features, integrand.targets.origin.tolist(), strict=True))
+        linear = [
+            pair for pair in pairs if not any(getattr(n, "op", "") == "^" for n in walk(pair[0]))
+        ]
+        centres = {name: implied_value(Name(name), linear) or 0.0 for name in names}
+        trees = [*(minus(*pair) for pair in pairs), integrand.log_prior or Number(0.0)]
+        forms = [quadratic_form(tree, centres) for tree in trees]
+        if any(form is None for form in forms):
+            return None
+        stack = np.array(forms)
+        return centres, NormalDual(stack[:-1], stack[-1], integrand.targets)
+
+    def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
+        closed = method != "cvxpy" and self._quadratic and self._closed_form(*self._quadratic, tol)
+        return closed or super().answer(method, tol, start)
+
+    def _closed_form(
+        self, centres: dict[str, float], dual: NormalDual, tol: float
+    ) -> Answer | None:
+        targets, start, few = dual.targets, dual.start(), len(centres) <= max(ORDERS)
+        if dual.at(start, None).value == np.inf:
+            free = np.flatnonzero(dual.exponent(start).diagonal()[:-1] >= 0)
+            if len(free) and not dual.forms[:, free[0], free[0]].clip(max=0).any() and not few:
+                name = show_name(list(centres)[free[0]])
+                raise UnboundedError(
+                    f"The entropy has no upper bound: nothing stops {name} from spreading. Cap "
+                    f"Var[{name}] or E[{name}^2]."
+                )
+            return None
+        eta = Search(dual, tol, patient=True).run(start).point
+        level, mean, covariance = normal_of(dual.exponent(eta))
+        means, spreads = quadratic_moments(dual.forms, mean, covariance)
+        divergence, deviations = (
+            float(eta @ means - level),
+            LEAST_DEVIATION * np.sqrt(spreads.diagonal()),
+        )
+        certificate = judge(targets, eta, means, deviations, divergence, tol)
+        checked = Checked(
+            eta, level, targets=targets, means=means, divergence=divergence, certificate=certificate
+        )
+        if checked.passed:
+            return self.finished(
+                checked,
+                NormalDistribution(list(centres), mean + list(centres.values()), covariance),
+            )
+        if dual.refutes(eta) or targets.is_edge(eta):
+            raise _infeasible(dual, start, self.layout)
+        if few:
+            return None
+        raise GaveUpError(checked, "no normal distribution met the targets")
+
+    def dual(self, answer: Answer) -> Dual:
+        return (
+            self._quadratic[1] if self._quadratic and not answer.program else super().dual(answer)
+        )
+
+    def covariance(self, answer: Answer) -> Array:
+        if answer.program:
+            return super().covariance(answer)
+        return np.asarray(self.dual(answer).at(answer.eta, Detail()).hessian)
 
 
 def _infeasible(dual: NormalDual, start: Array, layout: Layout) -> InfeasibleError:
@@ -105,7 +129,7 @@ def _infeasible(dual: NormalDual, start: Array, layout: Layout) -> InfeasibleErr
             kept[feature] = False
     positions = np.unique(layout.owners[kept]).tolist()
     return InfeasibleError(
-        f"These cannot hold together: {listing(layout.entries[at].text for at in positions)}. "
+        f"These cannot hold together: {layout.texts(positions)}. "
         "No covariance matrix with those moments is positive definite. Change or drop one.",
         positions,
     )
@@ -136,8 +160,6 @@ class NormalDistribution(Distribution):
 
     def _marginal(self, node: Node) -> Distribution:
         """The variables that the node mentions, by quadrature."""
-        from maxent.backends.region.backend import RegionSpace
-
         mentioned = {getattr(part, "name", None) for part in walk(node)}
         used = [at for at, name in enumerate(self.names) if name in mentioned] or range(
             len(self.names)
@@ -156,15 +178,18 @@ class NormalDistribution(Distribution):
             call("*", Number(float(precision[a, b]) / -2), call("*", moved[a], moved[b]))
             for a, b in np.ndindex(precision.shape)
         )
-        space = RegionSpace(Region(dict.fromkeys(names, Interval()), lone=False), None, None, None)
-        space.log_prior = call("+", *terms)
-        spreads = np.sqrt(self.covariance.diagonal())
-        space.hints = {
+        region, spreads = (
+            Region(dict.fromkeys(names, Interval()), lone=False),
+            np.sqrt(self.covariance.diagonal()),
+        )
+        hints = {
             self.names[at]: [self.mean[at] + k * spreads[at] for k in (0, -1, 1)] for at in used
         }
-        space.state([])
-        with np.errstate(all="ignore"):
-            return space.by_quadrature("newton", 1e-9).distribution
+        return (
+            QuadratureBackend(Statement(region, log_prior=Statistic(call("+", *terms))), hints)
+            .solve("newton")
+            .distribution
+        )
 
     def log_density(self, points: Any) -> Any:
         columns, shape = self.point_columns(points)

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.backends.pipeline import Answer, GaveUpError, OutOfReachError, solve_program
-from maxent.certify.gate import certify
+from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
+from maxent.certify.gate import Checked, certify
 from maxent.certify.proofs import Finding, examine
 from maxent.core.direction import Direction
-from maxent.core.program import Multipliers, Program
+from maxent.core.program import Multipliers, Program, Proposal
 from maxent.errors import ProblemError
 from maxent.language.logarithm import refuse_underflow
 from maxent.quadrature.adaptation import ACCURACY, Adapted, adapt, too_large
@@ -27,34 +28,38 @@ FIRST_GROWTH = 8.0
 NOT_ATTAINED = "no distribution reaches the best entropy"
 
 
+@dataclass(eq=False)
 class NoFiniteSumError(Exception):
     """A(η) is infinite for every η. `ray` is one along which nothing holds the density down."""
 
-    def __init__(self, ray: int) -> None:
-        self.ray = ray
+    ray: int
 
 
+@dataclass(eq=False)
 class EscapeError(Exception):
     """The supremum needs moments carried off to an end. `means` are those of its limit."""
 
-    def __init__(self, features: Array, means: Array | None, ray: int) -> None:
-        self.features, self.means, self.ray = features, means, ray
+    features: Array
+    means: Array | None
+    ray: int
 
 
+@dataclass(eq=False)
 class NoDensityError(Exception):
-    """`proof` holds at every point. If it only just does, point masses would meet the targets."""
+    """`proof` holds at every point. If it only `just` does, point masses would meet the targets."""
 
-    def __init__(self, grid: Grid, integrand: Integrand, proof: Finding, *, just: bool) -> None:
-        self.grid, self.integrand, self.proof, self.just = grid, integrand, proof, just
+    grid: Grid
+    integrand: Integrand
+    proof: Finding
+    just: bool
 
 
-@dataclass(frozen=True, eq=False)
-class OnGrid:
+class OnGrid(NamedTuple):
     integrand: Integrand
     grid: Grid
-    multipliers: Multipliers
-    answer: Answer | None  # None when the multipliers came from a problem with fewer targets
+    checked: Checked
     proved: bool  # False if part of the region was only sampled
+    pinned: bool = False  # whether η came from a problem with fewer targets, and must stay
 
 
 def finer_everywhere(grid: Grid) -> Grid:
@@ -95,11 +100,11 @@ class QuadratureSolver:
                 answer = self._on_nodes(answer)
             except GaveUpError as failure:
                 if failure.last.certificate.residual <= self.tol:
-                    self._refuse_edge(failure.last.multipliers.eta)
+                    self._refuse_edge(failure.last.eta)
                 answer, last, self.grid = None, failure.last, finer_everywhere(self.grid)
                 self.fruitless += self.patience // 2
             if answer is not None:
-                last = answer.checked
+                last = answer
                 if on_grid := self._fit_nodes(answer):
                     return on_grid
                 if self.grid is before:
@@ -110,7 +115,7 @@ class QuadratureSolver:
                 break
         if last is None:
             program = self.integrand.on(self.grid)
-            last = certify(program, Multipliers(np.zeros(program.rows.width), 0.0), self.tol)
+            last = certify(program, Proposal(np.zeros(program.rows.width), 0.0), self.tol)
         reason = (
             "no set of nodes could meet the targets to the tolerance. They may lie on the very "
             "edge of what a density can do, or the log density may be too large for float64"
@@ -123,16 +128,15 @@ class QuadratureSolver:
                 f"the samples suggest that {self.unproved}, but bounds between them could not show "
                 "it. If a feature or the prior is a callable, write it as an expression"
             )
-        unsettled = replace(last, certificate=replace(last.certificate, quadrature=np.inf))
-        raise GaveUpError(unsettled, reason)
+        raise GaveUpError(last.amended(quadrature=np.inf), reason)
 
-    def _on_nodes(self, previous: Answer | None) -> Answer | None:
+    def _on_nodes(self, previous: Checked | None) -> Checked | None:
         """The answer on the present nodes; None if they, or the support, had to change first."""
         program = self.integrand.on(self.grid)
         if program.local.log_h.max() == -np.inf:
             self._seek_prior()
             return None
-        start = previous and replace(previous, run=replace(previous.run, hessian=None))
+        start = previous and replace(previous, hessian=None)
         try:
             answer = solve_program(program, "newton", self.tol, start)
         except OutOfReachError as failure:
@@ -165,7 +169,7 @@ class QuadratureSolver:
     def _test(self, program: Program, finding: Finding) -> None:
         """Act on what was proved on the nodes, if it holds everywhere."""
         direction, before = finding.direction, self.grid
-        if program.caps is not None:  # such a proof is an integral, so finer nodes are its test
+        if program.normaliser.capped:  # such a proof is an integral, so finer nodes are its test
             prior = Multipliers(0 * direction.weights, 0.0)
             if before.size > 3000 or self.fruitless > 4000:
                 self.grid, proved = self._cover(
@@ -204,9 +208,9 @@ class QuadratureSolver:
         if any(new[name].edge(side) != old[name].edge(side) for name, side in open_sides(before)):
             self.growth = min(self.growth**2, 1e30)
 
-    def _fit_nodes(self, answer: Answer) -> OnGrid | None:
+    def _fit_nodes(self, answer: Checked) -> OnGrid | None:
         """The result if the nodes suit the answer. Otherwise they are improved."""
-        multipliers, watched = answer.checked.multipliers, self.integrand.targets.bounded
+        multipliers, watched = answer, self.integrand.targets.bounded
         before = self.grid
         adapted = adapt(
             self.tails, before, multipliers, watched,
@@ -228,11 +232,7 @@ class QuadratureSolver:
         if not (adapted.done and spent):
             return None
         self.grid, proved = self._cover(before, multipliers, adapted.estimate.scales)
-        return (
-            OnGrid(self.integrand, before, multipliers, answer, proved)
-            if self.grid is before
-            else None
-        )
+        return OnGrid(self.integrand, before, answer, proved) if self.grid is before else None
 
     def _refuse_edge(self, eta: Array) -> None:
         """Targets within their rounding of the edge are on it, where no density is."""
@@ -285,7 +285,7 @@ class QuadratureSolver:
             if isinstance(failure, EscapeError):
                 failure.means = failure.means if fewer.mixing is None else None
             raise
-        found = replace(limit.multipliers, eta=back @ limit.multipliers.eta)
+        found = Proposal(back @ limit.checked.eta, limit.checked.level)
         watched = self.integrand.targets.bounded
         settled = adapt(self.tails, limit.grid, found, watched, accuracy=self.accuracy)
         leaders, ray = np.asarray(rises[rays].any(axis=0)), int(rays.argmax())
@@ -298,8 +298,8 @@ class QuadratureSolver:
         if grid is not settled.grid:
             self.grid = grid
             self.examined.clear()
-        elif certify(self.integrand.on(grid), found, self.tol).certificate.passed:
-            return OnGrid(self.integrand, grid, found, None, proved)
+        elif (checked := certify(self.integrand.on(grid), found, self.tol)).passed:
+            return OnGrid(self.integrand, grid, checked, proved, pinned=True)
         elif carries(rises[rays], self.integrand.targets, means, scales):
             self._verdict(EscapeError(leaders, means, ray), NOT_ATTAINED)
         return None

@@ -9,13 +9,19 @@ from maxent.arrays import Array
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import OutOfReachError
 from maxent.backends.refusals import Conflict, tidied
-from maxent.backends.region.solver import EscapeError, NoDensityError, finer_everywhere
+from maxent.backends.region.solver import (
+    EscapeError,
+    NoDensityError,
+    NoFiniteSumError,
+    finer_everywhere,
+)
 from maxent.certify.extremes import extreme, feature_range, nearest_moments
 from maxent.certify.hull import Hull
 from maxent.core.direction import Direction
 from maxent.errors import (
     ConvergenceError,
     InfeasibleError,
+    MaxEntError,
     NotAttainedError,
     UnboundedError,
     listing,
@@ -25,7 +31,6 @@ from maxent.language.tree import show_name, show_number
 from maxent.quadrature.coverage import TANGENT, excesses
 from maxent.quadrature.integrand import Integrand, Values
 from maxent.quadrature.tails import OCTAVES, Rays, Tails
-from maxent.supports.region import Region
 
 MOST_WITNESSES = 40  # rounds of them
 STILL_GROWING = 0.01  # over the outer half of the rays, at which an end is infinite
@@ -47,8 +52,23 @@ def _where(rays: Rays, ray: int) -> tuple[str, str]:
     return next(iter(moving), "x"), limits
 
 
-def unbounded(region: Region, rays: Rays, ray: int) -> UnboundedError:
-    name, limits = _where(rays, ray)
+def verdict(
+    failure: NoFiniteSumError | EscapeError | NoDensityError,
+    integrand: Integrand,
+    layout: Layout,
+    rays: Rays,
+) -> MaxEntError:
+    if isinstance(failure, NoFiniteSumError):
+        return unbounded(rays, failure.ray)
+    return (
+        not_attained(failure, integrand, layout, rays)
+        if isinstance(failure, EscapeError)
+        else infeasible(failure, layout, rays)
+    )
+
+
+def unbounded(rays: Rays, ray: int) -> UnboundedError:
+    region, (name, limits) = rays.points.region, _where(rays, ray)
     ends, shown = region.ranges.get(name), show_name(name)
     one_sided = ends is not None and (np.isfinite(ends.lo) or np.isfinite(ends.hi))
     example = f"E[{shown}] == ..." if one_sided else f"E[{shown}^2] == ..."
@@ -91,7 +111,7 @@ class RegionConflict(Conflict):
 
     def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
         if (
-            self.program.caps is not None
+            self.program.normaliser.capped
         ):  # the ends are integrals then, and a finer rule tests them
             ends, finer = (
                 np.array(feature_range(Hull(self.integrand.on(grid)), feature, given))
@@ -105,7 +125,7 @@ class RegionConflict(Conflict):
         return tidied(finer[0], origin), tidied(finer[1], origin)
 
     def nearest_moments(self, units: Array) -> Array:
-        if self.program.caps is not None:
+        if self.program.normaliser.capped:
             return super().nearest_moments(units)
         return self._everywhere(partial(nearest_moments, kept=self.diagnosis.hard, units=units), [])
 
@@ -155,7 +175,7 @@ def infeasible(failure: NoDensityError, layout: Layout, rays: Rays) -> Infeasibl
         return RegionConflict(failure, layout, rays).error()
     directions = (*failure.integrand.faces, failure.proof.direction)
     positions = np.unique(layout.owners[np.any([d.weights != 0 for d in directions], 0)]).tolist()
-    texts = shorten(listing(layout.entries[at].text for at in positions), 400)
+    texts = shorten(layout.texts(positions), 400)
     if not failure.just:
         return InfeasibleError(
             f"These cannot hold together: {texts}. Change or drop one.", positions

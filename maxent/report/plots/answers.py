@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.answer import Answer
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import ProblemError
 from maxent.language.linear import Requirement
@@ -19,12 +19,12 @@ MOST_BARS = 60
 DRAWS = 40_000  # for a marginal that has no grid
 
 
-def _variable(solution: Solution, variable: str | None) -> str:
+def _variable(answer: Answer, variable: str | None) -> str:
     """The one asked for, or else the first that a constraint mentions."""
-    names = solution.solved.distribution.names
+    names = answer.distribution.names
     mentioned = [
         name
-        for item in solution.problem.stated
+        for item in answer.backend.stated
         for name in (
             [node.name for node in walk(item.subject) if isinstance(node, Name)]
             if isinstance(item, Requirement)
@@ -38,12 +38,12 @@ def _variable(solution: Solution, variable: str | None) -> str:
     return variable or next((name for name in mentioned if name in names), names[0])
 
 
-def plot_answer(solution: Solution, ax: Any = None, *, variable: str | None = None) -> Any:
+def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) -> Any:
     """The answer against the prior: a heat map for two variables, or else one's marginal."""
-    support, distribution = solution.problem.space.support, solution.solved.distribution
+    support, distribution = answer.backend.support, answer.distribution
     if variable is None and isinstance(support, Product | Region) and len(support.axes) == 2:
-        return plot_heatmap(solution, ax)
-    name, prior = _variable(solution, variable), solution.problem.space.prior
+        return plot_heatmap(answer, ax)
+    name, prior = _variable(answer, variable), answer.backend.prior
     if isinstance(distribution, FiniteDistribution):
         assert isinstance(prior, FiniteDistribution) and isinstance(support, Outcomes)
         values = support.frame().iloc[:, support.position(name)]
@@ -53,15 +53,20 @@ def plot_answer(solution: Solution, ax: Any = None, *, variable: str | None = No
             values,
             distribution.p,
             prior.p,
-            by_row=not isinstance(support, Product) or _on_arrays(solution),
+            by_row=not isinstance(support, Product) or _on_arrays(answer),
         )
     if not isinstance(support, Region):
         raise ProblemError("This picture needs the outcomes in memory. Plot a sample of the rows.")
     if len(support.axes) > 1:
         return _listed(
-            ax, name, solution.rvs(DRAWS, 0)[name], np.full(DRAWS, 1 / DRAWS), None, by_row=True
+            ax,
+            name,
+            distribution.draw(DRAWS, np.random.default_rng(0))[name],
+            np.full(DRAWS, 1 / DRAWS),
+            None,
+            by_row=True,
         )
-    frame = solution.to_frame()
+    frame = answer.distribution.frame()
     x, density = frame.iloc[:, 0], frame.iloc[:, 1].to_numpy()
     before = None if prior is None else np.exp(prior.log_density(x))
     if not distribution.continuous and len(x) <= MOST_BARS:
@@ -73,8 +78,8 @@ def plot_answer(solution: Solution, ax: Any = None, *, variable: str | None = No
     return ax
 
 
-def _on_arrays(solution: Solution) -> bool:
-    subjects = (item.subject for item in solution.problem.stated if isinstance(item, Requirement))
+def _on_arrays(answer: Answer) -> bool:
+    subjects = (item.subject for item in answer.backend.stated if isinstance(item, Requirement))
     return any(
         isinstance(node, Given) and not callable(node.value) for s in subjects for node in walk(s)
     )
@@ -136,14 +141,14 @@ def _curves(ax: Any, name: str, height: str, x: Any, answer: Any, prior: Any) ->
     return legend(ax)
 
 
-def plot_heatmap(solution: Solution, ax: Any = None) -> Any:
+def plot_heatmap(answer: Answer, ax: Any = None) -> Any:
     """The joint distribution of a product of two variables."""
-    support = solution.problem.space.support
+    support = answer.backend.support
     if not isinstance(support, Product | Region) or len(support.axes) != 2:
         raise ProblemError("A heat map needs a product of two variables.")
-    frame = solution.to_frame().set_axis(["across", "up", "height"], axis=1)
+    frame = answer.distribution.frame().set_axis(["across", "up", "height"], axis=1)
     table = frame.pivot_table("height", "up", "across", aggfunc="sum")
-    ax = prepared(ax, *solution.solved.distribution.names)
+    ax = prepared(ax, *answer.distribution.names)
     places = []
     for axis, values in ((ax.xaxis, table.columns), (ax.yaxis, table.index)):
         listed = len(values) <= 12 or values.dtype.kind not in "iuf"
@@ -153,7 +158,7 @@ def plot_heatmap(solution: Solution, ax: Any = None) -> Any:
     heights = table.to_numpy()
     top = (
         min(heights.max(), 20 * np.quantile(heights, 0.99))
-        if solution.solved.distribution.continuous
+        if answer.distribution.continuous
         else None
     )
     mesh = ax.pcolormesh(

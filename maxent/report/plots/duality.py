@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.answer import Answer
+from maxent.backends.choice import compile_statement
 from maxent.errors import MaxEntError, ProblemError
 from maxent.language.constraints import Statistic
 from maxent.report.evidence import Evidence, conic_form
@@ -14,9 +15,9 @@ from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain,
 from maxent.solvers.newton import Search
 
 
-def plot_exponential_form(solution: Solution, ax: Any = None) -> Any:
+def plot_exponential_form(answer: Answer, ax: Any = None) -> Any:
     """log(p/h) from CVXPY's own p, against η·φ. The exponential form is the straight line."""
-    form = conic_form(solution)
+    form = conic_form(answer)
     if form is None:
         raise ProblemError("This picture needs a problem that is small enough for CVXPY.")
     ax = prepared(ax, "η·φ(x)", "log(p / h)")
@@ -37,7 +38,7 @@ def plot_exponential_form(solution: Solution, ax: Any = None) -> Any:
 
 def _newton_path(evidence: Evidence) -> Array:
     """From η = 0 where A(0) is finite, and otherwise from well short of the answer."""
-    listed = hasattr(evidence.solved.distribution, "p")
+    listed = evidence.answer.distribution.listed
     start = evidence.eta * (0.0 if listed else 0.35)
     with np.errstate(all="ignore"):
         return np.array(Search(evidence.dual, 1e-9).run(start).path)
@@ -46,7 +47,7 @@ def _newton_path(evidence: Evidence) -> Array:
 def _contours(ax: Any, evidence: Evidence, low: Array, high: Array) -> None:
     """On a polar mesh that is stretched like the valley, so that a narrow one stays smooth."""
     size = high - low
-    curvature = evidence.solved.covariance() * np.outer(size, size)
+    curvature = evidence.answer.backend.covariance(evidence.answer) * np.outer(size, size)
     values, vectors = np.linalg.eigh(curvature + 1e-6 * np.trace(curvature) * np.eye(2))
     angles = np.linspace(0, 2 * np.pi, 121)
     rays = np.column_stack([np.cos(angles), np.sin(angles)]) / np.sqrt(values) @ vectors.T
@@ -60,10 +61,10 @@ def _contours(ax: Any, evidence: Evidence, low: Array, high: Array) -> None:
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
 
 
-def plot_dual(solution: Solution, ax: Any = None) -> Any:
+def plot_dual(answer: Answer, ax: Any = None) -> Any:
     """The dual function with Newton's path; past two constraints, its excess at each step."""
-    evidence = Evidence(solution)
-    if not len(evidence.eta) or solution.boundary or solution.problem.ratio_bounds:
+    evidence = Evidence(answer)
+    if not len(evidence.eta) or answer.boundary or answer.backend.statement.ratio_bounds:
         raise ProblemError("This picture needs finite multipliers, and no ratio bounds.")
     path, labels = _newton_path(evidence), [f"η for {label}" for label in evidence.labels]
     values = np.array([evidence.objective(point) for point in path])
@@ -74,7 +75,7 @@ def plot_dual(solution: Solution, ax: Any = None) -> Any:
         return ax
     reach = np.maximum(np.ptp(path, axis=0), 0.3 / np.maximum(evidence.spreads, 1e-300))
     low, high = path.min(axis=0) - 0.25 * reach, path.max(axis=0) + 0.5 * reach
-    if not hasattr(solution.solved.distribution, "p"):  # nodes say nothing of A(η) near its edge
+    if not answer.distribution.listed:  # nodes say nothing of A(η) near its edge
         low = np.where(evidence.eta > 0, np.maximum(low, 0.25 * evidence.eta), low)
         high = np.where(evidence.eta < 0, np.minimum(high, 0.25 * evidence.eta), high)
     if len(labels) == 1:
@@ -95,36 +96,39 @@ def plot_dual(solution: Solution, ax: Any = None) -> Any:
     return legend(ax)
 
 
-def _restated(solution: Solution, position: int, move: float) -> float:
+def _restated(answer: Answer, position: int, move: float) -> float:
     """The best entropy with one stated target moved."""
-    problem, moved = solution.problem, solution.solved.layout.entries[position].requirement
+    backend, moved = answer.backend, answer.layout.entries[position].requirement
     if moved is None:
-        return Evidence(solution).best_entropy(position, move)
+        return Evidence(answer).best_entropy(position, move)
     relation = Statistic(moved.subject).between(moved.lower + move, moved.upper + move)
     relation = relation.soft(moved.spread) if moved.spread else relation
     try:
-        again = solution.resolve(
-            [relation if c is moved.relation else c for c in problem.constraints]
+        constraints = [
+            relation if c is moved.relation else c for c in backend.statement.constraints
+        ]
+        again = compile_statement(backend.statement.with_constraints(constraints)).solve(
+            "auto" if backend.functions else "newton"
         )
     except MaxEntError:
         return np.nan
     return Evidence(again).primal
 
 
-def plot_entropy_curve(solution: Solution, ax: Any = None, *, constraint: int = 0) -> Any:
+def plot_entropy_curve(answer: Answer, ax: Any = None, *, constraint: int = 0) -> Any:
     """The best entropy as one target moves. Its slope at the answer is −η."""
-    evidence = Evidence(solution)
-    features = np.flatnonzero(solution.solved.layout.owners == constraint)
-    if not len(features) or not np.isfinite(solution.eta_values[constraint]):
+    evidence = Evidence(answer)
+    features = np.flatnonzero(answer.layout.owners == constraint)
+    if not len(features) or not np.isfinite(answer.eta_values[constraint]):
         raise ProblemError(f"There is no constraint {constraint} with a finite multiplier.")
     feature = int(features[0])
-    listed = hasattr(solution.solved.distribution, "p")
+    listed = answer.distribution.listed
     moves = np.linspace(-1, 1, 61) * evidence.spreads[feature] * (2.5 if listed else 0.35)
-    entries = solution.solved.layout.entries
+    entries = answer.layout.entries
     # A variance's feature is centred on the mean, so it has to move when the mean does.
     restate = entries[constraint].is_plain and not all(entry.is_plain for entry in entries)
     best_at = (
-        partial(_restated, solution, constraint)
+        partial(_restated, answer, constraint)
         if restate
         else partial(evidence.best_entropy, feature)
     )
@@ -132,7 +136,7 @@ def plot_entropy_curve(solution: Solution, ax: Any = None, *, constraint: int = 
     target, best = evidence.target(feature), evidence.best_entropy(feature, 0.0)
     name = (
         "entropy"
-        if solution.problem.prior is None and solution.problem.log_prior is None
+        if answer.backend.statement.prior is None and answer.backend.statement.log_prior is None
         else "entropy relative to h"
     )
     ax = prepared(ax, f"target for E[{evidence.labels[feature]}]", name)

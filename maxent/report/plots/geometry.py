@@ -5,29 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from maxent.api.problem import Problem
-from maxent.api.solution import Solution
 from maxent.arrays import Array
-from maxent.backends.listed.backend import FiniteSpace
-from maxent.certify.proofs import fill_greedily, probability_bounds
+from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
+from maxent.backends.listed.memory import MemoryBackend
 from maxent.core.program import Program
 from maxent.errors import ProblemError
+from maxent.features.rows import Chunk
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
 
 CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(3) / 2]])
 MOST_DOTS = 300
 
 
-def plot_simplex(solution: Solution, ax: Any = None) -> Any:
+def plot_simplex(answer: Answer, ax: Any = None) -> Any:
     """On three outcomes: entropy contours, each constraint, and the optimum."""
-    space = solution.problem.space
-    if not isinstance(space, FiniteSpace) or space.support.size != 3:
+    backend = answer.backend
+    if not isinstance(backend, MemoryBackend) or backend.support.size != 3:
         raise ProblemError("The simplex can be drawn for exactly three outcomes.")
-    ax, program = prepared(ax, "", ""), space.program
+    ax, program = prepared(ax, "", ""), backend.program.centred
     steps = np.array([(a, b, 90 - a - b) for a in range(91) for b in range(91 - a)]) / 90
     points = steps @ CORNERS
     entropy = -(steps * (np.log(steps.clip(1e-300)) - program.local.log_h.clip(-50))).sum(axis=1)
-    best = -solution.solved.checked.divergence
+    best = -answer.divergence
     levels = np.unique(np.quantile(entropy, np.linspace(0.1, 0.96, 8)))
     ax.tricontour(*points.T, entropy, levels, colors=PRIOR, linewidths=0.6, linestyles="solid")
     ax.tricontour(*points.T, entropy, [best], colors=ANSWER, linewidths=1.4, linestyles="solid")
@@ -54,43 +54,45 @@ def plot_simplex(solution: Solution, ax: Any = None) -> Any:
             [],
             style,
             color=ACCENT,
-            label=plain(space.layout.entries[space.layout.owners[feature]].text, 28),
+            label=plain(backend.layout.entries[backend.layout.owners[feature]].text, 28),
         )
-    ax.plot(*space.prior.p @ CORNERS, "o", color=INK, markerfacecolor="white", label="prior")
-    ax.plot(*solution.p @ CORNERS, "*", color=INK, markersize=13, label="answer")
+    ax.plot(*backend.prior.p @ CORNERS, "o", color=INK, markerfacecolor="white", label="prior")
+    ax.plot(
+        *answer.distribution.probabilities @ CORNERS, "*", color=INK, markersize=13, label="answer"
+    )
     for outcome, (corner, lift) in enumerate(zip(CORNERS, (-0.06, -0.06, 0.03), strict=True)):
         ax.text(
-            corner[0], corner[1] + lift, plain(space.support.describe(outcome), 24), ha="center"
+            corner[0], corner[1] + lift, plain(backend.support.describe(outcome), 24), ha="center"
         )
     ax.set(aspect="equal", xlim=(-0.1, 1.45), ylim=(-0.1, 0.95))
     ax.set_axis_off()
     return legend(ax, loc="upper right")
 
 
-def _outline(program: Program, moments: Array, log_h: Array) -> Array:
+def _outline(program: Program, moments: Array, outcomes: Chunk) -> Array:
     """The furthest E[φ] in each of many directions."""
     angles = np.linspace(0, 2 * np.pi, 241 if moments.shape[1] == 2 else 3)
     directions = np.column_stack([np.cos(angles), np.sin(angles)])[:, : moments.shape[1]]
     scaled = moments / (np.ptp(moments, axis=0) + 1e-300)
-    if program.caps is None:
+    if program.normaliser.is_simplex:
         return np.asarray(moments[[np.argmax(scaled @ direction) for direction in directions]])
-    bounds = probability_bounds(log_h, program.caps)
-    return np.array([fill_greedily(scaled @ d, *bounds)[0] @ moments for d in directions])
+    return np.array(
+        [program.normaliser.fill(scaled @ d, 0.0, outcomes)[0] @ moments for d in directions]
+    )
 
 
 def plot_feasible(
-    problem: Problem | Solution, ax: Any = None, *, constraints: Sequence[int] | None = None
+    backend: Backend, ax: Any = None, *, constraints: Sequence[int] | None = None
 ) -> Any:
     """The values that one or two moments can take together, and where the targets are."""
-    space = (problem.problem if isinstance(problem, Solution) else problem).space
-    owners, program = space.layout.owners, space.sketch()
+    owners, program = backend.layout.owners, backend.sketch()
     chosen = [at for at, owner in enumerate(owners) if constraints is None or owner in constraints]
     if not 1 <= len(chosen) <= 2:
         raise ProblemError("This picture is of one or two moments. Choose with constraints=[i, j].")
     outcomes, targets = program.local.allowed(), program.targets
     origin, picks = targets.origin[chosen], np.eye(len(owners))[chosen]
     moments = np.column_stack([outcomes.features.times(pick) for pick in picks]) + origin
-    outline = _outline(program, moments, outcomes.log_h)
+    outline = _outline(program, moments, outcomes)
     lower, upper = targets.lower[chosen] + origin, targets.upper[chosen] + origin
     seen = np.vstack(
         [outline, *(np.where(np.isfinite(end), end, outline[0]) for end in (lower, upper))]
@@ -98,12 +100,12 @@ def plot_feasible(
     margin = 0.08 * np.ptp(seen, axis=0) + 1e-9 * (1 + abs(seen).max(axis=0))
     least, greatest = seen.min(axis=0) - margin, seen.max(axis=0) + margin
     lower, upper = np.maximum(lower, least), np.minimum(upper, greatest)
-    labels = [f"E[{space.layout.entries[owners[at]].feature}]" for at in chosen]
-    listed = isinstance(space, FiniteSpace)
+    labels = [f"E[{backend.layout.entries[owners[at]].feature}]" for at in chosen]
+    listed = isinstance(backend, MemoryBackend)
     reach = "reachable" if listed else "reachable, within a window"
     dots = (
         moments[:: max(len(moments) // MOST_DOTS, 1)]
-        if listed and program.caps is None
+        if listed and program.normaliser.is_simplex
         else moments[:0]
     )
     ax = prepared(ax, labels[0], "".join(labels[1:]))

@@ -1,13 +1,25 @@
 """Pictures of a weighting."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, new_figure, plain, prepared
-from maxent.weighting.result import Weighted
 
 MOST_ROWS = 25
+
+
+class Weighted(Protocol):
+    """The plain figures of a weighting."""
+
+    @property
+    def imbalance(self) -> Any: ...
+    @property
+    def units(self) -> Any: ...
+    @property
+    def ess(self) -> float: ...
+    @property
+    def count(self) -> float: ...
 
 
 def plot_balance(result: Weighted, ax: Any = None) -> Any:

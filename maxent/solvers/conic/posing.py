@@ -10,14 +10,15 @@ where ν is the dual of Σ p = 1. With the multiplier written as λ = −ν, p =
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.certify.proofs import probability_bounds
-from maxent.core.program import Multipliers, Program
+from maxent.core.program import Multipliers, Program, Proposal
+from maxent.solvers.newton import newton
+from maxent.solvers.redundancy import settle_redundancy
 
 Further = Callable[[Any], Sequence[Any]]  # from the variable p to more CVXPY constraints
 ETA_SIGNS = {"==": -1.0, ">=": 1.0, "<=": -1.0}
@@ -27,14 +28,12 @@ cvxpy_lock = threading.RLock()  # CVXPY numbers its objects, and we mute its war
 
 
 @dataclass(frozen=True, eq=False)
-class Readout:
+class Readout(Multipliers):
     """What CVXPY returned, before any polish, in the units of the user's features."""
 
     p: Array
     duals: dict[str, Array]  # by sense, one entry a feature; NaN where it has no such constraint
-    normalisation: float
-    multipliers: Multipliers
-    status: str
+    normalisation: Any  # ν, or one for each group
 
 
 class Posed:
@@ -43,7 +42,7 @@ class Posed:
     def __init__(self, program: Program, *, standardise: bool, further: Further | None = None):
         import cvxpy as cp
 
-        self.program, targets = program, program.targets
+        self.program, targets, normaliser = program, program.targets, program.normaliser
         self.allowed = program.local.log_h > -np.inf
         outcomes = program.local.allowed()
         self.scale, self.shift = np.ones(program.rows.width), -targets.origin
@@ -54,7 +53,7 @@ class Posed:
             plain = (extent > PLAIN_SCALES[0]) & (size < np.minimum(PLAIN_SCALES[1], 100 * extent))
             self.scale, self.shift = np.where(plain, 1.0, extent), np.where(plain, self.shift, 0.0)
         block = outcomes.features
-        if block.entries_per_row >= block.width:
+        if block.is_dense:
             features = ((block.dense() - self.shift) / self.scale).T
         else:
             self.shift = np.zeros(block.width)
@@ -62,11 +61,16 @@ class Posed:
         lower, upper = ((end - self.shift) / self.scale for end in (targets.lower, targets.upper))
 
         self.p = p = cp.Variable(block.height, name="p")
-        self.level = float(outcomes.log_h.max()) if standardise else 0.0
+        self.level = float(outcomes.log_h.max()) if standardise and normaliser.totals.any() else 0.0
         objective = cp.sum(cp.entr(p))
         if outcomes.log_prior is not None:
             objective += (outcomes.log_prior - self.level) @ p
-        constraints = [cp.sum(p) == 1]
+        if not len(normaliser.totals):
+            objective, constraints = objective + cp.sum(p), []
+        elif len(normaliser.totals) == 1:
+            constraints = [cp.sum(p) == 1]
+        else:
+            constraints = [normaliser.members(outcomes) @ p == normaliser.totals]
         soft = targets.softness > 0
         groups = [
             (sense, np.flatnonzero(chosen & (soft == is_soft)), bound, is_soft)
@@ -89,10 +93,9 @@ class Posed:
             relation = {"==": moments.__eq__, "<=": moments.__le__, ">=": moments.__ge__}[sense]
             constraints.append(relation(bound[chosen]))
             self.moments.append((sense, chosen, constraints[-1]))
-        if program.caps is not None:
-            floors, ceilings = probability_bounds(outcomes.log_h, program.caps)
-            constraints += [p >= floors] if program.caps[0] > -np.inf else []
-            constraints += [p <= ceilings] if program.caps[1] < np.inf else []
+        floors, ceilings = normaliser.bounds(outcomes.log_h)
+        constraints += [p >= floors] if normaliser.floor > -np.inf else []
+        constraints += [p <= ceilings] if normaliser.ceiling < np.inf else []
         if further is not None:
             constraints += further(self.everywhere())
         self.problem = cp.Problem(cp.Maximize(objective), constraints)
@@ -112,13 +115,15 @@ class Posed:
         for sense, chosen, constraint in self.moments:
             duals[sense][chosen] = constraint.dual_value / self.scale[chosen]
             eta[chosen] += ETA_SIGNS[sense] * duals[sense][chosen]
-        stored = float(self.problem.constraints[0].dual_value) + 1 + self.level + eta @ self.shift
-        p = np.zeros(len(self.allowed))
-        p[self.allowed] = self.p.value
-        normalisation = float(stored + eta @ targets.origin - 1)
-        return Readout(
-            p, duals, normalisation, Multipliers(eta, float(stored)), self.problem.status
+        normaliser, p = self.program.normaliser, np.zeros(len(self.allowed))
+        totals = (
+            np.ravel(self.problem.constraints[0].dual_value)[: len(normaliser.totals)]
+            if self.problem.constraints
+            else np.zeros(0)
         )
+        level = normaliser.level_of(totals + 1 + self.level + eta @ self.shift)
+        p[self.allowed] = self.p.value
+        return Readout(eta, level, p, duals, level + eta @ targets.origin - 1)
 
 
 def run(problem: Any, accuracy: float | None = None) -> bool:
@@ -139,11 +144,18 @@ def run(problem: Any, accuracy: float | None = None) -> bool:
     return False
 
 
-def read_duals(program: Program) -> Readout | None:
-    """None when CVXPY returns no duals."""
+def conic(program: Program, tol: float, start: Proposal | None) -> Proposal | None:
+    """CVXPY's duals, polished by Newton's method. None when it returns no duals."""
     with cvxpy_lock:
         posed = Posed(program, standardise=True)
         if not run(posed.problem):
             return None
     readout = posed.read()
-    return readout if np.isfinite(readout.multipliers.eta).all() else None
+    if not np.isfinite(readout.eta).all():
+        return None
+    found = newton(program, tol, Proposal(readout.eta, readout.level, readout=readout))
+    # Clarabel gives a dependent feature whatever multiplier fits its rounding.
+    noise = np.sqrt(program.noise(readout.eta * 0, program.extent**2))
+    if abs(readout.eta) @ noise > tol and settle_redundancy(program, found)[0].implied:
+        return replace(newton(program, tol, None), readout=readout)
+    return found

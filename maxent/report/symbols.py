@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from maxent.api.problem import Problem
 from maxent.arrays import Array
+from maxent.backends.backend import Backend
 from maxent.language.linear import Requirement
 from maxent.language.tree import show, show_number
 from maxent.report.document import Formula, Part
@@ -16,18 +16,18 @@ MOST_WRITTEN = 4  # features spelled out in a formula
 MOST_CONSTRAINTS_SHOWN = 12
 
 
-class Statement:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.layout = problem, problem.space.layout
+class Symbols:
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.layout = backend, backend.layout
         self.targets = self.layout.targets()
         self.count = len(self.targets.lower)
-        self.continuous = getattr(problem.space.support, "continuous", False)
-        self.flat = problem.prior is None and problem.log_prior is None
+        self.continuous = getattr(backend.support, "continuous", False)
+        self.flat = backend.statement.prior is None and backend.statement.log_prior is None
         self.features = self._spelled_out()
 
     def _spelled_out(self) -> list[tuple[str, str]] | None:
         """Each feature as LaTeX and as text, if they are few and plain."""
-        stated = self.problem.stated
+        stated = self.backend.stated
         if self.count > MOST_WRITTEN or not all(isinstance(item, Requirement) for item in stated):
             return None
         trees = [
@@ -52,11 +52,17 @@ class Statement:
         return self.total(r"p(x) \, \log \frac{p(x)}{h(x)}", "p log(p/h)")
 
     def primal(self) -> Iterator[Part]:
-        support, soft = self.problem.space.support, self.targets.any_soft
-        given = self.problem.prior if self.problem.log_prior is None else self.problem.log_prior
+        support, soft = self.backend.support, self.targets.any_soft
+        given = (
+            self.backend.statement.prior
+            if self.backend.statement.log_prior is None
+            else self.backend.statement.log_prior
+        )
         prior = "" if self.flat else ", relative to the prior h"
         if isinstance(given, str):
-            prior += f" (where {'' if self.problem.log_prior is None else 'log '}h = {given})"
+            prior += (
+                f" (where {'' if self.backend.statement.log_prior is None else 'log '}h = {given})"
+            )
         yield f"Among all distributions p on {support}, find the one with the most entropy{prior}:"
         penalty = (r" - \sum_j \frac{m_j^2}{2 s_j^2}", " − Σ m²/(2s²)") if soft else ("", "")
         one = self.total("p(x)", "p")
@@ -65,7 +71,7 @@ class Statement:
             rf"\text{{subject to}} \quad {one.latex} = 1",
             f"maximise  −{self.entropy.text}{penalty[1]}   subject to  {one.text} = 1",
         )
-        if getattr(self.problem.space, "functions", None):
+        if self.backend.functions:
             yield "p must also meet the further convex constraints that were written in CVXPY."
         elif not self.count:
             yield "Normalisation is the only constraint."
@@ -83,9 +89,9 @@ class Statement:
                 yield f"There are {len(self.layout.entries):,} constraints in all."
         if soft:
             yield "A soft target with spread s may be missed by m, at the price m²/(2s²)."
-        if self.problem.ratio_bounds is not None:
+        if self.backend.statement.ratio_bounds is not None:
             yield "Also, p must lie between {:g} and {:g} times the normalised prior.".format(
-                *self.problem.ratio_bounds
+                *self.backend.statement.ratio_bounds
             )
 
     def _moment(self, at: int, in_latex: str, in_text: str) -> Formula:
@@ -178,14 +184,14 @@ class Statement:
                 "For a soft target, L also has −η·m − m²/(2s²). So m = −s²η, and the dual "
                 "function gains s²η²/2."
             )
-        if self.problem.ratio_bounds is not None:
+        if self.backend.statement.ratio_bounds is not None:
             yield (
                 "Each ratio bound has a multiplier too. Their effect is to clip the exponential "
                 "factor at the bounds, and A is whatever then makes p add up to 1."
             )
 
     def _normalisation_alone(self) -> Iterator[Part]:
-        size = getattr(self.problem.space.support, "size", None)
+        size = getattr(self.backend.support, "size", None)
         if not self.flat:
             yield "So p is h times a constant: the prior itself, normalised."
             yield Formula(r"p(x) = h(x) \exp(\lambda - 1)", "p(x) = h(x) exp(λ − 1)")

@@ -1,0 +1,35 @@
+"""Pictures. Each takes a result and optional matplotlib axes, and returns the axes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from maxent.api.problem import Problem, backend_of
+from maxent.api.solution import Solution, answer_of
+from maxent.report import plots as drawn
+from maxent.report.plots import plot_balance as plot_balance
+from maxent.report.plots import plot_weighting as plot_weighting
+from maxent.report.plots import plot_weights as plot_weights
+
+__all__ = drawn.__all__
+
+
+def _of_a_solution(plot: Callable[..., Any]) -> Callable[..., Any]:
+    def draw(solution: Solution, ax: Any = None, **options: Any) -> Any:
+        return plot(answer_of(solution), ax, **options)
+
+    draw.__name__, draw.__doc__ = plot.__name__, plot.__doc__
+    return draw
+
+
+plot_answer, plot_heatmap = map(_of_a_solution, (drawn.plot_answer, drawn.plot_heatmap))
+plot_dual, plot_simplex = map(_of_a_solution, (drawn.plot_dual, drawn.plot_simplex))
+plot_entropy_curve = _of_a_solution(drawn.plot_entropy_curve)
+plot_exponential_form = _of_a_solution(drawn.plot_exponential_form)
+
+
+def plot_feasible(
+    problem: Problem | Solution, ax: Any = None, *, constraints: Sequence[int] | None = None
+) -> Any:
+    """The values that one or two moments can take together, and where the targets are."""
+    backend = backend_of(problem.problem if isinstance(problem, Solution) else problem)
+    return drawn.plot_feasible(backend, ax, constraints=constraints)

@@ -1,0 +1,125 @@
+"""A problem as the user stated it, read and checked but not yet compiled."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from maxent.errors import ProblemError, shorten
+from maxent.language.constraints import Margin, Relation, Statistic
+from maxent.language.tree import Given, walk
+from maxent.solvers.conic.functions import ConstraintFunction
+from maxent.supports.conversion import is_partitioned, read_support
+from maxent.supports.finite import Outcomes
+from maxent.supports.partitions import Partitions, partitions_of
+from maxent.supports.ranges import Integers, Interval
+from maxent.supports.region import Region
+
+SupportPart: TypeAlias = Iterable[Any] | Integers | Interval
+Support: TypeAlias = (
+    SupportPart
+    | pd.DataFrame
+    | Mapping[Any, SupportPart]
+    | os.PathLike[str]
+    | Outcomes
+    | Region
+    | Partitions
+)
+Constraint: TypeAlias = str | Relation | Margin | ConstraintFunction
+Constraints: TypeAlias = "Constraint | Iterable[Constraints] | None"
+Feature: TypeAlias = str | Statistic | Callable[[Any], Any] | ArrayLike | pd.Series | pd.DataFrame
+Prior: TypeAlias = Feature | Mapping[Any, float] | None
+RatioBounds: TypeAlias = tuple[float | None, float | None] | None
+Method: TypeAlias = Literal["auto", "cvxpy", "newton"]
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    support: Any  # Outcomes, Partitions or a Region
+    constraints: tuple[Relation | Margin | ConstraintFunction, ...] = ()
+    prior: Any = None
+    log_prior: Any = None
+    ratio_bounds: tuple[float, float] | None = None
+    title: str = ""
+    description: str = ""
+    path: str | None = None  # of the problem file, if it came from one
+
+    @classmethod
+    def read(
+        cls,
+        support: Support,
+        constraints: Constraints = (),
+        prior: Prior = None,
+        log_prior: Prior = None,
+        ratio_bounds: RatioBounds = None,
+        **about: Any,
+    ) -> "Statement":
+        if prior is not None and log_prior is not None:
+            raise ProblemError("Give prior or log_prior, not both.")
+        bounds, items = _read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
+        lazy = isinstance(support, range) and _mentions_dask(items, prior, log_prior)
+        return cls(
+            partitions_of(support) if lazy else read_support(support),
+            tuple(items),
+            prior,
+            log_prior,
+            bounds,
+            **about,
+        )
+
+    @property
+    def has_prior(self) -> bool:
+        return self.prior is not None or self.log_prior is not None
+
+    @property
+    def bare(self) -> "Statement":
+        """The support and the prior alone."""
+        return Statement(self.support, (), self.prior, self.log_prior)
+
+    def with_constraints(self, constraints: Constraints) -> "Statement":
+        return replace(self, constraints=tuple(_read_constraints(constraints)), path=None)
+
+
+def _mentions_dask(constraints: list[Any], *priors: Any) -> bool:
+    sides = (side for item in constraints if isinstance(item, Relation) for side in item.sides)
+    given = (node.value for side in sides for node in walk(side) if isinstance(node, Given))
+    return "dask" in sys.modules and any(map(is_partitioned, (*given, *priors)))
+
+
+def _read_constraints(constraints: Any) -> list[Any]:
+    """Relations, margins and functions of p, out of whatever lists hold them."""
+    if constraints is None:
+        return []
+    if isinstance(constraints, str):
+        return [Relation.parse(constraints)]
+    if isinstance(constraints, Relation | Margin) or callable(constraints):
+        return [constraints]
+    if isinstance(constraints, Statistic):
+        raise ProblemError(f"{constraints} has no target. Compare it: {constraints} == value.")
+    if isinstance(constraints, dict | bytes) or not isinstance(constraints, Iterable):
+        raise ProblemError(
+            f"{shorten(repr(constraints))} is not a constraint. Write a string such as "
+            '"E[x] == 4.5", E(f) == b, margin(column, targets), or lambda p: a CVXPY constraint.'
+        )
+    return [item for part in constraints for item in _read_constraints(part)]
+
+
+def _read_ratio_bounds(bounds: Any) -> tuple[float, float] | None:
+    if bounds is None:
+        return None
+    try:
+        low, high = [] if isinstance(bounds, str) else bounds
+        low, high = float(0 if low is None else low), float(np.inf if high is None else high)
+    except (TypeError, ValueError):
+        raise ProblemError(f"ratio_bounds must be (lo, hi), not {shorten(repr(bounds))}.") from None
+    if not 0 <= low <= 1 <= high:
+        raise ProblemError(
+            f"ratio_bounds ({low:g}, {high:g}) must have 0 <= lo <= 1 <= hi. They bound p over the "
+            "normalised prior, and that ratio averages 1."
+        )
+    return None if (low, high) == (0, np.inf) else (low, high)

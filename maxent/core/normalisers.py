@@ -1,0 +1,161 @@
+"""How p is normalised: to one total, to one for each group, or to none; with or without caps.
+
+    p = h·exp(clip(η·φ − level, floor, ceiling))
+
+Each total has a level, which is its log-partition function.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from maxent.arrays import EPS, Array
+from maxent.features.categorical import Categorical
+from maxent.features.rows import Chunk, Rows
+
+ENDLESS = 1e150  # stands for a probability with no upper bound, so that 0 × it is still 0
+
+
+@dataclass(frozen=True, eq=False)
+class Normaliser:
+    """One total. `floor` and `ceiling` bound log(p/h)."""
+
+    floor: float = -np.inf
+    ceiling: float = np.inf
+    totals: Array = field(default_factory=partial(np.ones, 1))
+
+    greatest: ClassVar[float] = np.e  # any bound above 1 is idle, so this stands in for them
+
+    def within(self, ratio_bounds: tuple[float, float] | None, log_prior_total: float) -> Self:
+        """With bounds on p over the normalised prior."""
+        with np.errstate(divide="ignore"):
+            floor, ceiling = np.log(ratio_bounds or (0, np.inf)) - log_prior_total
+        return replace(self, floor=float(floor), ceiling=float(ceiling))
+
+    @property
+    def capped(self) -> bool:
+        return self.floor > -np.inf or self.ceiling < np.inf
+
+    @property
+    def is_simplex(self) -> bool:
+        """Whether p can be any distribution at all, so that each outcome is a vertex."""
+        return len(self.totals) == 1 and not self.capped
+
+    def clip(self, ratios: Array) -> Array:
+        return ratios.clip(self.floor, self.ceiling) if self.capped else ratios
+
+    def log_ratios(self, eta: Array, level: Any, chunk: Chunk) -> Array:
+        """log(p/h), before the caps."""
+        scores = chunk.features.times(eta)
+        scores -= self.spread(level, chunk)
+        return scores
+
+    def bounds(self, log_h: Array) -> tuple[Array, Array]:
+        """The least and most probability that each outcome may have."""
+        return np.exp(log_h + self.floor), np.exp(
+            np.minimum(log_h + self.ceiling, np.log(self.greatest))
+        )
+
+    def spread(self, level: Any, chunk: Chunk) -> Any:
+        """From a number for each total to one for each outcome."""
+        return level
+
+    def gather(self, weights: Array, chunk: Chunk) -> Array:
+        """The sum of the weights under each total."""
+        return np.full(len(self.totals), weights.sum())
+
+    def moments(self, weights: Array, chunk: Chunk) -> Array:
+        """The weighted sums of the features under each total, a row a total."""
+        return chunk.features.transposed_times(weights)[None][: len(self.totals)]
+
+    def members(self, chunk: Chunk) -> Any:
+        """A matrix with a row a total and a column an outcome."""
+        return np.ones((len(self.totals), chunk.features.height))
+
+    def level_of(self, values: Array) -> Any:
+        """An array with a number for each total, as a level."""
+        return float(values.sum())
+
+    def mean(self, level: Any) -> float:
+        return float(level)
+
+    def prior_level(self, rows: Rows, eta: Array) -> Any:
+        """The level at which p meets its totals, caps aside; for one total, only at η = 0."""
+        return rows.log_prior_total
+
+    def fill(self, scores: Array, zero: float, chunk: Chunk) -> tuple[Array, Any]:
+        """The p with the greatest sum of scores, and the level of the last score that it fills.
+
+        `zero` is the score of an outcome whose features are all zero.
+        """
+        least, most = self.bounds(chunk.log_h)
+        order = np.argsort(-scores)
+        room = (most - least)[order]
+        left = self.totals[0] - least.sum() - (np.cumsum(room) - room)
+        least[order] += left.clip(0, room)
+        filled = order[(left > len(scores) * EPS) & (room > 0)]
+        return least, float(scores[filled[-1] if filled.size else order[0]])
+
+    def interior(self, fixed: Array, room: Array, chunk: Chunk) -> Array:
+        """`fixed`, plus the share of each outcome's room that meets the totals."""
+        shares = (self.totals - self.gather(fixed, chunk)) / self.gather(room, chunk)
+        return np.asarray(fixed + room * self.spread(self.level_of(shares), chunk))
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTotals(Normaliser):
+    """A total for each of the chunks' `groups`. The totals are positive, and add up to 1."""
+
+    def spread(self, level: Any, chunk: Chunk) -> Any:
+        return np.broadcast_to(level, len(self.totals))[chunk.codes]
+
+    def gather(self, weights: Array, chunk: Chunk) -> Array:
+        return np.bincount(chunk.codes, weights, len(self.totals))
+
+    def moments(self, weights: Array, chunk: Chunk) -> Array:
+        return np.asarray(self.members(chunk).multiply(weights) @ chunk.features.dense())
+
+    def members(self, chunk: Chunk) -> Any:
+        return Categorical([chunk.codes], [len(self.totals)]).sparse().T
+
+    def level_of(self, values: Array) -> Any:
+        return values
+
+    def mean(self, level: Any) -> float:
+        return float(np.sum(level * self.totals))
+
+    def prior_level(self, rows: Rows, eta: Array) -> Any:
+        return np.logaddexp.reduce(rows.map(partial(self._log_sums, eta))) - np.log(self.totals)
+
+    def _log_sums(self, eta: Array, chunk: Chunk) -> Array:
+        logs, peaks = chunk.log_weights(eta), np.full(len(self.totals), -ENDLESS)
+        np.maximum.at(peaks, chunk.codes, logs)
+        return np.asarray(peaks + np.log(self.gather(np.exp(logs - peaks[chunk.codes]), chunk)))
+
+    def fill(self, scores: Array, zero: float, chunk: Chunk) -> tuple[Array, Any]:
+        p, levels, order = np.empty(len(scores)), np.empty(len(self.totals)), chunk.codes.argsort()
+        for at, own in enumerate(np.split(order, np.cumsum(np.bincount(chunk.codes))[:-1])):
+            alone = Normaliser(self.floor, self.ceiling, self.totals[[at]])
+            p[own], levels[at] = alone.fill(scores[own], zero, chunk.rows(own))
+        return p, levels
+
+
+@dataclass(frozen=True, eq=False)
+class FreeTotal(Normaliser):
+    """No total. The objective gains −Σ p, so that p = h without targets, and the level is 0."""
+
+    totals: Array = field(default_factory=partial(np.ones, 0))
+
+    greatest: ClassVar[float] = ENDLESS
+
+    def prior_level(self, rows: Rows, eta: Array) -> Any:
+        return 0.0
+
+    def fill(self, scores: Array, zero: float, chunk: Chunk) -> tuple[Array, Any]:
+        least, most = self.bounds(chunk.log_h)
+        return np.where(scores > zero, most, least), zero
+
+    def interior(self, fixed: Array, room: Array, chunk: Chunk) -> Array:
+        return np.asarray(fixed + np.minimum(room / 2, np.exp(chunk.log_h)))
