@@ -18,7 +18,7 @@ from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError, listing, status_of
 from maxent.language.constraints import E, Statistic
 from maxent.report.summary import Printable, Summary
-from maxent.supports.finite import as_numbers
+from maxent.supports.callables import as_numbers
 
 
 class Solutions(Printable):

@@ -20,6 +20,7 @@ from maxent.language.tree import (
     call,
     is_moment,
     minus,
+    number,
     show,
     unconditioned,
     walk,
@@ -75,7 +76,7 @@ class Distribution(ABC):
         tails = []
         for point in zip(*columns, strict=True):
             limits = zip(self.names, point, strict=True)
-            below = call("and", *(call("<=", Name(name), Number(float(x))) for name, x in limits))
+            below = call("and", *(call("<=", Name(name), number(x)) for name, x in limits))
             tails.append(self.average(call("not", below) if upper else below))
         return np.reshape(tails, shape)[()]
 
@@ -192,6 +193,10 @@ class Distribution(ABC):
             if node.op == "prior":
                 raise ProblemError(f"{shorten(show(node))} cannot stand inside another moment.")
             moment, given = unconditioned(node)
+            if moment.op == "Corr" and self.listed:  # which would scale rounding up to size 1
+                moment = Call(
+                    "Corr", tuple(call("denoised", self._resolved(f)) for f in moment.args)
+                )
             asked.append(
                 (moment.op, [*map(self._resolved, moment.args)], given and self._resolved(given))
             )

@@ -5,6 +5,7 @@ diagnosis looks for a proof of infeasibility or of a face. Failing that, slower 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,6 +75,11 @@ def solve_program(
             if finding is None:
                 return attempts.persist(method, first)
             if finding.infeasible:
+                if faces and not _refuted(stated.centred):  # a face that only rounding made
+                    with suppress(GaveUpError):
+                        return Attempts(
+                            stated.centred, Gate(stated, program.targets.origin), tol
+                        ).persist("auto", None)
                 raise OutOfReachError(stated, finding, tuple(faces))
             program = finding.direction.face_of(program)
             faces.append(finding.direction)
@@ -94,6 +100,12 @@ def _diagnose(program: Program, hint: Checked | None) -> Finding | None:
 
     require_finite(program)
     return Diagnosis(program, hint.eta if hint else None).finding()
+
+
+def _refuted(program: Program) -> bool:
+    from maxent.certify.diagnosis import Diagnosis
+
+    return Diagnosis(program).refute(program.targets.hard) is not None
 
 
 @dataclass(frozen=True, eq=False)

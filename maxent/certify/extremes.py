@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, NOISE_MARGIN, Array
 from maxent.certify.hull import Floating, Hull, LinearProgramError
 from maxent.certify.proofs import reach
 from maxent.certify.simplex import Simplex
@@ -35,7 +35,27 @@ def _solvers(hull: Hull, kept: Array, units: Array) -> Iterator[Simplex | Floati
     if not exact or len(kept) > MOST_EXACT:
         yield Floating(hull, kept, units)
     if exact:
-        yield Simplex(hull, kept.tolist(), units)
+        yield Simplex(hull, hull.targets, kept, units)
+        # Targets that repeat each other up to rounding conflict in exact arithmetic.
+        room = _rounding(hull)
+        yield Simplex(
+            hull,
+            replace(hull.targets, lower=hull.targets.lower - room, upper=hull.targets.upper + room),
+            kept,
+            units,
+        )
+
+
+def _rounding(hull: Hull) -> Array:
+    sizes = abs(hull.targets.origin + hull.centre) + hull.scale
+    return np.asarray(
+        NOISE_MARGIN
+        * (
+            (EPS + hull.targets.precision) * sizes
+            + hull.program.surveyed.rounding
+            + hull.targets.rounding
+        )
+    )
 
 
 def _moments(hull: Hull, targets: Targets, p: Array) -> tuple[Array, Array, Array]:
@@ -57,11 +77,18 @@ def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array,
             pinned = replace(targets, lower=lower, upper=upper, softness=own * 0.0)
             direction = Direction.of(program.with_targets(pinned), prices)
             gap = reach(program, direction)[0]
-            doubt = max(gap, 0.0) + abs(prices) @ (abs(misses) + DIRECTION_ULPS * EPS * sizes)
+            doubt = max(gap, 0.0) + abs(prices) @ (
+                abs(moments - targets.nearest(moments))
+                + DIRECTION_ULPS * EPS * sizes
+                + ~own * targets.resolution(0 * moments)
+            )
             values = abs(hull.columns.features[:, [feature]].data)
             size = sizes[feature] or values[values > 0].min(initial=np.inf)
             at_end = moments[feature] == program.rows.extremes[sign > 0][feature]
-            if (abs(misses) <= ACCEPTED * sizes).all() and (at_end or doubt <= ACCEPTED * size):
+            accepted = ACCEPTED + DIRECTION_ULPS * targets.precision.max()
+            if (abs(misses) <= accepted * sizes + _rounding(hull)).all() and (
+                at_end or doubt <= accepted * size
+            ):
                 return moments, direction
     raise _unchecked()
 

@@ -3,7 +3,6 @@
 Pricing is in floating point, and takes an outcome only when it gains more than its rounding.
 """
 
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from maxent.arrays import EPS, Array
 from maxent.certify.hull import Hull, LinearProgramError
+from maxent.core.program import Targets
 
 MOST_PIVOTS = 2000
 
@@ -25,8 +25,8 @@ class Simplex:
     Those two are the variables 0, 1, ... of the basis, and outcomes come after them.
     """
 
-    def __init__(self, hull: Hull, kept: Sequence[int], units: Array) -> None:
-        self.hull, lower, upper = hull, hull.targets.lower, hull.targets.upper
+    def __init__(self, hull: Hull, targets: Targets, kept: Array, units: Array) -> None:
+        self.hull, lower, upper = hull, targets.lower, targets.upper
         rows = [(k, b) for k in kept for b in {lower[k], upper[k]} if np.isfinite(b)]
         self.features = np.array([k for k, _ in rows], dtype=np.intp)
         bounds, size = np.array([b for _, b in rows]), len(rows)

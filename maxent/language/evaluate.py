@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from maxent.arrays import NOISE_MARGIN
+from maxent.arrays import EPS
 from maxent.errors import ProblemError, shorten, suggestion
 from maxent.language.rounding import (
     EXACT,
@@ -19,10 +19,7 @@ from maxent.language.rounding import (
     is_large,
     of_number,
     propagated,
-    stored_precision,
-    type_precision,
 )
-from maxent.language.tracing import trace
 from maxent.language.tree import (
     LOGICAL,
     Call,
@@ -53,7 +50,6 @@ LARGEST_MULTIPLIED_POWER = 16
 class Scope(Protocol):
     """The outcomes, as an expression sees them."""
 
-    lone: bool  # whether there is just the variable x
     partial: bool  # whether these are only some of the outcomes
 
     @property
@@ -64,6 +60,12 @@ class Scope(Protocol):
 
     def lookup(self, name: str) -> Any:
         """A variable's values, or None if there is no such variable."""
+
+    def tree_of(self, function: Callable[[Any], Any]) -> Node | None:
+        """A callable's tree, if it has one."""
+
+    def rounding_of(self, value: Any, values: Any) -> Rounding:
+        """Of the values that `given` returned."""
 
     def given(self, value: Any) -> Any:
         """The values of a user's callable or array."""
@@ -78,8 +80,9 @@ class Evaluator:
         moments: Callable[[Call], Any] | None = None,
         *,
         anchored: bool = True,
+        ties: bool = True,
     ) -> None:
-        self.scope, self.moments, self.anchored = scope, moments, anchored
+        self.scope, self.moments, self.anchored, self.ties = scope, moments, anchored, ties
 
     def __call__(self, node: Node) -> Any:
         with np.errstate(all="ignore"):
@@ -96,9 +99,8 @@ class Evaluator:
             if traced := self._traced(node, self._rounded):
                 return traced
             value = self._value(Given(node.value, opaque=True))
-            if isinstance(value, np.ndarray) and value.ndim == 1:
-                return value, Rounding(stored_precision(value, value.dtype))
-            return value, Rounding(type_precision(getattr(value, "dtype", float)))
+            assert self.scope is not None
+            return value, self.scope.rounding_of(node.value, value)
         if (
             not isinstance(node, Call)
             or node.op in (*LOGICAL, "prior", "denoised")
@@ -136,7 +138,7 @@ class Evaluator:
         scope = self.scope
         if scope is None or node.opaque or not callable(node.value):
             return None
-        if tree := trace(node.value, scope.names, scope.lookup, lone=scope.lone):
+        if tree := scope.tree_of(node.value):
             with suppress(ProblemError):
                 found = evaluate(tree)
                 return None if np.isnan(collapsed(found[0])).any() else found
@@ -178,7 +180,7 @@ class Evaluator:
             return self._compare(node.op, *node.args)
         if node.op == "denoised":
             value, rounding = Evaluator(self.scope, anchored=False).rounded(node.args[0])
-            return np.where(abs(value) <= NOISE_MARGIN * rounding.of(value), 0.0, value)
+            return np.where(rounding.hides(value), 0.0, value)
         if node.op == "in":
             return _any([self._compare("==", node.args[0], item) for item in node.args[1:]])
         return _apply(node.op, [self._number(argument) for argument in node.args])
@@ -222,6 +224,10 @@ class Evaluator:
         else:
             (left, first), (right, second) = map(self._rounded, sides)
             slack = first.of(collapsed(left)) + second.of(collapsed(right))
+            for side in sides:  # a number that is written to its last bit means all of them
+                if isinstance(side, Number) and float(f"{side.value:.15g}") != side.value:
+                    slack = np.minimum(slack, EPS * abs(float(side.value)))
+        slack = slack if self.ties else 0.0
         if isinstance(left, Anchored) or isinstance(right, Anchored):
             left, right = collapsed(_real(left) + -_real(right)), 0.0
         holds = COMPARE[op](left, right)

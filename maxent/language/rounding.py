@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, NOISE_MARGIN, Array
 
 LARGEST_EXACT = 2**53  # beyond it, float64 skips whole numbers
 STORED = 2 * EPS  # a float64 column has usually been through a few operations already
 NO_ACCIDENT = 1e-6  # a value rounded more finely than this is whole only if it was meant to be
 NO_CANCELLATION = 1e-13  # rounding below this share of every value needs no array of its own
 PROBE = 4  # roundings; a smaller nudge of an operand could itself be rounded away
-GRID_DIGITS = 4  # beyond its step's first, that an evenly spaced column may show
+GLANCED_VALUES = 64
+GRID_DIGITS = 5  # beyond the first, that an even grid may show
 GRID_SLACK = 1e-3  # of the last digit shown; a larger departure from it is meant
 
 
@@ -37,16 +38,20 @@ class Rounding(NamedTuple):
             bound = bound * ((bound > NO_ACCIDENT) | (value != np.rint(value)))
         return bound if self.absolute is None else bound + self.absolute
 
+    def hides(self, value: Any) -> Any:
+        """Whether the value could be zero, but for rounding."""
+        return (abs(value) <= NOISE_MARGIN * self.of(value)) & np.isfinite(value)
+
 
 EXACT = Rounding()
 
 
 def type_precision(dtype: Any) -> float:
     """The relative rounding of numbers stored in this type."""
-    dtype = np.dtype(getattr(dtype, "numpy_dtype", dtype))
-    if dtype.kind != "f":
+    dtype = np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
+    if dtype.kind in "biu":
         return 0.0
-    return STORED if dtype.itemsize >= 8 else float(np.finfo(dtype).eps) / 2
+    return float(np.finfo(dtype).eps) / 2 if dtype.kind == "f" and dtype.itemsize < 8 else STORED
 
 
 def stored_precision(values: Array, dtype: Any) -> float:
@@ -63,24 +68,29 @@ def of_number(value: float) -> Rounding:
 
 
 def as_shown(values: Array) -> Array:
-    """An evenly spaced column as the decimals that it shows; any other as it is.
+    """A column on an even grid as the decimals that it shows; any other as it is.
 
     np.arange(-1, 1, 0.1) drifts by the rounding of its ends, so its zero is -2e-16.
     """
-    if len(values) < 3:
-        return values
+    some = values[:: len(values) // GLANCED_VALUES + 1]
     with np.errstate(all="ignore"):
-        step = (float(values[-1]) - float(values[0])) / (len(values) - 1)
-        drift = len(values) * np.finfo(values.dtype).eps * max(abs(values[0]), abs(values[-1]))
-        if not (0 < abs(step) < np.inf and abs(values[1] - values[0] - step) <= drift):
+        size, eps = abs(some).max(initial=0), np.finfo(values.dtype).eps
+        decimals = np.round(
+            some.astype(float), GRID_DIGITS - int(np.nan_to_num(np.log10(size), posinf=0, neginf=0))
+        ).astype(values.dtype)
+        if not 0 < abs(some - decimals).max(initial=0) <= len(values) * eps * size:
+            return values
+        grid, back = np.unique(values, return_inverse=True)
+        steps, drift = np.diff(grid.astype(float)), len(grid) * eps * size
+        if len(grid) < 3 or not np.ptp(steps) <= drift < (step := steps.mean()):
             return values
         first = max(-int(np.floor(np.log10(abs(step)))), 0)
         for digits in range(first, first + GRID_DIGITS):
-            shown = np.round(values.astype(float), digits).astype(values.dtype)
-            if abs(shown - values).max() <= min(drift, GRID_SLACK * 0.1**digits):
-                ends = [0, -1] if shown[-1] == 0 else [0]  # 1e-15 there keeps a logarithm finite
-                shown[ends] = values[ends]
-                return shown
+            shown = np.round(grid.astype(float), digits).astype(values.dtype)
+            if abs(shown - grid).max() <= min(drift, GRID_SLACK * 0.1**digits):
+                ends = [end for end in (0, -1) if shown[end] == 0]  # 1e-15 keeps a logarithm finite
+                shown[ends] = grid[ends]
+                return np.asarray(shown[back])
     return values
 
 

@@ -5,15 +5,18 @@ else with its argument stays as it is, and is known only where it is called.
 """
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from maxent.arrays import NOISE_MARGIN
+from maxent.language.evaluate import Evaluator, Scope
 from maxent.language.tree import COMPARISONS, Name, Node, Number, Text, call, number
 
+AGREEMENT = 1e-5  # a callable may work in single precision
 _SAME_NAME = ("exp", "log", "sqrt", "sin", "cos", "tanh", "log1p", "expm1", "arctan")
 _OPERATORS = {name: name for name in _SAME_NAME} | {
     "add": "+", "multiply": "*", "divide": "/", "power": "^", "float_power": "^",
@@ -46,7 +49,7 @@ class Tracer(NDArrayOperatorsMixin):
             return NotImplemented
         if name in _COMPOSED:
             return _COMPOSED[name](*inputs)
-        op, boolean = _OPERATORS[name], all(getattr(part, "boolean", False) for part in inputs)
+        op, boolean = _OPERATORS[name], all(map(_is_boolean, inputs))
         if name.startswith(("bitwise", "invert")) and not boolean:
             return NotImplemented
         op = {"+": "or", "*": "and", "max": "or", "min": "and"}.get(op, op) if boolean else op
@@ -58,7 +61,7 @@ class Tracer(NDArrayOperatorsMixin):
         if function is np.where and len(arguments) == 3:
             holds, first, second = map(_node, arguments)
             node = call("+", call("when", holds, first), call("when", call("not", holds), second))
-            return Tracer(node, boolean=all(getattr(part, "boolean", False) for part in arguments))
+            return Tracer(node, boolean=all(map(_is_boolean, arguments[1:])))
         methods = {np.clip: Tracer.clip, np.isin: Tracer.isin}
         return methods[function](*arguments, **options) if function in methods else NotImplemented  # type: ignore[operator]
 
@@ -100,6 +103,10 @@ class _Columns:
         return self[name]
 
 
+def _is_boolean(value: Any) -> bool:
+    return isinstance(value, bool) or getattr(value, "boolean", False)
+
+
 def _node(value: Any) -> Node:
     if isinstance(value, Tracer):
         return value.node
@@ -112,20 +119,25 @@ def _node(value: Any) -> Node:
     return number(value)
 
 
-def trace(
-    function: Callable[[Any], Any],
-    names: Sequence[str],
-    lookup: Callable[[str], Any],
-    *,
-    lone: bool,
-) -> Node | None:
-    """The tree of `function`, which takes the lone variable or a table of them all."""
+@np.errstate(all="ignore")
+def trace(function: Callable[[Any], Any], sample: Scope, *, lone: bool) -> Node | None:
+    """The tree of `function`, if that gives what the function itself gives on the sample."""
 
     def variable(name: str) -> Callable[[], Tracer]:
-        return lambda: Tracer(Name(name), boolean=getattr(lookup(name), "dtype", None) == np.bool_)
+        return lambda: Tracer(
+            Name(name), boolean=getattr(sample.lookup(name), "dtype", None) == np.bool_
+        )
 
     try:
-        result = function(variable("x")() if lone else _Columns({n: variable(n) for n in names}))
-    except Exception:  # calling it on the values will say whether that is a fault
+        tree: Node = function(
+            variable("x")() if lone else _Columns({n: variable(n) for n in sample.names})
+        ).node
+        ours, theirs = np.broadcast_arrays(
+            Evaluator(sample, ties=False)(tree) * 1.0, sample.given(function) * 1.0
+        )
+    except Exception:  # calling it on all the values will say whether that is a fault
         return None
-    return result.node if isinstance(result, Tracer) else None
+    finite = np.isfinite(ours) & np.isfinite(theirs)
+    slack = AGREEMENT * (abs(ours) + np.median(abs(ours[finite])) if finite.any() else 0)
+    rounding = Evaluator(sample).rounded(tree)[1].of(ours)
+    return tree if (abs(ours - theirs) <= slack + NOISE_MARGIN * rounding)[finite].all() else None

@@ -16,8 +16,9 @@ from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
 from maxent.language.tree import show
 from maxent.report.summary import Printable, Summary, cell, verdict_lines
+from maxent.supports.columns import nearest_shown
 from maxent.supports.conversion import read_support
-from maxent.supports.finite import Product, Table, nearest_shown
+from maxent.supports.finite import Product, Table
 from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
@@ -92,8 +93,8 @@ def fit(
     with naming("the weights"):
         logs = read_log_prior(table, weights, None)
     counts = np.ones(table.size) if logs is None else np.exp(logs)
-    sample = Table(table.frame()[list(axes)].iloc[counts > 0])
-    sample.lone, counts = space.lone, counts[counts > 0]
+    sample = Table(table.frame()[list(axes)].iloc[counts > 0], lone=space.lone)
+    counts = counts[counts > 0]
     for name, axis in axes.items():
         _require_inside(sample, name, axis)
     features = list(features) if isinstance(features, list | tuple) else [features]

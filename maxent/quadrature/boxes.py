@@ -65,12 +65,12 @@ class Boxes:
     listed: Array  # the combination of the listed variables' values, by box
 
     @classmethod
-    def covering(cls, grid: Grid) -> "Boxes | None":
+    def covering(cls, grid: Grid, most: int = MOST_BOXES) -> "Boxes | None":
         """None if that takes too many."""
         alone, region = len(grid.panels) == 1, grid.region
         runs = [_runs(panels, region, name, alone=alone) for name, panels in grid.panels.items()]
         shape = (*(run.shape[1] for run in runs), region.listed_size)
-        if np.prod(shape) > MOST_BOXES:
+        if np.prod(shape) > most:
             return None
         *steps, listed = np.indices(shape).reshape(len(shape), -1)
         return cls(
@@ -84,6 +84,18 @@ class Boxes:
 
     def take(self, chosen: Array) -> "Boxes":
         return Boxes(self.region, self.runs[:, :, chosen], self.listed[chosen])
+
+    def joined(self, other: "Boxes") -> "Boxes":
+        return Boxes(
+            self.region,
+            np.concatenate([self.runs, other.runs], axis=2),
+            np.append(self.listed, other.listed),
+        )
+
+    @property
+    def divisible(self) -> Array:
+        near, far = self.runs[NEAR], self.runs[FAR]
+        return np.asarray(far - near > INSET * (abs(self.runs[ANCHOR]) + far))
 
     @property
     def whole(self) -> Array:
@@ -123,12 +135,8 @@ class Boxes:
 
     def halved(self) -> "Boxes":
         """Along the variables that span a wide ratio, or else along all. Single points drop out."""
-        near, far = self.runs[NEAR], self.runs[FAR]
-        possible, wide = (
-            far - near > INSET * (abs(self.runs[ANCHOR]) + far),
-            far > 4 * (near + self.whole),
-        )
-        wanted = possible & (wide | ~wide.any(axis=0))
+        wide = self.divisible & (self.runs[FAR] > 4 * (self.runs[NEAR] + self.whole))
+        wanted = self.divisible & (wide | ~wide.any(axis=0))
         boxes, wanted = self.take(wanted.any(axis=0)), wanted[:, wanted.any(axis=0)]
         for at, whole in enumerate(self.whole[:, 0]):
             chosen = np.flatnonzero(wanted[at])
@@ -138,10 +146,10 @@ class Boxes:
             boxes.runs[NEAR, at, len(order) - len(chosen) :] = middles + whole
         return boxes
 
-    def points(self) -> Points:
-        """Their middles."""
+    def points(self, shares: Array | float = 0.5) -> Points:
+        """This far through each box: by default, its middle."""
         region, values = self.region, dict[str, Any]()
-        offsets = self.runs[NEAR] / 2 + self.runs[FAR] / 2
+        offsets = self.runs[NEAR] + (self.runs[FAR] - self.runs[NEAR] + self.whole) * shares
         offsets = np.where(self.whole, np.floor(offsets), offsets) * self.runs[SIDE]
         ranged = dict(zip(region.ranges, map(Anchored, self.runs[ANCHOR], offsets), strict=True))
         steps = np.unravel_index(self.listed, [*map(region.count, region.axes)])

@@ -128,7 +128,7 @@ class CdfTable:
             )
             offsets[active] = trial + np.nan_to_num(step, nan=np.inf)
             width = high[active] - low[active]
-            done = width <= np.maximum(4 * EPS * right, float(panels.integer))
+            done = width <= np.maximum(4 * EPS * high[active], float(panels.integer))
             close = (abs(excess) <= 1e-9 * wanted[active]) & (not panels.integer)
             active = active[~(done | close)]
             if not len(active):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import EPS, Array
 from maxent.core.direction import CLEARLY, Direction
 from maxent.core.program import LARGEST_FEATURE, Multipliers
 from maxent.errors import ConvergenceError
@@ -34,7 +34,7 @@ class Covered(NamedTuple):
     proved: bool  # False if part of the region was only sampled
 
 
-def _parts(integrand: Integrand, enclose: Encloser) -> tuple[list[Enclosure], Enclosure, Array]:
+def bounds_on(integrand: Integrand, enclose: Encloser) -> tuple[list[Enclosure], Enclosure, Array]:
     """The features, log h, and the boxes that are cut off or beyond floating point."""
     origins = integrand.targets.origin.tolist()
     features = [
@@ -51,6 +51,23 @@ def _parts(integrand: Integrand, enclose: Encloser) -> tuple[list[Enclosure], En
         highest = enclose.combination(face.weights, features).range[1] - face.demanded
         empty |= highest < -CLEARLY * face.rounding - TANGENT * abs(face.weights) @ least
     return features, log_h, empty
+
+
+def log_density(
+    integrand: Integrand,
+    found: Multipliers,
+    enclose: Encloser,
+    features: list[Enclosure],
+    log_h: Enclosure,
+) -> Enclosure:
+    ratio = enclose.combination([*found.eta, -1.0], [*features, enclose.constant(found.level)])
+    for cap, greatest in (
+        (integrand.normaliser.floor, True),
+        (integrand.normaliser.ceiling, False),
+    ):
+        if np.isfinite(cap):
+            ratio = enclose.extreme(ratio, enclose.constant(cap), greatest=greatest)
+    return ratio if integrand.log_prior is None else enclose.combination([1.0, 1.0], [ratio, log_h])
 
 
 class Coverage:
@@ -83,21 +100,8 @@ class Coverage:
     def hidden(self, boxes: Boxes, log_volume: Array, margin: float) -> tuple[Array, Array]:
         """The log of what each box may hide, over what is allowed; and log p's slopes there."""
         integrand, enclose = self.integrand, boxes.encloser()
-        features, log_h, empty = _parts(integrand, enclose)
-        ratio = enclose.combination(
-            [*self.found.eta, -1.0], [*features, enclose.constant(self.found.level)]
-        )
-        for cap, greatest in (
-            (integrand.normaliser.floor, True),
-            (integrand.normaliser.ceiling, False),
-        ):
-            if np.isfinite(cap):
-                ratio = enclose.extreme(ratio, enclose.constant(cap), greatest=greatest)
-        log_p = (
-            ratio
-            if integrand.log_prior is None
-            else enclose.combination([1.0, 1.0], [ratio, log_h])
-        )
+        features, log_h, empty = bounds_on(integrand, enclose)
+        log_p = log_density(integrand, self.found, enclose, features, log_h)
         watched = [
             (f, scale) for f, scale in zip(features, self.scales, strict=True) if scale < np.inf
         ]
@@ -113,7 +117,11 @@ class Coverage:
         )
         # A steep flank holds mass only over the distance in which it falls by e.
         flank = 1 / np.fmax((magnitude(log_p.slopes)[0] * enclose.closeness).max(axis=0), 1.0)
-        share = np.fmin(log_p.unresolved + np.where(resolved & ~boxes.outside, 0.0, flank), 1.0)
+        share = np.fmin(
+            np.where(log_p.unresolved < EPS, 0.0, log_p.unresolved)
+            + np.where(resolved & ~boxes.outside, 0.0, flank),
+            1.0,
+        )
         ripples = sum(f.unresolved / scale for f, scale in watched)
         stake = (
             np.logaddexp(np.where(share > 0, np.log(share) + lift, -np.inf), np.log(ripples))
@@ -184,7 +192,7 @@ def excesses(integrand: Integrand, grid: Grid, direction: Direction) -> tuple[Bo
 
     def doubtful(boxes: Boxes) -> Array:
         enclose = boxes.encloser()
-        features, _, empty = _parts(integrand, enclose)
+        features, _, empty = bounds_on(integrand, enclose)
         sizes = np.array([magnitude(feature.range)[0] for feature in features]) + origins[:, None]
         highest = enclose.combination(direction.weights, features).range[1] - direction.demanded
         used = direction.weights != 0

@@ -14,9 +14,10 @@ from maxent.quadrature.refinement import split
 from maxent.quadrature.tails import open_sides, widened
 
 FINEST_MASS = 1e-4  # a region that holds this much is found
-FEWEST_PARTS, PARTS_BEYOND = 8, 64  # of a panel in the window, and of an octave outside it
+FEWEST_PARTS, PARTS_BEYOND = 8, 128  # of a panel in the window, and of an octave outside it
 OCTAVES_BEYOND = 20
 MOST_INTEGERS = 4_000_000  # listed one by one; more are sampled as an interval is
+NEAR_INTEGERS = 2**17  # listed even where no mass has been seen
 AGREEMENT = 2e-11
 MOST_LEVELS = 60
 
@@ -47,8 +48,10 @@ class Sums:
         if not panels.integer:
             return np.asarray(parts)
         every = np.ceil((panels.far - panels.near) / panels.order)
-        listed = masses > AGREEMENT / 1e3
-        listed &= every[listed].sum() * panels.order * self.grid.region.listed_size <= MOST_INTEGERS
+        listed = (masses > AGREEMENT / 1e3) | (panels.far < NEAR_INTEGERS)
+        order = np.argsort(-masses / every)  # the likeliest outcomes are the first to be listed
+        counts = np.cumsum((every * listed)[order]) * panels.order * self.grid.region.listed_size
+        listed[order] &= counts <= MOST_INTEGERS
         return np.asarray(np.where(listed, every, np.minimum(parts, every)))
 
 

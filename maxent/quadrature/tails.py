@@ -25,7 +25,6 @@ MOST_RAY_STARTS = 32  # combinations of the listed variables that rays start fro
 SLOPES = (0.0, 1.0, -1.0, 0.4, -0.4)
 SAME_GROWTH = 0.02
 LOWEST_MEASURABLE = 1e12  # beside a larger log density, the volume is lost in rounding
-FAR_OCTAVE = 100
 ERRATIC_GROWTH = 1e7  # beyond what bounds over the widest step of a ray can overstate
 FADED = -150.0  # log h
 
@@ -132,7 +131,7 @@ class Tails:
     def endless(self, heights: Array) -> Array:
         """Rays that are level or rising where floating point ends, however low they lie."""
         measurable = heights[self.rows, self.last] > -LOWEST_MEASURABLE
-        return np.asarray(self.diverging(heights) & measurable & (OCTAVES[self.last] > FAR_OCTAVE))
+        return np.asarray(self.diverging(heights) & measurable & (self.last > 0))
 
     def is_bounded_as_sampled(self) -> bool:
         """Whether bounds between the samples agree with `leading` on which terms grow."""

@@ -41,8 +41,7 @@ def traced(region: Region, node: Node) -> Node:
     def leaf(part: Node) -> Node:
         if not isinstance(part, Given) or part.opaque or not callable(part.value):
             return part
-        lookup = _probes(region).lookup
-        return trace(part.value, list(region.axes), lookup, lone=region.lone) or Given(
+        return trace(part.value, _probes(region), lone=region.lone) or Given(
             part.value, opaque=True
         )
 
@@ -59,7 +58,7 @@ def feature_tree(region: Region, node: Node, target: float) -> Node:
     ):
         return node
     values, rounding = Evaluator(_probes(region)).rounded(miss := minus(node, target))
-    within = abs(values) <= rounding.of(values)
+    within = rounding.hides(values)
     if not (within.all() or np.count_nonzero(within & (values != 0)) > 1):
         return node
     return minus(call("denoised", miss), -target)

@@ -3,8 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,160 +13,19 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.language.evaluate import is_sparse
-from maxent.language.rounding import STORED, Rounding, as_shown, is_large, stored_precision
-from maxent.language.values import Anchored, Labels, arranged, whole_numbers
+from maxent.language.rounding import (
+    Rounding,
+    as_shown,
+    stored_precision,
+    type_precision,
+)
+from maxent.language.tracing import trace
+from maxent.language.tree import Node
+from maxent.language.values import Anchored, Labels, arranged
+from maxent.supports.callables import as_numbers, called, probed_rounding
+from maxent.supports.columns import as_labels, as_variable, nearest_shown
 
-LARGEST_DIRECT_CODE = 4096
-
-
-def as_variable(name: str, column: pd.Series | pd.Index) -> tuple[Array | Anchored | Labels, float]:
-    """A column as numbers if it holds numbers, or else as labels; and its relative rounding."""
-    dtype = column.dtype
-    if dtype == np.bool_:
-        return np.asarray(column.to_numpy()), 0.0
-    if dtype.kind == "c":
-        raise ProblemError(f"{name} holds complex numbers.")
-    if not pd.api.types.is_numeric_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype):
-        labels = as_labels(name, column)
-        numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
-        kind = pd.api.types.infer_dtype(labels.levels)
-        if kind not in numeric:
-            return labels, 0.0
-        values, dtype = labels.spread(np.asarray(labels.levels, dtype=float)), labels.levels.dtype
-        dtype = np.dtype(int if kind == "integer" else float) if dtype.kind == "O" else dtype
-    elif isinstance(dtype, np.dtype):
-        stored = column.to_numpy()
-        values = np.asarray(as_shown(stored) if dtype.kind == "f" else stored, dtype=np.float64)
-    else:
-        values = np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
-    if dtype.kind in "iu" and is_large(values):
-        exact = whole_numbers(np.where(np.isnan(values), 0, column.to_numpy(dtype=object)))
-        return Anchored(values, exact.offset), 0.0
-    return values, stored_precision(values, dtype)
-
-
-def nearest_shown(column: pd.Index, points: Any) -> Any:
-    """The points, each replaced by the column's value if it differs from one only by rounding."""
-    if column.dtype.kind not in "iuf" or np.asarray(points).dtype.kind not in "fO":
-        return points
-    values, precision = as_variable("x", column)
-    numbers = np.asarray(pd.to_numeric(np.asarray(points), errors="coerce"))
-    if not isinstance(values, np.ndarray) or numbers.dtype.kind != "f":
-        return points
-    order = np.argsort(values)
-    ordered = values[order]
-    at = order[(ordered[1:] / 2 + ordered[:-1] / 2).searchsorted(numbers).clip(0, len(order) - 1)]
-    with np.errstate(invalid="ignore"):
-        slack = Rounding(precision).of(values[at]) + Rounding(
-            stored_precision(numbers, numbers.dtype)
-        ).of(numbers.astype(float))
-        tied = (abs(values[at] - numbers) <= slack) & np.isfinite(numbers)
-    return np.where(tied, column.to_numpy()[at], points)
-
-
-def one_spelling(column: pd.Index, points: Any) -> tuple[pd.Index, Any]:
-    """The column with the values that differ only by rounding made one, and the points likewise."""
-    if column.dtype == np.float64:
-        values = np.unique(column.to_numpy())
-        first = np.append(
-            True,
-            np.diff(values) > Rounding(STORED).of(values[1:]) + Rounding(STORED).of(values[:-1]),
-        )
-        if not first.all():
-            column = pd.Index(values[first][(np.cumsum(first) - 1)[values.searchsorted(column)]])
-    return column, nearest_shown(column, points)
-
-
-def as_labels(name: str, column: pd.Series | pd.Index) -> Labels:
-    """A column as codes. The levels may include some that no row has."""
-    values = column.array
-    if isinstance(values, pd.Categorical):
-        levels = values.categories
-        if values.ordered and levels.dtype.kind not in "biuf":
-            levels = pd.CategoricalIndex(levels, dtype=values.dtype)
-        return Labels(name, values.codes, levels)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
-        codes = column.to_numpy()
-        top = int(codes.view(codes.dtype.str.replace("i", "u")).max())  # negatives look huge
-        if top < min(LARGEST_DIRECT_CODE, np.iinfo(codes.dtype).max):
-            return Labels(name, codes, pd.RangeIndex(top + 1))
-    try:
-        codes, levels = pd.factorize(column)
-    except TypeError as error:
-        raise ProblemError(f"{name} holds values that cannot be labels: {error}.") from None
-    return Labels(name, codes, levels)
-
-
-def as_floats(values: Any) -> Array:
-    """Points or levels at which a distribution is asked about."""
-    try:
-        return np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ProblemError(f"Numbers are needed here: {error}.") from None
-
-
-def as_numbers(value: Any, what: str) -> Any:
-    """A user's array as a real NumPy or SciPy array, without a copy where possible."""
-    if isinstance(value, np.ma.MaskedArray):
-        value = np.ma.filled(value.astype(float), np.nan)
-    try:
-        if isinstance(value, pd.Series | pd.DataFrame):
-            plain = value.to_numpy()
-            value = plain if plain.dtype != object else value.to_numpy(float, na_value=np.nan)
-        array: Any = value if is_sparse(value) else np.asarray(value)
-        array = array.astype(float) if array.dtype == object else array
-    except (TypeError, ValueError) as error:
-        raise ProblemError(f"{what} must be numbers: {error}.") from None
-    if array.dtype.kind not in "biuf":
-        raise ProblemError(f"{what} must be real numbers, not {array.dtype.name}.")
-    if is_sparse(array) and array.ndim == 1:
-        return array.toarray()
-    if is_sparse(array) and array.dtype != np.float64:
-        array = array.tocsr(copy=True)
-        array.sum_duplicates()  # in its own type, where True and True make True
-        return array.astype(np.float64)
-    return array
-
-
-def called(function: Any, argument: Any, count: int) -> Any:
-    """A user's function of the outcomes, which must give one value for each."""
-    name = getattr(function, "__name__", "function")
-    try:
-        with np.errstate(all="ignore"):
-            values = _without_overflow(function, argument)
-    except Exception as error:
-        kind = "a DataFrame" if isinstance(argument, pd.DataFrame) else "an array"
-        raise ProblemError(
-            f"{name} raised {type(error).__name__}: {error}. It is called with {kind} of "
-            "all the outcomes, so it must use NumPy operations (or np.vectorize)."
-        ) from error
-    return np.full(count, values) if np.isscalar(values) else values
-
-
-def _without_overflow(function: Any, argument: Any) -> Any:
-    """Integers are passed as integers. Where floats give another result, Python's own decide."""
-    kinds = enumerate(argument.dtypes if isinstance(argument, pd.DataFrame) else ())
-    whole = [at for at, dtype in kinds if dtype.kind in "iu"]
-    if not whole:
-        return function(argument)
-
-    def with_type(plain: Any, nullable: Any) -> Any:
-        frame = argument.copy(deep=False)
-        for at in whole:
-            column = frame.iloc[:, at]
-            if plain is not np.int64 or column.dtype.itemsize < 8 or column.max() < 2**63:
-                frame.isetitem(
-                    at, column.astype(plain if isinstance(column.dtype, np.dtype) else nullable)
-                )
-        return function(frame)
-
-    values = with_type(np.int64, "Int64")
-    with suppress(Exception):  # it indexes with them, or shifts their bits
-        floats = with_type(np.float64, "Float64")
-        if not np.allclose(as_numbers(floats, ""), as_numbers(values, ""), atol=0, equal_nan=True):
-            values = floats
-            values = with_type(object, object)
-    return values
+TRACED_ROWS = 200  # on which a callable and its tree must agree
 
 
 class Outcomes(ABC):
@@ -246,9 +104,41 @@ class Outcomes(ABC):
     def argument(self) -> Any:
         """What a user's callable is given."""
         if not self.lone:
-            return self.frame().copy(deep=False)
+            frame = self.frame().copy(deep=False)
+            for at, dtype in enumerate(frame.dtypes):
+                stored = frame.iloc[:, at].to_numpy() if dtype in (np.float32, np.float64) else None
+                if stored is not None and (shown := as_shown(stored)) is not stored:
+                    frame.isetitem(at, shown)
+            return frame
         values = self.lookup("x")
         return np.array(self.column(0) if isinstance(values, Labels | Anchored) else values)
+
+    def tree_of(self, function: Callable[[Any], Any]) -> Node | None:
+        sample = Table(
+            self.frame(np.unique(np.linspace(0, self.size - 1, TRACED_ROWS).astype(np.intp))),
+            lone=self.lone,
+        )
+        sample.partial = self.partial
+        return trace(function, sample, lone=self.lone)
+
+    def rounding_of(self, value: Any, values: Any) -> Rounding:
+        kinds = [
+            values.dtype,
+            *np.ravel(getattr(value, "dtypes", getattr(value, "dtype", values.dtype))),
+        ]
+        dtype = max((kind for kind in kinds if kind.kind in "biuf"), key=type_precision)
+        if values.shape != self.shape or is_sparse(values):
+            return Rounding(type_precision(dtype))
+        with np.errstate(all="ignore"):
+            errors = (
+                probed_rounding(value, self.argument(), values.ravel())
+                if callable(value) and values.dtype.kind == "f"
+                else None
+            )
+        return Rounding(
+            stored_precision(values, dtype),
+            errors if errors is None else errors.reshape(self.shape),
+        )
 
     def given(self, value: Any) -> Any:
         if callable(value):
@@ -273,7 +163,13 @@ class Outcomes(ABC):
         own, theirs = self.index, labelled.index
         if theirs.equals(own):
             return labelled
-        found = theirs.get_indexer(own) if theirs.is_unique else np.full(len(own), -1)
+        found = (
+            theirs.get_indexer(
+                own if own.dtype.kind != "f" else nearest_shown(theirs, as_shown(own.to_numpy()))
+            )
+            if theirs.is_unique
+            else np.full(len(own), -1)
+        )
         if found.min() >= 0:
             return labelled.take(found)
         if isinstance(self, Product) and theirs.equals(pd.RangeIndex(self.size)):
@@ -298,17 +194,15 @@ class Outcomes(ABC):
 
 
 class Table(Outcomes):
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: pd.DataFrame, *, lone: bool = False) -> None:
         super().__init__(list(frame.columns))
-        self.table = frame.copy(deep=False)
+        self.table, self.lone = frame.copy(deep=False), lone
         self.shape = (len(frame),)
 
     @classmethod
     def of_values(cls, values: pd.Series) -> "Table":
         """The lone variable x, keeping the Series' index."""
-        table = cls(values.to_frame("x"))
-        table.lone = True
-        return table
+        return cls(values.to_frame("x"), lone=True)
 
     def column(self, position: int) -> pd.Series:
         return self.table[self.columns[position]]

@@ -32,8 +32,8 @@ class Partition(Table):
     partial = True
 
     def __init__(self, frame: pd.DataFrame, pieces: Sequence[Any], *, lone: bool) -> None:
-        super().__init__(frame)
-        self.pieces, self.lone = pieces, lone
+        super().__init__(frame, lone=lone)
+        self.pieces = pieces
 
     def given(self, value: Any) -> Any:
         if not (isinstance(value, Slot) or callable(value)):

@@ -9,8 +9,10 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.errors import ProblemError
+from maxent.language.rounding import STORED, Rounding
 from maxent.language.values import Labels, arranged, collapsed
-from maxent.supports.finite import as_numbers, as_variable, called
+from maxent.supports.callables import as_numbers, called
+from maxent.supports.columns import as_variable
 from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
@@ -47,6 +49,12 @@ class Points:
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame({name: self.column(name) for name in self.values})
+
+    def tree_of(self, function: Any) -> None:
+        """Callables are traced before they meet any points."""
+
+    def rounding_of(self, value: Any, values: Any) -> Rounding:
+        return Rounding(STORED)
 
     def given(self, value: Any) -> Array:
         if not callable(value):

@@ -14,7 +14,8 @@ from maxent.arrays import Array
 from maxent.errors import PriorError, ProblemError, suggestion
 from maxent.features.threads import threaded_elementwise
 from maxent.language.constraints import Margin, margin
-from maxent.supports.finite import Product, Table, as_numbers
+from maxent.supports.callables import as_numbers
+from maxent.supports.finite import Product, Table
 from maxent.weighting.result import Weighted, share_imbalance
 from maxent.weighting.totals import common_total
 

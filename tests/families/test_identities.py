@@ -43,6 +43,13 @@ def log_density(frozen, x):
     return frozen.logpdf(x) if hasattr(getattr(frozen, "dist", frozen), "pdf") else frozen.logpmf(x)
 
 
+def solved(member):
+    form = member.form
+    pairs = zip(form.features, member.mean_parameters, strict=True)
+    constraints = [maxent.E(feature) == mean for feature, mean in pairs]
+    return maxent.solve(form.support, constraints, log_prior=form.log_prior)
+
+
 def assert_same(found, member):
     assert type(found) is type(member)
     for name, value in member.parameters.items():
@@ -79,7 +86,7 @@ def test_parameters_go_round(member):
 
 @every_member
 def test_solving_from_moments_names_the_family(member):
-    assert_same(member.form.matching(member.mean_parameters).family, member)
+    assert_same(solved(member).family, member)
 
 
 @every_member
@@ -92,7 +99,7 @@ def test_divergence_is_the_mean_log_ratio(member):
 
 @every_scalar
 def test_the_numerical_answer_has_scipys_tails_and_draws(member):
-    solution, frozen = member.form.matching(member.mean_parameters), member.scipy
+    solution, frozen = solved(member), member.scipy
     levels = np.array([1e-6, 1e-3, 0.31, 0.52, 0.9])
     low, high = frozen.ppf(levels), frozen.isf(levels)
     assert_allclose(solution.cdf(low), frozen.cdf(low), rtol=1e-7)

@@ -15,8 +15,9 @@ from maxent.features.rows import exponentiate
 from maxent.language.evaluate import Evaluator, is_sparse
 from maxent.language.rounding import STORED, Rounding
 from maxent.language.tree import Name, Node, show
-from maxent.language.values import Labels
-from maxent.supports.finite import Product, as_floats, one_spelling
+from maxent.language.values import Anchored, Labels
+from maxent.supports.columns import as_floats, one_spelling
+from maxent.supports.finite import Product
 
 RAREST = 1e-250  # a probability below this may be made of terms that underflowed
 
@@ -122,7 +123,7 @@ class FiniteDistribution(Distribution):
         return values, below / below[-1], above / above[0]
 
     def tail(self, points: Any, *, upper: bool) -> Any:
-        if len(self.names) > 1:
+        if len(self.names) > 1 or isinstance(self.outcomes.lookup(self.names[0]), Anchored):
             return super().tail(points, upper=upper)
         values, below, above = self._cdf_table
         precision, points = self.outcomes.precision(self.names[0]) or 0.0, as_floats(points)

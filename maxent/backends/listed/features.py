@@ -24,7 +24,6 @@ from maxent.language.evaluate import Evaluator, Scope, is_sparse
 from maxent.language.linear import Part, Requirement, naming
 from maxent.language.logarithm import SUBNORMAL, logarithm, with_logs_taken_apart
 from maxent.language.rounding import NO_CANCELLATION, Rounding
-from maxent.language.tracing import trace
 from maxent.language.tree import LOGICAL, Call, Given, Node, show, walk
 from maxent.supports.finite import Outcomes, Product
 from maxent.supports.levels import are_shares, cell_codes
@@ -71,7 +70,7 @@ def _in_logarithms(outcomes: Outcomes, node: Node, *, logged: bool) -> Any:
     """log h again, for where h left the range of floating point on the way."""
     evaluate, lone = Evaluator(outcomes), outcomes.lone
     if isinstance(node, Given):
-        node = trace(node.value, outcomes.names, outcomes.lookup, lone=lone) or node
+        node = outcomes.tree_of(node.value) or node
     rewrite = with_logs_taken_apart if logged else logarithm
     try:
         return evaluate(rewrite(node, lambda part: not np.any(evaluate(part) < 0), lone=lone))
@@ -210,13 +209,17 @@ def _named_feature(outcomes: Outcomes, item: Requirement, part: Part) -> tuple[A
 
 def _column_precisions(matrix: Any, rounding: Rounding) -> Array:
     """Indicators and counts are exact in any type, which some of the rows are enough to show."""
-    if rounding.relative <= NO_CANCELLATION or is_sparse(matrix):
+    if rounding.relative <= NO_CANCELLATION:
         return np.full(matrix.shape[1], rounding.relative)
-    rows = matrix[:: max(len(matrix) // SURVEYED_ROWS, 1)]
-    return np.asarray(
-        rounding.relative
-        * ((rows != np.rint(rows)) | (abs(rows) * rounding.relative > 1)).any(axis=0)
-    )
+    if is_sparse(matrix):
+        entries = matrix.tocoo()
+        rounded = (
+            np.bincount(entries.col, entries.data != np.rint(entries.data), matrix.shape[1]) > 0
+        )
+    else:
+        rows = matrix[:: max(len(matrix) // SURVEYED_ROWS, 1)]
+        rounded = ((rows != np.rint(rows)) | (abs(rows) * rounding.relative > 1)).any(axis=0)
+    return np.asarray(rounding.relative * rounded)
 
 
 def _matrix_block(values: Any, excluded: Array | None) -> Block:

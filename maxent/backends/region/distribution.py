@@ -11,9 +11,13 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.backends.distribution import Distribution
 from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.certify.certificate import UNDERFLOWED
 from maxent.certify.gate import Checked
 from maxent.core.program import Multipliers
 from maxent.errors import ConvergenceError, ProblemError, shorten
+from maxent.language.enclosure import is_opaque
+from maxent.language.evaluate import Evaluator
+from maxent.language.logarithm import logarithm
 from maxent.language.tree import Call, Name, Node, show
 from maxent.language.values import Anchored, Labels
 from maxent.quadrature.adaptation import ACCURACY, adapt
@@ -22,16 +26,17 @@ from maxent.quadrature.coverage import cover
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
 from maxent.quadrature.landmarks import Scanner, creases_of
-from maxent.quadrature.panels import Rule
+from maxent.quadrature.rejection import draw
 from maxent.quadrature.tails import Rays, Tails
 from maxent.quadrature.trees import traced
-from maxent.supports.finite import as_floats, nearest_shown
+from maxent.supports.columns import as_floats, nearest_shown
 from maxent.supports.points import Points, listed_values
 from maxent.supports.ranges import Integers
 
 FRAME_POINTS = {1: 401, 2: 81, 3: 21}
-MIXING_STEPS = 30
+POLE_OFFSETS = np.array([[1e-50, -1e-50], [1e-100, -1e-100]])
 MOST_COVERINGS = 12
+LARGEST_LOG = 709.0
 
 
 class QuadratureDistribution(Distribution):
@@ -88,6 +93,13 @@ class QuadratureDistribution(Distribution):
         )
         for name, panels in grid.panels.items():
             kinks = np.array(Scanner(self.region, name).kinks(nodes))
+            if (
+                len(self.names) == 1
+                and self.continuous
+                and len(kinks)
+                and (poles := self._poles(integrand, multipliers, kinks)).any()
+            ):
+                return [float(np.sum(poles[poles != 0] * np.inf))] if count == 1 else None
             for side, end in ((-1, self.region.ranges[name].lo), (1, self.region.ranges[name].hi)):
                 if np.isinf(end) and len(kinks) and len(kinks) < 30:
                     panels = panels.extended(side, side * (side * kinks).max() + side * panels.unit)
@@ -103,6 +115,8 @@ class QuadratureDistribution(Distribution):
         if endless.any():
             rises = tails.values.features[-1].reshape(tails.shape)[tails.rows, tails.last]
             return [float(np.sum(np.sign(rises[endless]) * np.inf))] if count == 1 else None
+        if any(map(self._overflows_where_it_matters, nodes)):
+            return None
         for _ in range(MOST_COVERINGS):
             if not found.done:
                 found = adapt(tails, found.grid, multipliers, watched, accuracy=accuracy)
@@ -115,6 +129,44 @@ class QuadratureDistribution(Distribution):
                 return [float(mean) for mean in found.estimate.means[-count:]]
             found = found._replace(grid=grid, done=False)
         return None
+
+    def _overflows_where_it_matters(self, node: Node) -> bool:
+        """Whether it outgrows the density beyond float64, as exp(x) does a lognormal's."""
+        if is_opaque([node]):
+            return False
+        points = self.rays.points
+        sizes = Evaluator(points)(logarithm(node, lambda _: True, lone=False))
+        heights = sizes + self._logs(points).reshape(points.shape) + self.rays.log_volumes
+        return bool(((sizes > LARGEST_LOG) & (heights > 0) & (heights < np.inf)).any())
+
+    def _poles(self, integrand: Integrand, multipliers: Multipliers, kinks: Array) -> Array:
+        """The sign of each feature where it has no finite integral beside a kink; else 0."""
+        shape = (len(kinks), *POLE_OFFSETS.shape)
+        values = integrand.at(
+            Points(
+                {self.names[0]: Anchored(kinks[:, None, None], POLE_OFFSETS)}, shape, self.region
+            )
+        )
+        own = values.features[len(self.multipliers.eta) :].reshape(
+            len(integrand.features) - len(self.multipliers.eta), *shape
+        )
+        logs = integrand.log_density(values, multipliers).reshape(shape)
+        far, near = np.moveaxis(np.log(abs(own * POLE_OFFSETS)) + logs, 2, 0)
+        return np.asarray(np.sign(own[:, :, 0]) * ((near > far - 1) & (far > -np.inf)))
+
+    def means(self, pairs: Sequence[tuple[Node, Node | None]]) -> list[Any]:
+        found = super().means([*pairs, *((c, None) for _, c in pairs if c)])
+        for condition, share in zip((c for _, c in pairs if c), found[len(pairs) :], strict=True):
+            rays = (
+                FiniteDistribution(self.rays.points, (self._logs(self.rays.points) > -np.inf) * 1.0)
+                if share < UNDERFLOWED
+                else None
+            )
+            if rays and (share or rays.allows(condition)):
+                raise ConvergenceError(
+                    f"{shorten(show(condition))} is too rare for floating point."
+                )
+        return found[: len(pairs)]
 
     def typical(self, node: Node, level: float, condition: Node | None) -> float:
         points, log_weights = self.grid.points()
@@ -194,48 +246,9 @@ class QuadratureDistribution(Distribution):
             whole = not self.continuous and abs(drawn).max(initial=0) < 2**62
             drawn = drawn.astype(np.int64) if whole else drawn
             return drawn if self.lone else pd.DataFrame({self.names[0]: drawn})
-        return self._draw_several(count, generator)
-
-    def _draw_several(self, count: int, generator: np.random.Generator) -> pd.DataFrame:
-        """Independent Metropolis chains, whose proposal is the histogram that the nodes make."""
-        nodes, log_weights = replace(self.grid, creases=()).points()
-        node_logs = self._logs(nodes)
-        if self.grid.creases:  # a cell can hold mass that its node, across a crease, does not see
-            from scipy.ndimage import maximum_filter
-
-            reach = [3 if name in self.grid.panels else 1 for name in self.names]
-            node_logs = maximum_filter(node_logs.reshape(nodes.shape), reach).ravel()
-        p = np.exp(node_logs + log_weights)
-        running = np.cumsum(p) / p.sum()
-        frame, score = pd.DataFrame(), np.full(count, -np.inf)
-        for _ in range(MIXING_STEPS):
-            cells = running.searchsorted(generator.random(count)).clip(0, len(p) - 1)
-            proposal = self._within_cells(np.unravel_index(cells, nodes.shape), generator)
-            excess = self._logs(proposal) - node_logs[cells]
-            taken = excess >= score + np.log1p(-generator.random(count))
-            frame = (
-                proposal.frame()
-                if frame.empty
-                else frame.mask(pd.Series(taken), proposal.frame(), axis=0)
-            )
-            score = np.where(taken, excess, score)
+        frame = draw(self.integrand, self.grid, self.multipliers, count, generator)
         whole = [name for name, ends in self.region.ranges.items() if isinstance(ends, Integers)]
         return frame.astype(dict.fromkeys(whole, np.int64))
-
-    def _within_cells(self, steps: tuple[Array, ...], generator: np.random.Generator) -> Points:
-        values: dict[str, Any] = {}
-        for name, step in zip(self.names, steps, strict=True):
-            panels = self.grid.panels.get(name)
-            if panels is None:
-                values[name] = listed_values(self.region, name, step)
-                continue
-            widths = panels.nodes(Rule(panels.order))[1]
-            ends = (panels.near[:, None] + np.cumsum(widths, axis=1)).ravel()
-            offsets = ends[step] - widths.ravel()[step] * (1 - generator.random(len(step)))
-            offsets = np.floor(offsets) if panels.integer else offsets
-            panel = step // panels.order
-            values[name] = Anchored(panels.anchor[panel], panels.side[panel] * offsets)
-        return Points(values, (len(steps[0]),), self.region)
 
     def span(self, name: str) -> tuple[float, float]:
         """Where nearly all of one variable's mass lies, for a table or a picture."""

@@ -9,7 +9,7 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.certify.gate import Checked, certify
-from maxent.certify.proofs import Finding, examine
+from maxent.certify.proofs import Finding, examine, reach
 from maxent.core.direction import Direction
 from maxent.core.program import Multipliers, Program, Proposal
 from maxent.errors import ProblemError
@@ -24,6 +24,7 @@ from maxent.quadrature.tails import Rays, Tails, open_sides
 
 MOST_ROUNDS = 80
 MOST_FRUITLESS = 60_000
+CAPPED_MARGIN = 1e-7  # of the features' range, which a proof on nodes must clear
 FIRST_GROWTH = 8.0
 NOT_ATTAINED = "no distribution reaches the best entropy"
 
@@ -175,7 +176,8 @@ class QuadratureSolver:
                 self.grid, proved = self._cover(
                     before, prior, np.where(direction.weights, program.extent, np.inf) + 1e-290
                 )
-                if self.grid is before and proved:
+                margin = CAPPED_MARGIN * abs(direction.weights) @ program.extent
+                if self.grid is before and proved and reach(program, direction)[1] < -margin:
                     raise NoDensityError(before, self.integrand, finding, just=False)
                 if self.grid is before:
                     self.unproved, self.fruitless = "the targets cannot be met", self.patience + 1

@@ -1,10 +1,14 @@
 """Reading a CVXPY expression as a matrix and a constant."""
 
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import EPS, NOISE_MARGIN, Array
+
+MOST_TERMS = 20  # of a sum that is read term by term
 
 
 def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
@@ -14,8 +18,10 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
     """
     import cvxpy as cp
     import scipy.sparse
+    from cvxpy.atoms.affine.add_expr import AddExpression
     from cvxpy.atoms.affine.binary_operators import MulExpression
     from cvxpy.atoms.affine.sum import Sum
+    from cvxpy.atoms.affine.unary_operators import NegExpression
 
     size = expression.size
     if expression.is_constant():
@@ -31,6 +37,23 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
             return right.value.reshape(variable.size, -1), np.zeros(size)
     if isinstance(expression, Sum) and arguments[0] is variable and size == 1:
         return np.ones((variable.size, 1)), np.zeros(1)
+    if isinstance(expression, NegExpression):
+        matrix, constant = affine_parts(arguments[0], variable)
+        return -matrix, -constant
+    if (
+        isinstance(expression, AddExpression)
+        and len(arguments) <= MOST_TERMS
+        and all(a.shape == expression.shape for a in arguments)
+    ):
+        matrices, constants = zip(
+            *(affine_parts(term, variable) for term in arguments), strict=True
+        )
+        terms = [scipy.sparse.csr_array(matrix) for matrix in matrices]
+        total, sizes = reduce(add, terms), reduce(add, map(abs, terms))
+        # Terms that cancel to their rounding, as in an identity, leave no coefficient.
+        total = total * (abs(total) > sizes * NOISE_MARGIN * len(terms) * EPS)
+        dense = not all(map(scipy.sparse.issparse, matrices))
+        return total.toarray() if dense else total, np.sum(constants, axis=0)
     zero = cp.Variable(variable.shape, value=np.zeros(variable.shape))
     at_zero = _with_variable(expression, variable, zero)
     slope = at_zero.grad[zero]
