@@ -61,10 +61,8 @@ def solve_program(
     with np.errstate(all="ignore"), stated.rows.working():
         program, faces = stated.centred, list[Direction]()
         while True:
-            attempts, first = (
-                Attempts(program, Gate(stated, program.targets.origin, faces), tol),
-                None,
-            )
+            gate = Gate(stated, program.targets.origin, faces)
+            attempts, first = Attempts(program, gate, tol), None
             if (finding := _empty_levels(program)) is None:
                 if solver is conic:
                     require_finite(program)
@@ -72,14 +70,13 @@ def solve_program(
                 if first and inside:
                     return first
                 finding = _diagnose(program, first)
-            if finding is None:
+            if finding is None or (finding.infeasible and not gate.refutes(finding.direction)):
                 return attempts.persist(method, first)
             if finding.infeasible:
                 if faces and not _refuted(stated.centred):  # a face that only rounding made
                     with suppress(GaveUpError):
-                        return Attempts(
-                            stated.centred, Gate(stated, program.targets.origin), tol
-                        ).persist("auto", None)
+                        uncut = Attempts(stated.centred, Gate(stated, program.targets.origin), tol)
+                        return uncut.persist("auto", None)
                 raise OutOfReachError(stated, finding, tuple(faces))
             program = finding.direction.face_of(program)
             faces.append(finding.direction)

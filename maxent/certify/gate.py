@@ -79,6 +79,11 @@ class Gate:
                 self.program = finding.direction.face_of(self.program)
         self.emptied = _allowed(stated) - _allowed(self.program) if faces else 0
 
+    def refutes(self, direction: Direction) -> bool:
+        """Whether the direction proves the stated targets to be out of reach."""
+        finding = examine(self.program, direction.weights)
+        return finding is not None and finding.infeasible and not self.unproved
+
     def __call__(self, proposal: Proposal, tol: float) -> Checked:
         checked = certify(self.program, proposal, tol)
         if self.faces:

@@ -142,3 +142,15 @@ def test_a_ratio_bound_can_force_zeros(rng):
 @pytest.mark.parametrize("family", sorted(set(stress.FAMILIES) - {"polytopes"}))
 def test_the_other_families_of_the_long_run(family):
     assert not [seed for seed in range(60) if stress.FAMILIES[family](seed)[0].isupper()]
+
+
+@pytest.mark.parametrize(
+    ("support", "constraints", "f", "greatest"),
+    [
+        ([0, 0.3, 0.7, 1], ["E[x] == 0.3", "E[1 - x] == 0.7"], "x^2", 0.3),
+        (range(1, 7), ["E[x] == 4.5", "E[x / 3] == 1.5"], "P[x == 6]", 0.7),
+        ([0.3, 0.1 * 3, 0.3], "E[x] == 0.3", np.array([1, 2, 1]), 2),
+    ],
+)
+def test_targets_that_agree_to_rounding_do_not_narrow_bounds(support, constraints, f, greatest):
+    assert maxent.Problem(support, constraints).bounds(f).greatest == pytest.approx(greatest)
