@@ -9,3 +9,15 @@ Array: TypeAlias = NDArray[Any]
 EPS = float(np.finfo(np.float64).eps)
 NOISE_MARGIN = 2  # roundings; they are bounds, so real noise stays well inside this
 TINY = 1e-300  # keeps a quotient or a logarithm finite where the true figure is zero
+HUGE = 1e300  # stands for an infinity that must survive one more operation
+ROUNDOFF = 1e-12  # of its terms: the most that a long chain of float64 arithmetic leaves
+
+
+def zeroed(values: Any, floor: Any) -> Any:
+    """With what is smaller than `floor` as exactly zero."""
+    return np.where(np.abs(values) < floor, 0.0, values)[()]
+
+
+def scaled_columns(matrix: Array) -> Array:
+    """Each over its largest size."""
+    return np.asarray(matrix / (abs(matrix).max(axis=0) + TINY))

@@ -12,11 +12,11 @@ from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.backends.listed.batch import RESIDUALS, from_medians, solve_together
 from maxent.backends.listed.memory import MemoryBackend
-from maxent.backends.statement import Feature, Prior, Support
+from maxent.backends.statement import Prior, Support
 from maxent.certify.gate import batch_probabilities
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError, listing, status_of
-from maxent.language.constraints import E, Statistic
+from maxent.language.constraints import E, Feature, Statistic
 from maxent.report.summary import Printable, Summary
 from maxent.supports.callables import as_numbers
 
@@ -40,11 +40,9 @@ class Solutions(Printable):
                 continue
             residuals = (getattr(alone.certificate, name) for name in RESIDUALS)
             found[row] = *alone.eta_values, alone.log_partition, *residuals
-        self._eta, self._levels, self._residuals = (
-            found[:, :width],
-            found[:, width],
-            found[:, width + 1 :],
-        )
+        self._eta = found[:, :width]
+        self._levels = found[:, width]
+        self._residuals = found[:, width + 1 :]
 
     @property
     def errors(self) -> dict[int, MaxEntError]:
@@ -92,10 +90,8 @@ class Solutions(Printable):
     def __getitem__(self, position: int) -> Solution:
         if not isinstance(position, int | np.integer):
             raise ProblemError(f"Take one problem by its position, not by {position!r}.")
-        targets, several = (
-            self._targets[position],
-            backend_of(self._problem).layout.groups[0].width is None,
-        )
+        targets = self._targets[position]
+        several = backend_of(self._problem).layout.groups[0].width is None
         pairs = zip(self._features, targets.tolist() if several else [targets], strict=True)
         return self._problem.with_constraints([f == b for f, b in pairs]).solve("newton", self._tol)
 

@@ -9,17 +9,10 @@ from maxent.api.solution import Solution, answer_of
 from maxent.backends.backend import Backend
 from maxent.backends.choice import compile_statement
 from maxent.backends.pipeline import METHODS
-from maxent.backends.statement import (
-    Constraints,
-    Feature,
-    Method,
-    Prior,
-    RatioBounds,
-    Statement,
-    Support,
-)
+from maxent.backends.statement import Constraints, Method, Prior, RatioBounds, Statement, Support
 from maxent.core.tolerances import DEFAULT_TOL, TOLERANCES
 from maxent.errors import MaxEntError, ProblemError, suggestion
+from maxent.language.constraints import Feature
 
 if TYPE_CHECKING:
     from maxent.report.document import Derivation
@@ -59,15 +52,8 @@ class Problem:
         title: str = "",
         description: str = "",
     ) -> None:
-        statement = Statement.read(
-            support,
-            constraints,
-            prior,
-            log_prior,
-            ratio_bounds,
-            title=title,
-            description=description,
-        )
+        about = {"title": title, "description": description}
+        statement = Statement.read(support, constraints, prior, log_prior, ratio_bounds, **about)
         self._backend = compile_statement(statement)
 
     def solve(

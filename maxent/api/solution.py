@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from maxent.arrays import Array
 from maxent.backends.answer import Answer, Boundary
 from maxent.backends.duals import ConicDuals
-from maxent.backends.statement import Constraints, Feature
+from maxent.backends.statement import Constraints
 from maxent.certify.certificate import Certificate
 from maxent.errors import ProblemError
+from maxent.language.constraints import Feature
 from maxent.report.summary import Printable, Summary, summarise
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from maxent.backends.distribution import Distribution
 from maxent.backends.duals import ConicDuals, read_back
 from maxent.backends.layout import Entry, Layout
 from maxent.certify.gate import Checked
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError
 from maxent.language.tree import is_moment, unconditioned
 
@@ -64,11 +65,8 @@ class Answer(Checked):
     def boundary(self) -> Boundary | None:
         if not self.faces:
             return None
-        return Boundary(
-            np.flatnonzero(~np.isfinite(self.eta_values)).tolist(),
-            self.emptied,
-            self.layout.series(self.eta, "eta"),
-        )
+        infinite = np.flatnonzero(~np.isfinite(self.eta_values)).tolist()
+        return Boundary(infinite, self.emptied, self.layout.series(self.eta, "eta"))
 
     @property
     def redundant(self) -> list[int]:
@@ -124,7 +122,7 @@ def _nearest_quantile(entry: Entry, lowest: float, distribution: Distribution) -
     moment, condition = unconditioned(subject)
     if moment.op != "Quantile":
         return lowest
-    level = float(distribution.statistic(moment.args[1])) + 1e-8
+    level = float(distribution.statistic(moment.args[1])) + 10 * DEFAULT_TOL
     return min(entry.lower, distribution.quantile_of(moment.args[0], level, condition))
 
 

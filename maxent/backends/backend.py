@@ -116,10 +116,8 @@ class Backend(ABC):
         if any(np.any(np.asarray(item.lower) > np.asarray(item.upper)) for item in two_sided):
             for at, entry in enumerate(self.layout.entries):
                 if entry.lower > entry.upper:
-                    raise InfeasibleError(
-                        f"{shorten(entry.text)} cannot hold: the lower bound is above the upper.",
-                        [at],
-                    )
+                    complaint = "cannot hold: the lower bound is above the upper."
+                    raise InfeasibleError(f"{shorten(entry.text)} {complaint}", [at])
         try:
             with np.errstate(all="ignore"):
                 return self.answer(method, tol, start)
@@ -137,20 +135,14 @@ class Backend(ABC):
         if not all(item.is_plain for item in self.requirements):
             units = layout.by_entry(checked.certificate.units)
             gives = layout.by_entry(checked.targets.softness * checked.eta)
-            stated = [
-                (at, e.requirement)
-                for at, e in enumerate(layout.entries)
-                if e.requirement and not e.is_plain
-            ]
+            rewritten = (pair for pair in enumerate(layout.entries) if not pair[1].is_plain)
+            stated = [(at, entry.requirement) for at, entry in rewritten if entry.requirement]
             for at, item in stated:
                 # The linear form of E[f | c] == b holds when P[c] is 0, but then it says nothing.
                 if item.condition is not None and not judged.allows(item.condition):
                     raise self.emptied_condition(at, item.condition)
-            miss = statement_miss(
-                [(item, units[at], gives[at]) for at, item in stated],
-                judged.statistics,
-                checked.certificate.tol,
-            )
+            measured = [(item, units[at], gives[at]) for at, item in stated]
+            miss = statement_miss(measured, judged.statistics, checked.certificate.tol)
             if not (checked := checked.amended(statement=miss)).passed:
                 raise GaveUpError(
                     checked, "the answer does not meet a constraint in the form stated"
@@ -159,10 +151,8 @@ class Backend(ABC):
 
     def emptied_condition(self, position: int, condition: Node) -> InfeasibleError:
         text = shorten(self.layout.entries[position].text)
-        return InfeasibleError(
-            f"{text} cannot hold: it would leave {shorten(show(condition))} no probability.",
-            [position],
-        )
+        message = f"{text} cannot hold: it would leave {shorten(show(condition))} no probability."
+        return InfeasibleError(message, [position])
 
     def sketch(self) -> Program:
         """A Program to draw from, which exists even when the problem has no answer."""

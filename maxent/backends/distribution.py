@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import EPS
+from maxent.arrays import EPS, HUGE, Array
+from maxent.core.tolerances import LEAST_JUMP, LEVEL_ROUNDING, QUANTILE_ACCURACY
 from maxent.errors import ConvergenceError, ProblemError, shorten
 from maxent.language.constraints import as_node, column_or_node
 from maxent.language.evaluate import Evaluator
@@ -26,10 +27,7 @@ from maxent.language.tree import (
     walk,
 )
 
-LEVEL_ROUNDING = 1e-11  # a cdf that is flat this near a level is taken to be at it
-QUANTILE_ACCURACY = 1e-13
-LARGEST_LOG = 690.0
-LEAST_JUMP = 1e-9  # in probability, across that accuracy
+LARGEST_LOG = math.log(HUGE)
 
 
 def _outermost(node: Node) -> Iterator[Call]:
@@ -116,10 +114,8 @@ class Distribution(ABC):
         def below(value: float, op: str = "<=") -> float:
             return float(self.means([(call(op, node, Number(float(value))), condition)])[0])
 
-        start, slack = (
-            self.typical(node, level, condition),
-            LEVEL_ROUNDING * min(level, 1 - level) + 8 * EPS * level,
-        )
+        start = self.typical(node, level, condition)
+        slack = LEVEL_ROUNDING * min(level, 1 - level) + 8 * EPS * level
         wanted = level - slack
         if not 0 < level < 1 or np.isnan(below(start)):
             return np.nan
@@ -168,6 +164,13 @@ class Distribution(ABC):
         wanted = list(dict.fromkeys(moment for node in nodes for moment in _outermost(node)))
         found = dict(zip(wanted, self._moments(wanted), strict=True))
         return [Evaluator(None, found.__getitem__)(node) for node in nodes]
+
+    def covariance_of(self, nodes: Sequence[Node]) -> Array:
+        upper, matrix = np.triu_indices(len(nodes)), np.zeros((len(nodes),) * 2)
+        pairs = [(nodes[a],) if a == b else (nodes[a], nodes[b]) for a, b in np.transpose(upper)]
+        moments = [call("Cov" if pair[1:] else "Var", *pair) for pair in pairs]
+        matrix[upper] = matrix[upper[::-1]] = self.statistics(moments)
+        return matrix
 
     def expect(self, f: Any, prior: "Callable[[Node], Any] | None" = None) -> Any:
         """`prior` gives the value of what stands in prior(...)."""

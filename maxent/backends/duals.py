@@ -40,10 +40,6 @@ def read_back(readout: Readout, program: Program, layout: Layout) -> ConicDuals:
     ]
     with np.errstate(over="ignore"):
         form = np.exp(readout.log_p(program.normaliser, program.local))
-    return ConicDuals(
-        readout.p,
-        pd.DataFrame(rows, columns=["feature", "sense", "dual", "eta"]),
-        readout.normalisation,
-        layout.series(readout.eta, "eta"),
-        float(abs(readout.p - form).max()),
-    )
+    table = pd.DataFrame(rows, columns=["feature", "sense", "dual", "eta"])
+    eta, form_error = layout.series(readout.eta, "eta"), float(abs(readout.p - form).max())
+    return ConicDuals(readout.p, table, readout.normalisation, eta, form_error)

@@ -17,17 +17,7 @@ from maxent.core.program import Targets
 from maxent.errors import ProblemError, listing
 from maxent.language.constraints import Margin
 from maxent.language.linear import Requirement
-from maxent.language.tree import (
-    Given,
-    Name,
-    Node,
-    Text,
-    call,
-    number,
-    show,
-    show_number,
-    walk,
-)
+from maxent.language.tree import Given, Name, Node, Text, call, number, show, show_number, walk
 
 
 @dataclass(frozen=True)
@@ -139,12 +129,8 @@ class Group:
         else:
             base = show(stated.parts[0].feature, 9)
             features = [f"{base}{column}" for column in range(self.count)]
-        return [
-            Entry(_sentence(f"E[{f}]", low, high, soft), f, f"E[{f}]", low, high, None)
-            for f, low, high, soft in zip(
-                features, *(end.tolist() for end in self.bounds()), strict=True
-            )
-        ]
+        rows = zip(features, *(end.tolist() for end in self.bounds()), strict=True)
+        return [Entry(_sentence(f"E[{f}]", *b), f, f"E[{f}]", b[0], b[1], None) for f, *b in rows]
 
 
 def _margin_entries(margin: Margin) -> list[Entry]:
@@ -191,20 +177,10 @@ class Layout:
     def targets(self) -> Targets:
         groups = [self.groups[at] for at in self.order]
         bounds = [(*group.bounds(), group.rounding()) for group in groups]
-        lower, upper, softness, rounding = (
-            bounds[0]
-            if len(bounds) == 1
-            else (np.concatenate([[], *(b[k] for b in bounds)]) for k in range(4))
-        )
+        lower, upper, softness, rounding = np.concatenate([np.zeros((4, 0)), *bounds], axis=1)
         zeros = np.zeros(len(lower))
-        return Targets(
-            lower,
-            upper,
-            softness,
-            zeros,
-            zeros if self.precision is None else self.precision,
-            rounding,
-        )
+        precision = zeros if self.precision is None else self.precision
+        return Targets(lower, upper, softness, zeros, precision, rounding)
 
     @cached_property
     def entries(self) -> list[Entry]:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from maxent.certify.certificate import UNDERFLOWED
 from maxent.certify.gate import Checked, Gate
 from maxent.certify.proofs import Finding
 from maxent.core.direction import Direction
 from maxent.core.program import LARGEST_FEATURE, Program, Proposal, Solver
+from maxent.core.tolerances import UNDERFLOWED
 from maxent.features.rows import LocalRows
 from maxent.solvers.conic.posing import conic
 from maxent.solvers.log_ratio import log_ratio_newton

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import OutOfReachError
 from maxent.certify.diagnosis import Diagnosis
@@ -15,6 +15,7 @@ from maxent.certify.gate import Gate
 from maxent.certify.hull import Hull
 from maxent.certify.proofs import Finding
 from maxent.core.program import Program
+from maxent.core.tolerances import ROOT_ROUNDING, SHOWN_AS_ZERO
 from maxent.errors import ConvergenceError, InfeasibleError, shorten
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node, conditional_mean, show, show_number
@@ -30,6 +31,11 @@ def _distinct(value: float, target: float) -> str:
         if abs(float(show_number(value, digits)) - value) < abs(value - target) / 4:
             return show_number(value, digits)
     return show_number(value)
+
+
+def _rounded_up(cap: float) -> float:
+    unit = 10 ** np.floor(np.log10(cap) - 3)
+    return float(np.ceil(cap / unit - ROOT_ROUNDING) * unit)
 
 
 class Conflict:
@@ -107,12 +113,10 @@ class Conflict:
         spreads = np.sqrt(abs(sample.squares(even) - sample.transposed_times(even) ** 2))
         with np.errstate(all="ignore"):
             moments = self.nearest_moments(
-                np.where(spreads > 1e-7 * hull.scale, spreads, hull.scale)
+                np.where(spreads > ROOT_ROUNDING * hull.scale, spreads, hull.scale)
             )
-        stated, changes = (
-            (targets.nearest(moments) + targets.origin)[hard],
-            (moments - targets.nearest(moments))[hard],
-        )
+        stated = (targets.nearest(moments) + targets.origin)[hard]
+        changes = (moments - targets.nearest(moments))[hard]
         rows = []
         for feature, target, change in zip(hard, stated, changes, strict=True):
             entry = self.layout.entries[self.layout.owners[feature]]
@@ -138,7 +142,7 @@ class Conflict:
         too_high = lower - greatest > least - upper
         value = _distinct(greatest, lower) if too_high else _distinct(least, upper)
         word = "at most" if too_high else "at least"
-        fixed = abs(greatest - least) < 1e-10 * min(abs(least), abs(greatest))
+        fixed = abs(greatest - least) < SHOWN_AS_ZERO * min(abs(least), abs(greatest))
         return f"{shorten(quantity)} is {'fixed at' if fixed else word} {self.hedge}{value}"
 
     def message(self) -> str:
@@ -161,15 +165,12 @@ class Conflict:
             advice += "Change or drop one of them." if self.minimal else "Fewer may conflict too."
             heading = f"These {len(texts):,} constraints cannot hold together{within}:"
             message = "\n".join([heading, *lines, advice])
-        if (
-            capped
-            and max(self.program.rows.count, 3000) * self.program.rows.width**2 <= QUICK_TO_ADVISE
-        ):
+        rows = self.program.rows
+        if capped and max(rows.count, 3000) * rows.width**2 <= QUICK_TO_ADVISE:
             with suppress(ConvergenceError):
                 cap = self.smallest_cap
-                unit = 10 ** np.floor(np.log10(cap) - 3) if cap else 1.0
                 message += (
-                    f" An upper ratio bound of {np.ceil(cap / unit - 1e-7) * unit:.4g} would work."
+                    f" An upper ratio bound of {_rounded_up(cap):.4g} would work."
                     if cap
                     else " No upper ratio bound is enough; lower the lower one or change a target."
                 )
@@ -183,7 +184,7 @@ class Conflict:
 
 def tidied(stored: float, origin: float) -> float:
     """In the user's units, without the rounding that the move leaves beside zero."""
-    return 0.0 if abs(stored + origin) < 1e-12 * abs(origin) else stored + origin
+    return 0.0 if abs(stored + origin) < ROUNDOFF * abs(origin) else stored + origin
 
 
 def emptied_condition(
@@ -200,7 +201,7 @@ def emptied_condition(
     for other in [at for at in needed if at != position]:
         rest = [at for at in needed if at != other]
         with suppress(ConvergenceError):
-            if mean_range(program, features(rest), np.nan_to_num(holds))[1] < 1e-12:
+            if mean_range(program, features(rest), np.nan_to_num(holds))[1] < ROUNDOFF:
                 needed = rest
     entry, others = layout.entries[position], [at for at in needed if at != position]
     message = f"{shorten(entry.text)} cannot hold"

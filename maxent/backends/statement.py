@@ -2,16 +2,15 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from maxent.errors import ProblemError, shorten
-from maxent.language.constraints import Margin, Relation, Statistic
+from maxent.language.constraints import Feature, Margin, Relation, Statistic
 from maxent.language.tree import Given, walk
 from maxent.solvers.conic.functions import ConstraintFunction
 from maxent.supports.conversion import is_partitioned, read_support
@@ -21,19 +20,12 @@ from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
 SupportPart: TypeAlias = Iterable[Any] | Integers | Interval
-Support: TypeAlias = (
-    SupportPart
-    | pd.DataFrame
-    | Mapping[Any, SupportPart]
-    | os.PathLike[str]
-    | Outcomes
-    | Region
-    | Partitions
-)
+Compiled: TypeAlias = Outcomes | Region | Partitions
+Support: TypeAlias = SupportPart | pd.DataFrame | Mapping[Any, Any] | os.PathLike[str] | Compiled
 Constraint: TypeAlias = str | Relation | Margin | ConstraintFunction
 Constraints: TypeAlias = "Constraint | Iterable[Constraints] | None"
-Feature: TypeAlias = str | Statistic | Callable[[Any], Any] | ArrayLike | pd.Series | pd.DataFrame
 Prior: TypeAlias = Feature | Mapping[Any, float] | None
+Column: TypeAlias = Feature | None  # by name, as an expression, or as an array
 RatioBounds: TypeAlias = tuple[float | None, float | None] | None
 Method: TypeAlias = Literal["auto", "cvxpy", "newton"]
 
@@ -63,18 +55,17 @@ class Statement:
             raise ProblemError("Give prior or log_prior, not both.")
         bounds, items = _read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
         lazy = isinstance(support, range) and _mentions_dask(items, prior, log_prior)
-        return cls(
-            partitions_of(support) if lazy else read_support(support),
-            tuple(items),
-            prior,
-            log_prior,
-            bounds,
-            **about,
-        )
+        outcomes = partitions_of(support) if lazy else read_support(support)
+        return cls(outcomes, tuple(items), prior, log_prior, bounds, **about)
+
+    @property
+    def given_prior(self) -> Any:
+        """h or log h, whichever was given."""
+        return self.prior if self.log_prior is None else self.log_prior
 
     @property
     def has_prior(self) -> bool:
-        return self.prior is not None or self.log_prior is not None
+        return self.given_prior is not None
 
     @property
     def bare(self) -> "Statement":

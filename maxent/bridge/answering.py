@@ -9,12 +9,13 @@ from cvxpy.reductions.solution import Solution as Outcome
 from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.bridge.translation import Linear, Translation, translate
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, ProblemError, listing
 
 IDLE_OPTIONS = {"verbose", "warm_start"}
 
 
-def answer(model: Any, tol: float = 1e-9, **options: Any) -> float:
+def answer(model: Any, tol: float = DEFAULT_TOL, **options: Any) -> float:
     """An infeasible model gets CVXPY's status. `from_cvxpy(model).solve()` says why it is."""
     if unknown := set(options) - IDLE_OPTIONS:
         raise ProblemError(f'method="maxent" takes tol, and not {listing(sorted(unknown))}.')
@@ -29,10 +30,8 @@ def answer(model: Any, tol: float = 1e-9, **options: Any) -> float:
     divergence = answer_of(solution).divergence
     value = objective.weight * total * (divergence + np.log(total)) + objective.constant
     multipliers = _multipliers(translation, solution)
-    duals = {
-        linear.constraint.id: _dual(linear, own)
-        for linear, own in zip(translation.linears, multipliers, strict=True)
-    }
+    pairs = zip(translation.linears, multipliers, strict=True)
+    duals = {linear.constraint.id: _dual(linear, own) for linear, own in pairs}
     model.unpack(Outcome(cp.OPTIMAL, sign * value, {variable.id: values}, duals, {}))
     return float(model.value)
 

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array
 from maxent.errors import ProblemError, shorten
 from maxent.solvers.conic.affine import affine_parts, constant_values
 
@@ -42,11 +42,7 @@ def _selection(atom: Any, variable: Any) -> tuple[Array, Array]:
     first = atom.args[0]
     if first is variable and first.shape == atom.shape:
         return np.arange(variable.size), np.ones(variable.size)
-    if (
-        first.is_affine()
-        and first.shape == atom.shape
-        and all(a.is_constant() for a in atom.args[1:])
-    ):
+    if first.is_affine() and first.shape == atom.shape:
         matrix, constant = affine_parts(first, variable)
         matrix = scipy.sparse.csc_array(matrix)
         matrix.eliminate_zeros()
@@ -88,7 +84,7 @@ def read_objective(objective: Any, variable: Any) -> Entropic:
             logs, constant = logs - 1, constant + float(shares @ prior)
         weights += np.bincount(positions, shares * factors, variable.size)
         slope += np.bincount(positions, shares * factors * logs, variable.size)
-    if not weights.min() > 0 or np.ptp(weights) > 1e-12 * weights.max():
+    if not weights.min() > 0 or np.ptp(weights) > ROUNDOFF * weights.max():
         raise ProblemError(
             "The objective must maximise the entropy (or minimise the divergence) of every entry "
             "of the variable, all with the same weight."

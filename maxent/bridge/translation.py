@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse
 
 from maxent.api.problem import Problem
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, TINY, Array
 from maxent.bridge.objective import Entropic, read_objective
+from maxent.core.tolerances import SUM_ROUNDING
 from maxent.errors import ProblemError, shorten
 from maxent.language.constraints import E
 from maxent.solvers.conic.affine import linear_constraint
@@ -41,11 +42,23 @@ class Translation:
     total: float
 
 
-def from_cvxpy(problem: Any) -> Problem:
+def from_cvxpy(problem: cp.Problem) -> Problem:
     """The Problem that a CVXPY entropy model states.
 
-    Its outcomes are the entries of the variable, a matrix's taken column by column, and its p is
-    the variable over its total.
+    Args:
+        problem: A `cvxpy.Problem` in one variable, with linear constraints.
+
+    Returns:
+        A `Problem` on the variable's entries, column by column. Its p is the variable over its sum.
+
+    Raises:
+        ProblemError: The model is not exactly a maximum-entropy problem; it says which part.
+
+    Example:
+        >>> p = cvxpy.Variable(2)
+        >>> model = cvxpy.Problem(cvxpy.Maximize(sum(cvxpy.entr(p))), [cvxpy.sum(p) == 1])
+        >>> maxent.from_cvxpy(model).solve().p
+        array([0.5, 0.5])
     """
     return translate(problem).problem
 
@@ -71,16 +84,10 @@ def translate(model: Any) -> Translation:
             linears[at] = linear._replace(role="total")
         elif (bound := _entrywise_bound(linear)) is not None:
             linears[at] = linear._replace(role=_bound_role(linear.sense, bound, prior, ratios))
-    problem = Problem(
-        range(variable.size),
-        [
-            E(linear.features).compared(linear.sense, linear.targets / total)
-            for linear in linears
-            if linear.role == "moment"
-        ],
-        log_prior=log_h if log_h.any() else None,
-        ratio_bounds=(ratios.get("floor"), ratios.get("cap")),
-    )
+    moments = (linear for linear in linears if linear.role == "moment")
+    stated = [E(m.features).compared(m.sense, m.targets / total) for m in moments]
+    bounds, log_prior = (ratios.get("floor"), ratios.get("cap")), log_h if log_h.any() else None
+    problem = Problem(range(variable.size), stated, log_prior=log_prior, ratio_bounds=bounds)
     return Translation(problem, variable, objective, linears, shares, total)
 
 
@@ -89,10 +96,8 @@ def _only_variable(model: Any) -> Any:
     if len(variables) != 1:
         raise ProblemError(f"The model has {len(variables)} variables; it must have exactly one.")
     attributes = variables[0].attributes.items()
-    if (
-        odd := {name for name, value in attributes if value not in (None, False)}
-        - HARMLESS_ATTRIBUTES
-    ):
+    declared = {name for name, value in attributes if value not in (None, False)}
+    if odd := declared - HARMLESS_ATTRIBUTES:
         raise ProblemError(
             f"The variable is declared {', '.join(odd)}. State that as a linear constraint."
         )
@@ -119,7 +124,7 @@ def _normalisation(linears: list[Linear]) -> list[Array]:
     for at in sorted(equalities, key=lambda at: len(shares[at])):
         features = linears[at].features
         sums = features @ np.ones(features.shape[1])
-        if sums[0] and np.ptp(sums) <= 1e-14 * abs(sums[0]):
+        if sums[0] and np.ptp(sums) <= SUM_ROUNDING * abs(sums[0]):
             shares[at] += 1 / sums[0]
             return shares
     if equalities:
@@ -128,13 +133,12 @@ def _normalisation(linears: list[Linear]) -> list[Array]:
         matrix = scipy.sparse.hstack(
             [scipy.sparse.csc_array(linears[at].features) for at in equalities], format="csc"
         )
-        ones, sizes = np.ones(matrix.shape[0]), np.sqrt(matrix.power(2).sum(axis=0)) + 1e-300
+        ones, sizes = np.ones(matrix.shape[0]), np.sqrt(matrix.power(2).sum(axis=0)) + TINY
         scaled, weights = matrix.multiply(1 / sizes).tocsc(), np.zeros(matrix.shape[1])
         for _ in range(2):
-            weights += lsmr(scaled, ones - scaled @ weights, atol=1e-14, btol=1e-14, maxiter=1000)[
-                0
-            ]
-        if abs(scaled @ weights - 1).max() < 1e-12:
+            left = ones - scaled @ weights
+            weights += lsmr(scaled, left, atol=SUM_ROUNDING, btol=SUM_ROUNDING, maxiter=1000)[0]
+        if abs(scaled @ weights - 1).max() < ROUNDOFF:
             ends = np.cumsum([len(shares[at]) for at in equalities])
             for at, part in zip(equalities, np.split(weights / sizes, ends[:-1]), strict=True):
                 shares[at] = part
@@ -145,11 +149,8 @@ def _normalisation(linears: list[Linear]) -> list[Array]:
 def _entrywise_bound(linear: Linear) -> Array | None:
     """b, if the constraint is x ≤ b or x ≥ b."""
     features = linear.features
-    if (
-        linear.sense == "=="
-        or not scipy.sparse.issparse(features)
-        or features.shape[0] != features.shape[1]
-    ):
+    square = scipy.sparse.issparse(features) and features.shape[0] == features.shape[1]
+    if linear.sense == "==" or not square:
         return None
     identity = features.nnz == features.shape[0] and (features.diagonal() == 1).all()
     return linear.targets if identity else None
@@ -162,7 +163,7 @@ def _bound_role(sense: str, bound: Array, prior: Array, ratios: dict[str, float]
     if not np.isfinite(bound).all():
         return "moment"
     role, ratio = "floor" if sense == ">=" else "cap", float(bound.sum() / prior.sum())
-    proportional = (abs(bound - ratio * prior) <= 1e-12 * abs(bound)).all()
+    proportional = (abs(bound - ratio * prior) <= ROUNDOFF * abs(bound)).all()
     if not proportional or role in ratios or (ratio > 1) != (role == "cap"):
         return "moment"
     ratios[role] = ratio

@@ -9,7 +9,6 @@ from maxent.arrays import EPS, TINY, Array
 from maxent.core.program import MOST_NOISE, Targets
 
 LONGEST_SUM = 65_536  # terms added one after another; beyond that, sums are added in parts
-UNDERFLOWED = 1e-280  # a unit below this has lost terms, so it shows nothing
 LOG_ROUNDING = 100  # tolerances, by which arithmetic may move log p
 
 
@@ -109,15 +108,5 @@ def judge(
         complementarity = (abs(slack) / units).max(axis=-1, initial=0.0)
     gap_rounding = (abs(eta) * (rounding + 64 * EPS * deviations)).sum(axis=-1)
     gap = (eta * slack).sum(axis=-1) / (np.maximum(abs(divergence), 1.0) + gap_rounding / tol)
-    return Certificate(
-        feasibility,
-        complementarity,
-        signs,
-        gap,
-        normalisation,
-        tol,
-        misses,
-        units,
-        stationarity,
-        noise=noise,
-    )
+    conditions = feasibility, complementarity, signs, gap, normalisation
+    return Certificate(*conditions, tol, misses, units, stationarity, noise=noise)

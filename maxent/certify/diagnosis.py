@@ -12,6 +12,7 @@ from maxent.certify.proofs import Finding, examine
 from maxent.core.direction import CLEARLY, Direction
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
+from maxent.core.tolerances import INSIDE, LP_FEASIBILITY, SOLVE_ROUNDING, TOUCHING
 from maxent.features.rows import Chunk
 
 LARGEST_MINIMISED = 300  # constraints; each costs a linear program to test
@@ -96,8 +97,8 @@ class Diagnosis:
             return None
         for _ in range(len(self.hard) + 1):
             heading = self._anchor(held) - feasible
-            optimum = self.hull.furthest(self.hull.targets, self.hard, heading, (-1.0, 1e-3))
-            if -optimum.value > 1e-6:
+            optimum = self.hull.furthest(self.hull.targets, self.hard, heading, (-1.0, INSIDE**0.5))
+            if -optimum.value > INSIDE:
                 return None
             findings = (examine(self.program, d) for d in self._polished(optimum))
             finding = next(filter(None, findings), None)
@@ -125,20 +126,18 @@ class Diagnosis:
         """The prices, then versions made exact on the outcomes that they nearly touch."""
         scale = self.hull.scale
         scaled = optimum.prices * scale
-        used = abs(scaled) > 1e-11 * abs(scaled).max()
+        used = abs(scaled) > SOLVE_ROUNDING * abs(scaled).max()
         yield optimum.prices * used
         columns = self.hull.columns.features
-        if (
-            columns.shape[0] * used.sum() > LARGEST_POLISHED
-            or not self.program.normaliser.is_simplex
-        ):
+        too_large = columns.shape[0] * used.sum() > LARGEST_POLISHED
+        if too_large or not self.program.normaliser.is_simplex:
             return
         pressed = self.hull.targets.pressed(optimum.prices)[used]
         if not np.isfinite(pressed).all() or not used.any():
             return
         offsets = (columns[:, np.flatnonzero(used)].toarray() - pressed) / scale[used]
         sizes = abs(offsets) @ abs(scaled[used])
-        for closeness in (1e-11, 1e-8):
+        for closeness in TOUCHING:
             near = abs(offsets @ scaled[used]) < closeness * np.maximum(sizes, abs(scaled).max())
             touching = offsets[near] / np.maximum(abs(offsets[near]).max(axis=1), 1)[:, None]
             exact = scaled * used
@@ -196,7 +195,7 @@ class Diagnosis:
             if raised is None:
                 return None
             columns.normaliser = replace(normaliser, ceiling=raised)
-            if raised - normaliser.ceiling < 1e-10:
+            if raised - normaliser.ceiling < LP_FEASIBILITY:
                 break
         return columns.normaliser.ceiling
 
@@ -211,11 +210,9 @@ def _cap_that_reaches(
 ) -> float | None:
     from scipy.optimize import brentq
 
-    scores, low, high = (
-        np.add(*direction.scores(outcomes)),
-        normaliser.ceiling,
-        -float(outcomes.log_h.min()),
-    )
+    scores = np.add(*direction.scores(outcomes))
+    low = normaliser.ceiling
+    high = -float(outcomes.log_h.min())
     order = np.argsort(-scores)
     scores, outcomes = scores[order], outcomes.rows(order)
 

@@ -16,8 +16,8 @@ from maxent.certify.proofs import reach
 from maxent.certify.simplex import Simplex
 from maxent.core.direction import DIRECTION_ULPS, Direction
 from maxent.core.program import Program, Targets
+from maxent.core.tolerances import FIGURE_ACCEPTED, FIGURE_AIMED
 
-AIMED, ACCEPTED = 1e-12, 2e-8  # relative errors of a figure
 MOST_EXACT = 8  # targets; beyond, rational arithmetic is slow, and is kept for when HiGHS fails
 MOST_EXACT_AT_ALL = 40
 MOST_RATIO_STEPS = 50
@@ -38,31 +38,24 @@ def _solvers(hull: Hull, kept: Array, units: Array) -> Iterator[Simplex | Floati
         yield Simplex(hull, hull.targets, kept, units)
         # Targets that repeat each other up to rounding conflict in exact arithmetic.
         room = _rounding(hull)
-        yield Simplex(
-            hull,
-            replace(hull.targets, lower=hull.targets.lower - room, upper=hull.targets.upper + room),
-            kept,
-            units,
+        wider = replace(
+            hull.targets, lower=hull.targets.lower - room, upper=hull.targets.upper + room
         )
+        yield Simplex(hull, wider, kept, units)
 
 
 def _rounding(hull: Hull) -> Array:
     sizes = abs(hull.targets.origin + hull.centre) + hull.scale
-    return np.asarray(
-        NOISE_MARGIN
-        * (
-            (EPS + hull.targets.precision) * sizes
-            + hull.program.surveyed.rounding
-            + hull.targets.rounding
-        )
-    )
+    carried = hull.program.surveyed.rounding + hull.targets.rounding
+    return np.asarray(NOISE_MARGIN * ((EPS + hull.targets.precision) * sizes + carried))
 
 
 def _moments(hull: Hull, targets: Targets, p: Array) -> tuple[Array, Array, Array]:
     """E[φ], E|φ|, and the misses that are more than rounding."""
     moments, sizes = p @ hull.columns.features / p.sum(), p @ abs(hull.columns.features)
     misses = moments - targets.nearest(moments)
-    return moments, sizes, misses * (abs(misses) > AIMED * sizes + targets.resolution(moments))
+    real = abs(misses) > FIGURE_AIMED * sizes + targets.resolution(moments)
+    return moments, sizes, misses * real
 
 
 def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array, Direction]:
@@ -77,15 +70,14 @@ def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array,
             pinned = replace(targets, lower=lower, upper=upper, softness=own * 0.0)
             direction = Direction.of(program.with_targets(pinned), prices)
             gap = reach(program, direction)[0]
+            rounding = DIRECTION_ULPS * EPS * sizes + ~own * targets.resolution(0 * moments)
             doubt = max(gap, 0.0) + abs(prices) @ (
-                abs(moments - targets.nearest(moments))
-                + DIRECTION_ULPS * EPS * sizes
-                + ~own * targets.resolution(0 * moments)
+                abs(moments - targets.nearest(moments)) + rounding
             )
             values = abs(hull.columns.features[:, [feature]].data)
             size = sizes[feature] or values[values > 0].min(initial=np.inf)
             at_end = moments[feature] == program.rows.extremes[sign > 0][feature]
-            accepted = ACCEPTED + DIRECTION_ULPS * targets.precision.max()
+            accepted = FIGURE_ACCEPTED + DIRECTION_ULPS * targets.precision.max()
             if (abs(misses) <= accepted * sizes + _rounding(hull)).all() and (
                 at_end or doubt <= accepted * size
             ):
@@ -111,7 +103,7 @@ def nearest_moments(hull: Hull, kept: Array, units: Array) -> tuple[Array, Direc
             # Prices no dearer than 1 / unit turn any shortfall that they prove into a distance.
             prices = prices / abs(prices * units).max()
             proved = -reach(hull.program, Direction.of(hull.program, prices))[0]
-            if abs(misses / units)[kept].sum() <= proved + ACCEPTED * (
+            if abs(misses / units)[kept].sum() <= proved + FIGURE_ACCEPTED * (
                 proved + abs(prices) @ sizes
             ):
                 moments = hull.targets.nearest(moments) + misses
@@ -144,7 +136,7 @@ def conditional_range(
         for _ in range(MOST_RATIO_STEPS):
             hull = _hull_with(program, (values - level) * holds, holds, values, abs(values))
             gain, share, total, size = extreme(hull, first, given, sign)[0][first:]
-            if not (share > 0 and sign * gain > AIMED * size):
+            if not (share > 0 and sign * gain > FIGURE_AIMED * size):
                 break
             level = total / share
         else:

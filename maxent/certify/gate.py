@@ -60,11 +60,8 @@ class Gate:
     def __init__(self, stated: Program, origin: Array, faces: Sequence[Direction] = ()) -> None:
         rows, shift = stated.rows, origin - stated.targets.origin
         if rows.is_small:
-            rows = rows.changed(
-                lambda c: replace(
-                    c, features=Dense(np.subtract(c.features.dense(), shift, order="F"))
-                )
-            )
+            moved = Dense(np.subtract(stated.local.features.dense(), shift, order="F"))
+            rows = LocalRows(replace(stated.local, features=moved))
         elif shift.any():
             rows = rows.changed(partial(Chunk.moved, origin=shift))
         self.program = Program(
@@ -114,10 +111,8 @@ def _measure(
     chunk: Chunk,
 ) -> tuple[float, Array]:
     """The sums that the certificate needs over one chunk, all over exp(peak)."""
-    features, ratios = (
-        chunk.features,
-        normaliser.clip(normaliser.log_ratios(found.eta, found.level, chunk)),
-    )
+    features = chunk.features
+    ratios = normaliser.clip(normaliser.log_ratios(found.eta, found.level, chunk))
     peak, weights = exponentiate(ratios + chunk.log_h)
     if p is not None:
         p[chunk.span] = weights

@@ -12,15 +12,15 @@ import numpy as np
 import scipy.sparse
 from scipy.optimize import linprog
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array
 from maxent.core.program import Program, Targets
+from maxent.core.tolerances import LP_FEASIBILITY, PRICE_TOLERANCE
 from maxent.errors import ConvergenceError
 from maxent.features.rows import Chunk
 
 ALL_AT_ONCE = 1500  # outcomes
 MOST_ROUNDS = 200
-PRICE_TOLERANCE = 1e-11
-TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+TIGHT = {f"{side}_feasibility_tolerance": LP_FEASIBILITY for side in ("primal", "dual")}
 
 
 class LinearProgramError(ConvergenceError):
@@ -142,7 +142,7 @@ class Hull:
         if sample.is_dense and sample.height:
             distances = np.abs(sample.dense() - self.centre)
             typical = np.quantile(distances, 0.6, axis=0)
-            scale = np.where(typical > 1e-12 * scale, typical, scale)
+            scale = np.where(typical > ROUNDOFF * scale, typical, scale)
         return np.asarray(np.where(scale > 0, scale, 1.0))
 
     def solve(
@@ -170,22 +170,14 @@ class Hull:
         sizes = np.ones(outcomes.shape[1])
         if count:
             sizes = np.maximum(abs(outcomes).max(axis=0).toarray().ravel(), 1.0)
-        matrix = scipy.sparse.block_array(
-            [
-                [outcomes.multiply(1 / sizes), -scipy.sparse.eye_array(count), extra],
-                [self.columns.members.multiply(1 / sizes), None, None],
-            ],
-            format="csc",
-        )
+        by_feature = [outcomes.multiply(1 / sizes), -scipy.sparse.eye_array(count), extra]
+        totals = [self.columns.members.multiply(1 / sizes), None, None]
+        matrix = scipy.sparse.block_array([by_feature, totals], format="csc")
         ends = (np.column_stack([targets.lower, targets.upper])[kept] - centre[:, None]).T / scale
         bounds = [self.columns.bounds() * sizes[:, None], ends.T, np.tile(limits, (len(costs), 1))]
-        problem = partial(
-            linprog,
-            np.concatenate([own_costs / sizes, np.zeros(count), costs]),
-            A_eq=matrix,
-            b_eq=np.append(np.zeros(count), self.totals),
-            bounds=np.vstack(bounds),
-        )
+        objective = np.concatenate([own_costs / sizes, np.zeros(count), costs])
+        wanted = np.append(np.zeros(count), self.totals)
+        problem = partial(linprog, objective, A_eq=matrix, b_eq=wanted, bounds=np.vstack(bounds))
         result = problem(method="highs-ds", options={**TIGHT, "presolve": False})
         if result.status not in (0, 3):
             result = problem(method="highs")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, TINY, Array
 from maxent.certify.hull import Hull, LinearProgramError
 from maxent.core.program import Targets
 
@@ -59,12 +59,10 @@ class Simplex:
         count, outcomes = len(slack_costs), self._outcomes()
         for _ in range(MOST_PIVOTS):
             rows = np.vstack([outcomes[:, self.features].T, np.ones(len(outcomes))])
-            columns, costs = (
-                np.hstack([self.slacks, rows]),
-                np.append(slack_costs, -outcomes @ heading),
-            )
+            columns = np.hstack([self.slacks, rows])
+            costs = np.append(slack_costs, -outcomes @ heading)
             duals = (_exact(costs[self.basis]) @ self.inverse).astype(float)
-            gains = (duals @ columns - costs) / (abs(duals) @ abs(columns) + abs(costs) + 1e-300)
+            gains = (duals @ columns - costs) / (abs(duals) @ abs(columns) + abs(costs) + TINY)
             gains[:count][barred] = gains[self.basis] = 0.0
             if gains.max() > 4 * EPS * len(duals):
                 self._pivot(int(gains.argmax()), columns[:, gains.argmax()], barred)
@@ -83,8 +81,6 @@ class Simplex:
         limits = [row for row, rate in enumerate(change) if rate > 0 or (rate and held[row])]
         row = min(limits, key=lambda at: (self.values[at] / change[at], self.basis[at]))
         line, value = self.inverse[row] / change[row], self.values[row] / change[row]
-        self.inverse, self.values = (
-            self.inverse - np.outer(change, line),
-            self.values - change * value,
-        )
+        self.inverse = self.inverse - np.outer(change, line)
+        self.values = self.values - change * value
         self.inverse[row], self.values[row], self.basis[row] = line, value, entering

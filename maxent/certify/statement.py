@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from maxent.certify.certificate import UNDERFLOWED
+from maxent.arrays import ROUNDOFF
+from maxent.core.tolerances import UNDERFLOWED
 from maxent.language.linear import Requirement
 from maxent.language.tree import Call, Node, Number, call, is_moment, unconditioned, walk
 
 COMPOUNDED = 4  # misses of the means and shares under a moment can add to its own
-FINEST = 1e-12  # what a direct sum over the outcomes can be held to
 
 Check = tuple[Node, float, float]  # a statistic, and its bounds
 
@@ -62,9 +62,9 @@ def statement_miss(
     values, shares, squares = np.reshape(statistics(nodes), (-1, 3)).T
     lower, upper, units = np.reshape(checks, (-1, 3)).T
     with np.errstate(all="ignore"):
-        squares = FINEST * np.nan_to_num(squares, posinf=0)
+        squares = ROUNDOFF * np.nan_to_num(squares, posinf=0)
         units = np.where(units > UNDERFLOWED, (units + squares) / shares, squares)
         units = COMPOUNDED * (units + abs(values))
         misses = abs(values - values.clip(lower, upper)) / units
     misses = np.where(values == values.clip(lower, upper), 0.0, np.nan_to_num(misses, nan=np.inf))
-    return float(misses.max(initial=0.0)) * min(tol / FINEST, 1)
+    return float(misses.max(initial=0.0)) * min(tol / ROUNDOFF, 1)

@@ -1,5 +1,6 @@
 """Options that several commands share, and reading their values."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,57 +12,30 @@ if TYPE_CHECKING:
     from maxent.files.problems import Loaded
 
 Ends = tuple[float, float] | None
-_SUPPORT, _FILES = "Support", "Reading files"
+TABLES = "CSV, TSV, Excel, Parquet, or a folder of Parquet files."
+_support = partial(Option, rich_help_panel="Support")
+_ends = partial(_support, metavar="LO HI", help="Ends included; inf is allowed.")
+_reading = partial(Option, rich_help_panel="Reading files")
+_words = partial(Argument, metavar="[FILE.toml | CONSTRAINT...]", show_default=False)
 
-Words = Annotated[
-    list[str] | None,
-    Argument(
-        metavar="[FILE.toml | CONSTRAINT...]",
-        help="A problem file, or constraints such as 'E[x] == 4.5'.",
-        show_default=False,
-    ),
-]
-Values = Annotated[
-    str | None, Option(metavar="A,B,...", help="The outcomes, listed.", rich_help_panel=_SUPPORT)
-]
-IntegerEnds = Annotated[
-    Ends,
-    Option(
-        "--integers",
-        metavar="LO HI",
-        help="Ends included; inf is allowed.",
-        rich_help_panel=_SUPPORT,
-    ),
-]
-IntervalEnds = Annotated[
-    Ends, Option("--interval", metavar="LO HI", help="inf is allowed.", rich_help_panel=_SUPPORT)
-]
-TableFile = Annotated[
-    Path | None,
-    Option(
-        "--table",
-        help="CSV, TSV, Excel, Parquet, or a folder of Parquet files.",
-        rich_help_panel=_SUPPORT,
-    ),
-]
+Words = Annotated[list[str] | None, _words(help="A problem file, or constraints: 'E[x] == 4.5'.")]
+Values = Annotated[str | None, _support(metavar="A,B,...", help="The outcomes, listed.")]
+IntegerEnds = Annotated[Ends, _ends("--integers")]
+IntervalEnds = Annotated[Ends, _ends("--interval")]
+TableFile = Annotated[Path | None, _support("--table", help=TABLES)]
 Prior = Annotated[str | None, Option(help="h: an expression or a column.")]
 LogPrior = Annotated[str | None, Option(help="log h: an expression or a column.")]
 RatioBounds = Annotated[
     Ends, Option(metavar="LO HI", help="Bounds on each weight over its starting weight.")
 ]
 Weights = Annotated[str | None, Option(help="The column of starting weights.")]
-Tol = Annotated[float, Option(help="The largest miss allowed, in spreads.")]
+Tol = Annotated[float, Option(help="The largest miss allowed, in mean deviations.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Out = Annotated[Path | None, Option(help="Write a .csv, .tsv, .xlsx or .parquet table.")]
 Plot = Annotated[Path | None, Option(help="Write a .png, .svg or .pdf picture.")]
 Force = Annotated[bool, Option("--force", help="Let an output replace an input.")]
-SheetName = Annotated[
-    str | None,
-    Option("--sheet", help="The worksheet; the first by default.", rich_help_panel=_FILES),
-]
-Decimal = Annotated[
-    str | None, Option(help="The decimal mark, where 1,234 is ambiguous.", rich_help_panel=_FILES)
-]
+SheetName = Annotated[str | None, _reading("--sheet", help="The worksheet; the first by default.")]
+Decimal = Annotated[str | None, _reading(help="The decimal mark, where 1,234 is ambiguous.")]
 Cluster = Annotated[str | None, Option(help="The column of clusters, for standard errors.")]
 
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from maxent.cli import options as given
 from maxent.cli.terminal import say, working
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError
 
 
@@ -20,7 +21,7 @@ def solve(
     log_prior: given.LogPrior = None,
     ratio_bounds: given.RatioBounds = None,
     method: Annotated[str, Option(help="auto, cvxpy or newton.")] = "auto",
-    tol: given.Tol = 1e-9,
+    tol: given.Tol = DEFAULT_TOL,
     as_json: given.Json = False,
     out: given.Out = None,
     plot: given.Plot = None,
@@ -82,11 +83,7 @@ def explain(
         protect([html, markdown, latex], inputs, force=force)
         progress("Deriving")
         derivation = loaded.problem.explain("bits" if bits else "nats")
-        forms = (
-            (html, derivation.html),
-            (markdown, derivation.markdown),
-            (latex, derivation.latex),
-        )
+        forms = (html, derivation.html), (markdown, derivation.markdown), (latex, derivation.latex)
         written = []
         for path, render in forms:
             if path is not None:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from maxent.cli import options as given
 from maxent.cli.terminal import say, working
+from maxent.core.tolerances import DEFAULT_TOL
 
 if TYPE_CHECKING:
     from maxent.weighting.result import Weighted
@@ -26,9 +27,7 @@ def _report(result: "Weighted", estimates: "dict[str, Estimate]", *, as_json: bo
 
 
 def rake(
-    sample: Annotated[
-        Path, Argument(help="CSV, TSV, Excel, Parquet, or a folder of Parquet files.")
-    ],
+    sample: Annotated[Path, Argument(help=given.TABLES)],
     margins: Annotated[Path, Argument(help="A table with the columns variable, level, target.")],
     weights: given.Weights = None,
     ratio_bounds: given.RatioBounds = None,
@@ -39,7 +38,7 @@ def rake(
     fpc: Annotated[
         str | None, Option(help="The column that counts the population's clusters.")
     ] = None,
-    tol: given.Tol = 1e-9,
+    tol: given.Tol = DEFAULT_TOL,
     as_json: given.Json = False,
     out: given.Out = None,
     name: Name = "weight",
@@ -78,16 +77,10 @@ def rake(
             frame, targets.levels, weights=weights, ratio_bounds=ratio_bounds,
             means=targets.means, totals=targets.totals, tol=tol,
         )  # fmt: skip
-        estimates = {
-            f"{kind.__name__} of {column}": kind(
-                column if sample.is_dir() else source.numbers(column),
-                cluster=cluster,
-                strata=strata,
-                fpc=fpc,
-            )
-            for kind, wanted in ((result.mean, mean), (result.total, total))
-            for column in wanted or ()
-        }
+        design: dict[str, Any] = {"cluster": cluster, "strata": strata, "fpc": fpc}
+        outcome = str if sample.is_dir() else source.numbers
+        estimates = {f"mean of {c}": result.mean(outcome(c), **design) for c in mean or ()}
+        estimates |= {f"total of {c}": result.total(outcome(c), **design) for c in total or ()}
         report = _report(result, estimates, as_json=as_json)
         progress("Writing")
         written = write_picture(plot, result) + write_with_column(out, source, name, result.weights)
@@ -111,7 +104,7 @@ def balance(
     ratio_bounds: given.RatioBounds = None,
     outcome: Annotated[list[str] | None, Option(help="Estimate the effect on this column.")] = None,
     cluster: given.Cluster = None,
-    tol: given.Tol = 1e-9,
+    tol: given.Tol = DEFAULT_TOL,
     as_json: given.Json = False,
     out: given.Out = None,
     name: Name = "weight",
@@ -148,12 +141,8 @@ def balance(
             tolerance=tolerance, weights=weights and source.numbers(weights),
             ratio_bounds=ratio_bounds, treated=treated, tol=tol,
         )  # fmt: skip
-        estimates = {
-            f"{estimand.upper()} on {column}": result.effect(
-                source.numbers(column), cluster=cluster
-            )
-            for column in outcome or ()
-        }
+        effects = {c: result.effect(source.numbers(c), cluster=cluster) for c in outcome or ()}
+        estimates = {f"{estimand.upper()} on {c}": effect for c, effect in effects.items()}
         report = _report(result, estimates, as_json=as_json)
         progress("Writing")
         written = write_picture(plot, result) + write_with_column(out, source, name, result.weights)

@@ -81,35 +81,17 @@ def _sums(
         return _Sums(peak, total, first)
     masses = total if plain else normaliser.gather(curved, chunk)
     if detail.diagonal:
-        return _Sums(
-            peak,
-            total,
-            first,
-            first if features.indicators else features.squares(curved),
-            None,
-            masses,
-        )
+        squares = first if features.indicators else features.squares(curved)
+        return _Sums(peak, total, first, squares, None, masses)
     if detail.share < 1 and len(total) == 1 and 0 < masses[0] < np.inf:
         drawn = features.rows(_draw(curved, detail.share))
         each = masses[0] / drawn.height
         gram = drawn.rough_gram(None) if detail.rough else drawn.gram(None)
-        return _Sums(
-            peak,
-            total,
-            first,
-            gram * each,
-            drawn.transposed_times(np.full(drawn.height, each))[None],
-            masses,
-        )
+        crossed = drawn.transposed_times(np.full(drawn.height, each))[None]
+        return _Sums(peak, total, first, gram * each, crossed, masses)
     crossed = first[None] if plain and len(total) == 1 else normaliser.moments(curved, chunk)
-    return _Sums(
-        peak,
-        total,
-        first,
-        features.rough_gram(curved) if detail.rough else features.gram(curved),
-        crossed,
-        masses,
-    )
+    gram = features.rough_gram(curved) if detail.rough else features.gram(curved)
+    return _Sums(peak, total, first, gram, crossed, masses)
 
 
 def _tilted_sums(normaliser: Normaliser, eta: Array, detail: Detail | None, chunk: Chunk) -> _Sums:
@@ -158,10 +140,8 @@ class LogPartition:
     def __init__(self, program: Program) -> None:
         self.program, self.normaliser, self.targets = program, program.normaliser, program.targets
         self.count, self.width = program.rows.count, program.rows.width
-        self.entries_per_row, self.gram_cost = (
-            program.rows.entries_per_row,
-            program.rows.pattern.gram_cost,
-        )
+        self.entries_per_row = program.rows.entries_per_row
+        self.gram_cost = program.rows.pattern.gram_cost
 
     def pack(self, start: Multipliers | None) -> Array:
         return np.zeros(self.width) if start is None else start.eta
@@ -218,11 +198,9 @@ class GroupDual(LogPartition):
         found = self.unpack(point, 0.0)
         parts = self.program.rows.map(partial(_levelled_sums, self.normaliser, found, detail))
         sums, value = _added([sums for _, sums in parts]), self.normaliser.mean(found.level)
-        hessian = (
-            sums.second
-            if sums.crossed is None or sums.second is None
-            else _within_totals(sums.second, sums.crossed, sums.curved)
-        )
+        hessian = sums.second
+        if hessian is not None and sums.crossed is not None:
+            hessian = _within_totals(hessian, sums.crossed, sums.curved)
         return Point(value if np.isfinite(value) else np.inf, sums.first, hessian)
 
     def root(self, point: Array, gradient: Array) -> Array | None:
@@ -330,24 +308,14 @@ class JointDual(GroupDual):
         return np.append(own, self.normaliser.totals * 0)
 
     def lowest(self) -> float:
-        return (
-            max(super().lowest(), -self.normaliser.ceiling)
-            if len(self.normaliser.totals)
-            else -np.inf
-        )
+        bounded = len(self.normaliser.totals)
+        return max(super().lowest(), -self.normaliser.ceiling) if bounded else -np.inf
 
 
 def dual_of(program: Program, *, widest: float = np.inf) -> LogPartition:
     """A table with more columns than `widest` has its lines normalised in closed form."""
     normaliser, lines = program.normaliser, program.rows.pattern.lines
     if normaliser.is_simplex:
-        return (
-            TableDual(program)
-            if lines and program.rows.width - lines > widest
-            else LogPartition(program)
-        )
-    return (
-        JointDual(program)
-        if normaliser.capped or not len(normaliser.totals)
-        else GroupDual(program)
-    )
+        wide = lines and program.rows.width - lines > widest
+        return (TableDual if wide else LogPartition)(program)
+    return (JointDual if normaliser.capped or not len(normaliser.totals) else GroupDual)(program)

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, TINY, Array
 from maxent.core.dual import Detail, Point
 from maxent.core.program import Targets
-
-EDGE = 1e-13  # a covariance this near to singular has no density to speak of
+from maxent.core.tolerances import EDGE, SUM_ROUNDING
 
 
 def normal_of(form: Array) -> tuple[float, Array, Array]:
@@ -64,7 +63,7 @@ class NormalDual:
         for at, form in enumerate(self.forms):
             values = np.linalg.eigvalsh(form[:-1, :-1])
             for sign, bound in ((1, self.targets.upper[at]), (-1, self.targets.lower[at])):
-                convex = (sign * values).min() >= -1e-12 * abs(values).max()
+                convex = (sign * values).min() >= -ROUNDOFF * abs(values).max()
                 if values.any() and convex and np.isfinite(bound):
                     eta[at] = -sign / (2 * abs(bound - form[-1, -1]) or 1.0)
         return eta
@@ -76,7 +75,7 @@ class NormalDual:
         steepest = np.linalg.eigh(np.tensordot(eta, self.forms, 1))[1][:, 0]
         entries = self.forms.reshape(len(eta), -1)[:, :-1].T
         square = np.linalg.lstsq(entries, -np.outer(steepest, steepest).ravel()[:-1])[0]
-        return self._stays_below(eta) or self._stays_below(square * (abs(square) > 1e-12))
+        return self._stays_below(eta) or self._stays_below(square * (abs(square) > ROUNDOFF))
 
     def _stays_below(self, eta: Array) -> bool:
         """Whether η·φ is nowhere above what the targets demand."""
@@ -86,5 +85,5 @@ class NormalDual:
         if not (eta.any() and np.isfinite(form).all()):
             return False
         sizes = abs(form.diagonal())
-        scale = np.sqrt(np.where(sizes > 1e-14 * sizes.max(), sizes, sizes.max()) + 1e-300)
+        scale = np.sqrt(np.where(sizes > SUM_ROUNDING * sizes.max(), sizes, sizes.max()) + TINY)
         return bool(np.linalg.eigvalsh(form / scale / scale[:, None])[-1] <= EDGE)

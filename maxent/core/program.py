@@ -1,6 +1,6 @@
 """The problem that every feature of maxent compiles to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
@@ -69,6 +69,13 @@ class Targets:
     @cached_property
     def any_soft(self) -> bool:
         return bool(self.softness.any())
+
+    @property
+    def senses(self) -> Iterator[tuple[str, Array, Array]]:
+        """For ==, >= and <=: which targets have it, and their bounds."""
+        yield "==", self.equal, self.lower
+        yield ">=", ~self.equal & np.isfinite(self.lower), self.lower
+        yield "<=", ~self.equal & np.isfinite(self.upper), self.upper
 
     def pressed(self, eta: Array) -> Array:
         """The bound that each multiplier presses on: the lower if positive, else the upper."""

@@ -14,23 +14,7 @@ from maxent.families.half_line import (
 from maxent.families.real_line import Laplace, MultivariateNormal, Normal
 
 __all__ = [
-    "Bernoulli",
-    "Beta",
-    "Binomial",
-    "Categorical",
-    "Exponential",
-    "ExponentialFamily",
-    "Gamma",
-    "Geometric",
-    "InverseGaussian",
-    "Laplace",
-    "LogNormal",
-    "MultivariateNormal",
-    "Normal",
-    "Pareto",
-    "Poisson",
-    "Rayleigh",
-    "TruncatedNormal",
-    "Uniform",
-    "VonMises",
-]
+    "Bernoulli", "Beta", "Binomial", "Categorical", "Exponential", "ExponentialFamily", "Gamma",
+    "Geometric", "InverseGaussian", "Laplace", "LogNormal", "MultivariateNormal", "Normal",
+    "Pareto", "Poisson", "Rayleigh", "TruncatedNormal", "Uniform", "VonMises",
+]  # fmt: skip

@@ -1,9 +1,10 @@
 """What every exponential family offers. An instance is one member of its family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -43,19 +44,15 @@ class Form(NamedTuple):
         return self.evaluated([as_node(feature) for feature in self.features], points)
 
     def log_h(self, points: Any) -> Array:
-        return self.evaluated([as_node(0 if self.log_prior is None else self.log_prior)], points)[
-            :, 0
-        ]
+        node = as_node(0 if self.log_prior is None else self.log_prior)
+        return self.evaluated([node], points)[:, 0]
 
     def matching(self, means: Any) -> Array:
         """η for the member whose E[φ] is `means`."""
         means = self.vector(means, "mean parameters")
         constraints = [E(f) == mean for f, mean in zip(self.features, means, strict=True)]
-        return (
-            compile_statement(Statement.read(self.support, constraints, log_prior=self.log_prior))
-            .solve("newton")
-            .eta_values
-        )
+        statement = Statement.read(self.support, constraints, log_prior=self.log_prior)
+        return compile_statement(statement).solve("newton").eta_values
 
     def vector(self, values: Any, what: str) -> Array:
         vector = np.asarray(values, dtype=float).ravel()
@@ -76,10 +73,18 @@ class ExponentialFamily(ABC):
     @abstractmethod
     def form(self) -> Form: ...
 
-    @property
     @abstractmethod
+    def closed_forms(self) -> Iterator[Any]:
+        """η, and then as many of A, ∇A and ∇²A as have a closed form."""
+
+    def _figure(self, order: int, solved: Callable[[], Any]) -> Array:
+        closed = next(islice(self.closed_forms(), order, None), None)
+        return np.array(solved() if closed is None else closed, dtype=float)
+
+    @property
     def eta(self) -> Array:
         """The natural parameters."""
+        return np.array(next(self.closed_forms()), dtype=float)
 
     @abstractmethod
     def with_natural(self, eta: Any) -> Self:
@@ -114,25 +119,18 @@ class ExponentialFamily(ABC):
     @property
     def log_partition(self) -> float:
         """A(η)."""
-        return self._member.log_partition
+        return float(self._figure(1, lambda: self._member.log_partition))
 
     @property
     def mean_parameters(self) -> Array:
         """∇A = E[φ]."""
-        return np.array(
-            [self._member.distribution.expect(feature) for feature in self.form.features]
-        )
+        return self._figure(2, lambda: [*map(self._member.distribution.expect, self.form.features)])
 
     @property
     def covariance(self) -> Array:
         """∇²A = Cov[φ], the Fisher information."""
         nodes = [as_node(feature) for feature in self.form.features]
-        matrix = np.zeros((len(nodes), len(nodes)))
-        for a, b in zip(*np.triu_indices(len(nodes)), strict=True):
-            matrix[a, b] = matrix[b, a] = self._member.distribution.expect(
-                Statistic(call("Cov", nodes[a], nodes[b]))
-            )
-        return matrix
+        return self._figure(3, lambda: self._member.distribution.covariance_of(nodes))
 
     @property
     def entropy(self) -> float:

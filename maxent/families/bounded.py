@@ -1,12 +1,13 @@
 """Named families between two ends."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array
 from maxent.families.base import Form, Named
 from maxent.families.real_line import Normal
 from maxent.supports.ranges import Integers, Interval
@@ -30,13 +31,9 @@ class Uniform(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return ()
 
-    @property
-    def eta(self) -> Array:
-        return np.zeros(0)
-
-    @property
-    def log_partition(self) -> float:
-        return float(np.log(self.hi - self.lo + self.discrete))
+    def closed_forms(self) -> Iterator[Any]:
+        yield []
+        yield np.log(self.hi - self.lo + self.discrete)
 
     @property
     def scipy(self) -> Any:
@@ -61,24 +58,12 @@ class Beta(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return eta[0] + 1, eta[1] + 1
 
-    @property
-    def eta(self) -> Array:
-        return np.asarray(np.array([self.a, self.b]) - 1.0)
-
-    @property
-    def log_partition(self) -> float:
-        return float(scipy.special.betaln(self.a, self.b))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.asarray(
-            scipy.special.digamma([self.a, self.b]) - scipy.special.digamma(self.a + self.b)
-        )
-
-    @property
-    def covariance(self) -> Array:
-        own = np.diag(scipy.special.polygamma(1, [self.a, self.b]))
-        return np.asarray(own - scipy.special.polygamma(1, self.a + self.b))
+    def closed_forms(self) -> Iterator[Any]:
+        shapes = np.array([self.a, self.b], dtype=float)
+        yield shapes - 1
+        yield scipy.special.betaln(*shapes)
+        yield scipy.special.digamma(shapes) - scipy.special.digamma(shapes.sum())
+        yield np.diag(scipy.special.polygamma(1, shapes)) - scipy.special.polygamma(1, shapes.sum())
 
     @property
     def scipy(self) -> Any:
@@ -105,9 +90,8 @@ class TruncatedNormal(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return Normal.usual(eta)
 
-    @property
-    def eta(self) -> Array:
-        return Normal(self.mu, self.sigma).eta
+    def closed_forms(self) -> Iterator[Any]:
+        yield Normal(self.mu, self.sigma).eta
 
     @property
     def scipy(self) -> Any:
@@ -137,21 +121,13 @@ class VonMises(Named):
     @classmethod
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         lo, angle = fixed.get("lo", -np.pi), np.arctan2(eta[1], eta[0])
-        return angle + 2 * np.pi * np.ceil((lo - angle) / (2 * np.pi) - 1e-12), np.hypot(*eta)
+        return angle + 2 * np.pi * np.ceil((lo - angle) / (2 * np.pi) - ROUNDOFF), np.hypot(*eta)
 
-    @property
-    def eta(self) -> Array:
-        return np.asarray(np.array([np.cos(self.mu), np.sin(self.mu)]) * self.kappa)
-
-    @property
-    def log_partition(self) -> float:
-        return float(np.log(2 * np.pi * scipy.special.i0e(self.kappa)) + self.kappa)
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.asarray(
-            self.eta / self.kappa * scipy.special.i1e(self.kappa) / scipy.special.i0e(self.kappa)
-        )
+    def closed_forms(self) -> Iterator[Any]:
+        heading, kappa = np.array([np.cos(self.mu), np.sin(self.mu)]), self.kappa
+        yield kappa * heading
+        yield np.log(2 * np.pi * scipy.special.i0e(kappa)) + kappa
+        yield heading * scipy.special.i1e(kappa) / scipy.special.i0e(kappa)
 
     @property
     def scipy(self) -> Any:

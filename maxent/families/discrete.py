@@ -1,5 +1,6 @@
 """Named families on the integers, and on lists of values."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from maxent.errors import ProblemError
 from maxent.families.base import Form, Named
 from maxent.language.constraints import Statistic
 from maxent.language.tree import Name, Number, Text, call
+from maxent.supports.levels import SAME_TOTAL
 from maxent.supports.ranges import Integers
 
 
@@ -31,21 +33,11 @@ class Binomial(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (scipy.special.expit(eta[0]),)
 
-    @property
-    def eta(self) -> Array:
-        return np.array([scipy.special.logit(self.p)])
-
-    @property
-    def log_partition(self) -> float:
-        return float(-self.n * np.log1p(-self.p))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([self.n * self.p])
-
-    @property
-    def covariance(self) -> Array:
-        return np.array([[self.n * self.p * (1 - self.p)]])
+    def closed_forms(self) -> Iterator[Any]:
+        yield [scipy.special.logit(self.p)]
+        yield -self.n * np.log1p(-self.p)
+        yield [self.n * self.p]
+        yield [[self.n * self.p * (1 - self.p)]]
 
     @property
     def scipy(self) -> Any:
@@ -77,7 +69,7 @@ class Categorical(Named):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.p) != len(self.values) or abs(np.sum(self.p) - 1) > 1e-9:
+        if len(self.p) != len(self.values) or abs(np.sum(self.p) - 1) > SAME_TOTAL:
             raise ProblemError("Categorical needs one probability a value, adding up to 1.")
 
     @classmethod
@@ -90,22 +82,12 @@ class Categorical(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (scipy.special.softmax(np.append(eta, 0.0)),)
 
-    @property
-    def eta(self) -> Array:
-        return np.asarray(np.log(self.mean_parameters / self.p[-1]))
-
-    @property
-    def log_partition(self) -> float:
-        return float(-np.log(self.p[-1]))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array(self.p[:-1], dtype=float)
-
-    @property
-    def covariance(self) -> Array:
-        p = self.mean_parameters
-        return np.asarray(np.diag(p) - np.outer(p, p))
+    def closed_forms(self) -> Iterator[Any]:
+        p = np.array(self.p[:-1], dtype=float)
+        yield np.log(p / self.p[-1])
+        yield -np.log(self.p[-1])
+        yield p
+        yield np.diag(p) - np.outer(p, p)
 
     @property
     def scipy(self) -> Any:
@@ -134,21 +116,11 @@ class Geometric(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (-np.expm1(eta[0]),)
 
-    @property
-    def eta(self) -> Array:
-        return np.array([np.log1p(-self.p)])
-
-    @property
-    def log_partition(self) -> float:
-        return float(self.lo * self.eta[0] - np.log(self.p))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([self.lo + (1 - self.p) / self.p])
-
-    @property
-    def covariance(self) -> Array:
-        return np.array([[(1 - self.p) / self.p**2]])
+    def closed_forms(self) -> Iterator[Any]:
+        yield [np.log1p(-self.p)]
+        yield self.lo * np.log1p(-self.p) - np.log(self.p)
+        yield [self.lo + (1 - self.p) / self.p]
+        yield [[(1 - self.p) / self.p**2]]
 
     @property
     def scipy(self) -> Any:
@@ -170,21 +142,8 @@ class Poisson(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (np.exp(eta[0]),)
 
-    @property
-    def eta(self) -> Array:
-        return np.array([np.log(self.rate)])
-
-    @property
-    def log_partition(self) -> float:
-        return self.rate
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([self.rate], dtype=float)
-
-    @property
-    def covariance(self) -> Array:
-        return np.array([[self.rate]], dtype=float)
+    def closed_forms(self) -> Iterator[Any]:
+        yield from ([np.log(self.rate)], self.rate, [self.rate], [[self.rate]])
 
     @property
     def scipy(self) -> Any:

@@ -1,5 +1,6 @@
 """Named families on a half-line."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -28,21 +29,11 @@ class Exponential(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (-eta[0],)
 
-    @property
-    def eta(self) -> Array:
-        return np.array([-self.rate], dtype=float)
-
-    @property
-    def log_partition(self) -> float:
-        return float(-self.rate * self.lo - np.log(self.rate))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([self.lo + 1 / self.rate])
-
-    @property
-    def covariance(self) -> Array:
-        return np.array([[1 / self.rate**2]])
+    def closed_forms(self) -> Iterator[Any]:
+        yield [-self.rate]
+        yield -self.rate * self.lo - np.log(self.rate)
+        yield [self.lo + 1 / self.rate]
+        yield [[1 / self.rate**2]]
 
     @property
     def scipy(self) -> Any:
@@ -65,26 +56,12 @@ class Gamma(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return eta[1] + 1, -eta[0]
 
-    @property
-    def eta(self) -> Array:
-        return np.array([-self.rate, self.shape - 1.0])
-
-    @property
-    def log_partition(self) -> float:
-        return float(scipy.special.gammaln(self.shape) - self.shape * np.log(self.rate))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array(
-            [self.shape / self.rate, scipy.special.digamma(self.shape) - np.log(self.rate)]
-        )
-
-    @property
-    def covariance(self) -> Array:
-        scale = 1 / self.rate
-        return np.array(
-            [[self.shape * scale**2, scale], [scale, scipy.special.polygamma(1, self.shape)]]
-        )
+    def closed_forms(self) -> Iterator[Any]:
+        shape, rate = self.shape, self.rate
+        yield [-rate, shape - 1]
+        yield scipy.special.gammaln(shape) - shape * np.log(rate)
+        yield [shape / rate, scipy.special.digamma(shape) - np.log(rate)]
+        yield [[shape / rate**2, 1 / rate], [1 / rate, scipy.special.polygamma(1, shape)]]
 
     @property
     def scipy(self) -> Any:
@@ -109,21 +86,8 @@ class LogNormal(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return Normal.usual(eta)
 
-    @property
-    def eta(self) -> Array:
-        return Normal(self.mu, self.sigma).eta
-
-    @property
-    def log_partition(self) -> float:
-        return Normal(self.mu, self.sigma).log_partition
-
-    @property
-    def mean_parameters(self) -> Array:
-        return Normal(self.mu, self.sigma).mean_parameters
-
-    @property
-    def covariance(self) -> Array:
-        return Normal(self.mu, self.sigma).covariance
+    def closed_forms(self) -> Iterator[Any]:
+        yield from Normal(self.mu, self.sigma).closed_forms()
 
     @property
     def scipy(self) -> Any:
@@ -146,21 +110,11 @@ class Pareto(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (-eta[0] - 1,)
 
-    @property
-    def eta(self) -> Array:
-        return np.array([-self.alpha - 1.0])
-
-    @property
-    def log_partition(self) -> float:
-        return float(-np.log(self.alpha) - self.alpha * np.log(self.lo))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([np.log(self.lo) + 1 / self.alpha])
-
-    @property
-    def covariance(self) -> Array:
-        return np.array([[1 / self.alpha**2]])
+    def closed_forms(self) -> Iterator[Any]:
+        yield [-self.alpha - 1]
+        yield -np.log(self.alpha) - self.alpha * np.log(self.lo)
+        yield [np.log(self.lo) + 1 / self.alpha]
+        yield [[1 / self.alpha**2]]
 
     @property
     def scipy(self) -> Any:
@@ -182,21 +136,11 @@ class Rayleigh(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (np.sqrt(-0.5 / eta[0]),)
 
-    @property
-    def eta(self) -> Array:
-        return np.array([-0.5 / self.sigma**2])
-
-    @property
-    def log_partition(self) -> float:
-        return float(2 * np.log(self.sigma))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([2.0 * self.sigma**2])
-
-    @property
-    def covariance(self) -> Array:
-        return np.array([[4.0 * self.sigma**4]])
+    def closed_forms(self) -> Iterator[Any]:
+        yield [-0.5 / self.sigma**2]
+        yield 2 * np.log(self.sigma)
+        yield [2 * self.sigma**2]
+        yield [[4 * self.sigma**4]]
 
     @property
     def scipy(self) -> Any:
@@ -219,22 +163,12 @@ class InverseGaussian(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return np.sqrt(eta[1] / eta[0]), -2 * eta[1]
 
-    @property
-    def eta(self) -> Array:
-        return np.array([-self.shape / (2 * self.mu**2), -self.shape / 2])
-
-    @property
-    def log_partition(self) -> float:
-        return float(np.log(2 * np.pi / self.shape) / 2 - self.shape / self.mu)
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([self.mu, 1 / self.mu + 1 / self.shape])
-
-    @property
-    def covariance(self) -> Array:
+    def closed_forms(self) -> Iterator[Any]:
         mu, shape = self.mu, self.shape
-        return np.asarray(np.array([[mu**3, -mu], [-mu, 1 / mu + 2 / shape]]) / shape)
+        yield [-shape / (2 * mu**2), -shape / 2]
+        yield np.log(2 * np.pi / shape) / 2 - shape / mu
+        yield [mu, 1 / mu + 1 / shape]
+        yield np.array([[mu**3, -mu], [-mu, 1 / mu + 2 / shape]]) / shape
 
     @property
     def scipy(self) -> Any:

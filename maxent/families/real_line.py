@@ -1,5 +1,6 @@
 """Named families on the whole real line, in one variable or several."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -32,22 +33,12 @@ class Normal(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return -eta[0] / (2 * eta[1]), np.sqrt(-0.5 / eta[1])
 
-    @property
-    def eta(self) -> Array:
-        return np.asarray(np.array([self.mu, -0.5]) / self.sigma**2)
-
-    @property
-    def log_partition(self) -> float:
-        return float(self.mu**2 / (2 * self.sigma**2) + np.log(self.sigma * np.sqrt(2 * np.pi)))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([self.mu, self.mu**2 + self.sigma**2], dtype=float)
-
-    @property
-    def covariance(self) -> Array:
+    def closed_forms(self) -> Iterator[Any]:
         mu, variance = self.mu, self.sigma**2
-        return np.asarray(np.array([[1.0, 2 * mu], [2 * mu, 4 * mu**2 + 2 * variance]]) * variance)
+        yield [mu / variance, -0.5 / variance]
+        yield mu**2 / (2 * variance) + np.log(self.sigma * np.sqrt(2 * np.pi))
+        yield [mu, mu**2 + variance]
+        yield np.array([[1.0, 2 * mu], [2 * mu, 4 * mu**2 + 2 * variance]]) * variance
 
     @property
     def scipy(self) -> Any:
@@ -80,21 +71,11 @@ class Laplace(Named):
     def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
         return (-1 / eta[0],)
 
-    @property
-    def eta(self) -> Array:
-        return np.array([-1 / self.scale])
-
-    @property
-    def log_partition(self) -> float:
-        return float(np.log(2 * self.scale))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return np.array([self.scale], dtype=float)
-
-    @property
-    def covariance(self) -> Array:
-        return np.array([[self.scale**2]], dtype=float)
+    def closed_forms(self) -> Iterator[Any]:
+        yield [-1 / self.scale]
+        yield np.log(2 * self.scale)
+        yield [self.scale]
+        yield [[self.scale**2]]
 
     @property
     def scipy(self) -> Any:
@@ -145,35 +126,20 @@ class MultivariateNormal(Named):
     def _fixed(self) -> dict[str, Any]:
         return {"dimension": len(self.mu)}
 
-    @property
-    def eta(self) -> Array:
-        precision = np.linalg.inv(self.cov)
+    def closed_forms(self) -> Iterator[Any]:
+        mu, cov = np.asarray(self.mu, float), np.asarray(self.cov, float)
+        precision = np.linalg.inv(cov)
         halved = np.diag(precision.diagonal()) / 2 - precision
-        return np.append(precision @ self.mu, halved[np.triu_indices(len(self.mu))])
-
-    @property
-    def log_partition(self) -> float:
-        log_volume = np.linalg.slogdet(2 * np.pi * np.asarray(self.cov))[1]
-        return float(np.linalg.solve(self.cov, self.mu) @ self.mu + log_volume) / 2
+        yield np.append(precision @ mu, halved[np.triu_indices(len(mu))])
+        yield (np.linalg.solve(cov, mu) @ mu + np.linalg.slogdet(2 * np.pi * cov)[1]) / 2
+        origin = dict.fromkeys(self.form.support, 0.0)
+        forms = [quadratic_form(as_node(feature), origin) for feature in self.form.features]
+        yield from quadratic_moments(np.array(forms), mu, cov)
 
     def kl(self, other: Self) -> float:
         self._require_sibling(other)
         here, there = np.zeros(len(self.mu)), np.subtract(other.mu, self.mu)
         return Named.kl(replace(self, mu=here), replace(other, mu=there))
-
-    def _moments(self) -> tuple[Array, Array]:
-        form = self.form
-        origin = dict.fromkeys(form.support, 0.0)
-        forms = np.array([quadratic_form(as_node(feature), origin) for feature in form.features])
-        return quadratic_moments(forms, np.asarray(self.mu, float), np.asarray(self.cov, float))
-
-    @property
-    def mean_parameters(self) -> Array:
-        return self._moments()[0]
-
-    @property
-    def covariance(self) -> Array:
-        return self._moments()[1]
 
     @property
     def scipy(self) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, ROUNDOFF, TINY, Array, scaled_columns
 from maxent.backends.answer import Answer
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.backends.region.normal import NormalDistribution
+from maxent.core.tolerances import DEFAULT_TOL, MOMENT_ROUNDING
 from maxent.errors import ProblemError
 from maxent.families.base import Named
 from maxent.families.bounded import Beta, TruncatedNormal, Uniform, VonMises
@@ -30,8 +31,9 @@ from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
 MOST_CATEGORIES = 200
+SAME_LOG = 1e-7  # between two log densities, where η has been through a regression
+SPANNED = 1e-5  # of a feature's range: the most that a family's own features may leave of it
 MOST_RECOGNISED = 1_000_000
-NEGLIGIBLE = 1e-13
 Candidate = tuple[type[Named], dict[str, Any]]
 
 
@@ -57,7 +59,7 @@ def _candidates(ends: Integers | Interval, anchors: Array) -> Iterator[Candidate
             yield from ((kind, {}) for kind in (Rayleigh, Gamma, LogNormal, InverseGaussian))
         if ends == Interval(0, 1):
             yield Beta, {}
-        if abs(hi - lo - 2 * np.pi) < 1e-12:
+        if abs(hi - lo - 2 * np.pi) < ROUNDOFF:
             yield VonMises, {"lo": float(lo)}
         yield TruncatedNormal, {"lo": float(lo), "hi": float(hi)}
 
@@ -65,9 +67,9 @@ def _candidates(ends: Integers | Interval, anchors: Array) -> Iterator[Candidate
 def _regressed(basis: Array, values: Array) -> tuple[Array, float]:
     """Coefficients beside a constant, and the largest misfit as a share of the values' range."""
     basis, values = basis - basis.mean(axis=0), values - values.mean(axis=0)
-    sizes = abs(basis).max(axis=0) + 1e-300
+    sizes = abs(basis).max(axis=0) + TINY
     coefficients = np.linalg.lstsq(basis / sizes, values)[0]
-    misfits = abs(basis / sizes @ coefficients - values) / (np.ptp(values, axis=0) + 1e-300)
+    misfits = abs(basis / sizes @ coefficients - values) / (np.ptp(values, axis=0) + TINY)
     return coefficients.T / sizes, float(misfits.max(initial=0.0))
 
 
@@ -80,20 +82,22 @@ def _member(candidate: Candidate, x: Array, logs: Array, features: Array) -> tup
     if not np.isfinite(basis).all():
         raise ProblemError("φ is not finite at the nodes.")
     eta = _regressed(basis, logs - form.log_h(x))[0]
-    member = kind.from_natural(np.where(abs(eta) * np.ptp(basis, axis=0) < 1e-9, 0.0, eta), **fixed)
+    member = kind.from_natural(
+        np.where(abs(eta) * np.ptp(basis, axis=0) < DEFAULT_TOL, 0.0, eta), **fixed
+    )
     if isinstance(member, Normal | TruncatedNormal):
         mu = member.mu + centre
-        member = replace(member, mu=0.0 if abs(mu) < 1e-13 * member.sigma else mu)
-    return member, _regressed(basis, features)[1] < 1e-5
+        member = replace(member, mu=0.0 if abs(mu) < MOMENT_ROUNDING * member.sigma else mu)
+    return member, _regressed(basis, features)[1] < SPANNED
 
 
 def _agrees(member: Named, x: Array, logs: Array, blur: Array | float = 0.0) -> bool:
     theirs = member.form.log_h(x) + member.phi(x) @ member.eta - member.log_partition
     rounding = 64 * EPS * (abs(member.phi(x)) @ abs(member.eta) + abs(member.log_partition))
-    if rounding.max() > 1e-8:  # far from zero, the natural form has too few digits left
+    if rounding.max() > SAME_LOG / 10:  # far from zero, the natural form has too few digits left
         frozen = member.scipy
         theirs = frozen.logpdf(x) if hasattr(frozen.dist, "pdf") else frozen.logpmf(x)
-    return bool((abs(theirs - logs) <= 1e-7 + blur).all())
+    return bool((abs(theirs - logs) <= SAME_LOG + blur).all())
 
 
 def recognise(answer: Answer) -> Named | None:
@@ -116,7 +120,7 @@ def _recognise(answer: Answer) -> Named | None:
         points, log_weights = distribution.grid.points()
         x, anchors = points.column(name), np.unique(distribution.grid.panels[name].anchor)
         logs = distribution.log_density(x)
-        kept = (logs + log_weights > np.log(NEGLIGIBLE)) & (
+        kept = (logs + log_weights > np.log(MOMENT_ROUNDING)) & (
             isinstance(ends, Integers) | ((x > ends.lo) & (x < ends.hi))
         )
         placed = distribution.placed([x[kept]])[0]
@@ -125,7 +129,7 @@ def _recognise(answer: Answer) -> Named | None:
     if not isinstance(support, Product) or len(support.axes) > 1 or support.size > MOST_RECOGNISED:
         return None
     values, p = pd.Index(support.column(0)), answer.distribution.probabilities
-    kept = np.flatnonzero(p > NEGLIGIBLE)
+    kept = np.flatnonzero(p > MOMENT_ROUNDING)
     rows = answer.posed.local.features.rows(kept[:: max(len(kept) // 2000, 1)])
     if not values.is_unique or rows.width > MOST_CATEGORIES:
         return None
@@ -137,10 +141,7 @@ def _recognise(answer: Answer) -> Named | None:
         found = _best(_candidates(ends, x[:0]), x, np.log(p[kept]), features)
     if found is None and len(kept) == len(p) <= MOST_CATEGORIES:
         centred = features - features.mean(axis=0)
-        spans_all = (
-            features.size
-            and np.linalg.matrix_rank(centred / (abs(centred).max(axis=0) + 1e-300)) == len(p) - 1
-        )
+        spans_all = features.size and np.linalg.matrix_rank(scaled_columns(centred)) == len(p) - 1
         return Categorical(p, values.tolist()) if spans_all else None
     return found
 
@@ -170,5 +171,5 @@ def _several_normal(distribution: QuadratureDistribution) -> Named | None:
     logs = distribution.log_density(x)
     p = np.exp(logs + log_weights)
     member = MultivariateNormal(p @ x, np.cov(x.T, aweights=p, ddof=0))
-    kept = p > NEGLIGIBLE
-    return member if abs(member.scipy.logpdf(x[kept]) - logs[kept]).max() < 1e-6 else None
+    kept = p > MOMENT_ROUNDING
+    return member if abs(member.scipy.logpdf(x[kept]) - logs[kept]).max() < 10 * SAME_LOG else None

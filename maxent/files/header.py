@@ -75,23 +75,16 @@ def _heads_the_header(rows: pd.DataFrame, filled: Any) -> bool:
     new_words = all(
         isinstance(v, str) and re.match(r"\s*[^\W\d]", v) and v not in below for v in names
     )
-    return bool(
-        loose
-        and new_words
-        and any(map(is_number, below))
-        and not MISSING & {v.casefold() for v in names}
-    )
+    worded = loose and new_words and not MISSING & {v.casefold() for v in names}
+    return bool(worded and any(map(is_number, below)))
 
 
 def _single_header_row(column: pd.Series) -> int:
     """In one column, a title shows only by the gap under it, or by being a phrase above a name."""
     texts = [str(value).strip() for value in column]
     for row in range(min(3, len(texts) - 2), 0, -1):
-        is_name = not re.search(r"[\d#]", texts[row]) and texts[row].casefold() not in {
-            *MISSING,
-            "inf",
-            "infinity",
-        }
+        not_names = {*MISSING, "inf", "infinity"}
+        is_name = not re.search(r"[\d#]", texts[row]) and texts[row].casefold() not in not_names
         apart = column.index[row] > column.index[row - 1] + 1
         phrases = all(" " in text for text in texts[:row])
         titles = phrases or (apart and not any(map(is_number, texts[:row])))

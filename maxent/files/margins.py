@@ -17,17 +17,9 @@ ROLES = {
     "variable": {"variable", "var", "column", "margin", "name"},
     "level": {"level", "category", "value", "label", "group"},
     "target": {
-        "target",
-        "count",
-        "share",
-        "total",
-        "population",
-        "freq",
-        "proportion",
-        "percent",
-        "n",
+        "target", "count", "share", "total", "population", "freq", "proportion", "percent", "n"
     },
-}
+}  # fmt: skip
 CROSSING = r"\s*[:*×]\s*"
 FOOTNOTE = r"(?i)\s*(source|note)s?: "
 Finder = Callable[[str], str | None]

@@ -27,16 +27,8 @@ from maxent.supports.ranges import Integers, Interval
 FORMAT = 1
 MOST_BYTES = 20_000_000
 TEXT_KEYS = ("title", "description", "source")
-KEYS = (
-    *TEXT_KEYS,
-    "format",
-    "support",
-    "prior",
-    "log_prior",
-    "constraints",
-    "ratio_bounds",
-    "expect",
-)
+PROBLEM_KEYS = "support", "prior", "log_prior", "constraints", "ratio_bounds"
+KEYS = (*TEXT_KEYS, "format", *PROBLEM_KEYS, "expect")
 SUPPORTS = ("values", "integers", "interval", "product", "table")
 TABLE_OPTIONS = ("rows", "sheet", "decimal")
 
@@ -49,7 +41,18 @@ class Loaded:
 
 
 def load(path: str | os.PathLike[str]) -> Problem:
-    """The Problem in a TOML file."""
+    """The `Problem` in a TOML file.
+
+    Args:
+        path: The file. A table that it names is looked for beside it.
+
+    Raises:
+        ProblemError: The file cannot be read, or is malformed; it says where.
+
+    Example:
+        >>> maxent.load("problems/brandeis_die.toml")
+        <Problem ...: 6 outcomes, 1 constraint>
+    """
     return read_problem(Path(path)).problem
 
 
@@ -97,12 +100,12 @@ def build_problem(
         raise ProblemError(f"{key} must be an expression in quotes, or a list of numbers.")
     options |= {key: spec.get(key, "") for key in ("title", "description")}
     support = spec.get("support")
+
+    def problem_on(outcomes: Any) -> Problem:
+        return problem_of(Statement.read(outcomes, constraints, path=source, **options))
+
     if not isinstance(support, dict) or "table" not in support:
-        return Loaded(
-            problem_of(
-                Statement.read(read_support_spec(support), constraints, path=source, **options)
-            )
-        )
+        return Loaded(problem_on(read_support_spec(support)))
     _require_keys(support, ("table", *TABLE_OPTIONS), "a table's support")
     if not all(isinstance(value, str) and "\0" not in value for value in support.values()):
         raise ProblemError(f"{listing(('table', *TABLE_OPTIONS))} must be text in quotes.")
@@ -110,11 +113,7 @@ def build_problem(
     if os.path.isdir(path):
         if "rows" in support:
             raise ProblemError("rows cannot filter a folder. Make the condition part of the prior.")
-        return Loaded(
-            problem_of(Statement.read(read_folder(path), constraints, path=source, **options)),
-            None,
-            path,
-        )
+        return Loaded(problem_on(read_folder(path)), None, path)
     sheet = read_sheet(path, sheet=support.get("sheet"), decimal=support.get("decimal"))
     if "rows" in support:
         sheet = _filtered(sheet, parse_expression(support["rows"]))
@@ -124,15 +123,7 @@ def build_problem(
             wanted |= {prior} if sheet.find(prior) else _names(parse_expression(prior))
     if every_column:
         wanted |= {name for name in sheet.names if sheet.names.count(name) == 1}
-    return Loaded(
-        problem_of(
-            Statement.read(
-                sheet.frame(sorted(wanted, key=_order(sheet))), constraints, path=source, **options
-            )
-        ),
-        sheet,
-        path,
-    )
+    return Loaded(problem_on(sheet.frame(sorted(wanted, key=_order(sheet)))), sheet, path)
 
 
 def _order(sheet: Sheet) -> Any:

@@ -40,9 +40,8 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
     record["constraints"] = solution.constraints.rename_axis("feature").reset_index()
     record["certificate"] = certificate
     record["family"] = family and {"name": type(family).__name__, **family.parameters}
-    return record | (
-        {"p": p} if with_p and p is not None and answer_of(solution).distribution.listed else {}
-    )
+    listed = p is not None and answer_of(solution).distribution.listed
+    return record | ({"p": p} if with_p and listed else {})
 
 
 def weighting_record(result: Weighted) -> dict[str, Any]:

@@ -75,22 +75,16 @@ class Sheet:
             )
         if len(marks) == 1:
             return min(marks)
-        doubtful = [
-            t
-            for t in texts
-            if parse_number(t, ".") != parse_number(t, ",") and any(map(str.isdigit, t))
-        ]
+        ambiguous = (t for t in texts if parse_number(t, ".") != parse_number(t, ","))
+        doubtful = [text for text in ambiguous if any(map(str.isdigit, text))]
         # Other columns may confirm what the separator suggests, but not make 1.234 a thousand.
         usual = {",": ".", ";": "", None: "."}.get(
             self.separator, "" if "," in "".join(doubtful) else "."
         )
         if not doubtful or (usual and self.marks != {","}):
             return "."
-        if (
-            not usual
-            and len(self.marks) == 1
-            and (self.separator == ";" or "." not in "".join(doubtful))
-        ):
+        telling = self.separator == ";" or "." not in "".join(doubtful)
+        if not usual and len(self.marks) == 1 and telling:
             return min(self.marks)
         raise ProblemError(
             f"In {self.path}, {name} has {doubtful[0]}, which could have a decimal mark or a "
@@ -122,11 +116,8 @@ class Sheet:
 
     def require_one_unit(self, name: str, rows: Any = slice(None)) -> None:
         """45% beside 50, or $45 beside €50, is a slip or needs converting."""
-        examples = {
-            unit_of(text): text
-            for text in self._column(name).loc[rows].dropna().unique()
-            if re.search(r"[1-9]", str(text))
-        }
+        cells = self._column(name).loc[rows].dropna().unique()
+        examples = {unit_of(text): text for text in cells if re.search(r"[1-9]", str(text))}
         if len(examples) > 1 and ("%" in examples or len(examples) > 1 + ("" in examples)):
             raise ProblemError(f"In {self.path}, {name} mixes units: {listing(examples.values())}.")
 
@@ -159,11 +150,8 @@ class Sheet:
         values, strays = self._parsed(name)
         if strays.any() and strict:
             return self.numbers(name)
-        return (
-            self.labels(name)
-            if strays.any() or np.isnan(values).all()
-            else pd.Series(values, column.index)
-        )
+        labelled = strays.any() or np.isnan(values).all()
+        return self.labels(name) if labelled else pd.Series(values, column.index)
 
     def frame(self, wanted: Collection[str] | None = None) -> pd.DataFrame:
         """The wanted columns, typed, under the names that were asked for."""

@@ -66,10 +66,8 @@ def _workbook(path: Path, wanted: str | None) -> pd.DataFrame:
         for page in book.worksheets if wanted is None else [book[wanted]]:
             page.reset_dimensions()  # writers often misstate them
             rows = list(page.iter_rows(values_only=True))
-            if (
-                wanted is not None
-                or sum(any(v is not None for v in row) for row in rows[:HEAD_ROWS]) > 1
-            ):
+            filled = sum(any(v is not None for v in row) for row in rows[:HEAD_ROWS])
+            if wanted is not None or filled > 1:
                 return rows
         return []
 
@@ -77,10 +75,8 @@ def _workbook(path: Path, wanted: str | None) -> pd.DataFrame:
         warnings.simplefilter("ignore")
         data = path.read_bytes()
         try:
-            if (
-                sum(item.file_size for item in zipfile.ZipFile(io.BytesIO(data)).infolist())
-                > MOST_WORKBOOK_BYTES
-            ):
+            members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+            if sum(item.file_size for item in members) > MOST_WORKBOOK_BYTES:
                 raise ProblemError(f"{path} unpacks to more than the limit of 2,000 MB.")
             grid = pd.DataFrame(rows_of(values=False), dtype=object)
             formulas = grid.map(
@@ -161,10 +157,10 @@ def _refuse_gaps(path: Path, text: str, rows: pd.Index) -> None:
 
 def _quoting(path: Path, text: str, separator: str) -> Any:
     """Quotes that do not pair up round whole cells are an error, but between tabs, just text."""
-    rows, line = (
-        csv.reader(io.StringIO(text * ('"' in text), newline=""), delimiter=separator, strict=True),
-        1,
+    rows = csv.reader(
+        io.StringIO(text * ('"' in text), newline=""), delimiter=separator, strict=True
     )
+    line = 1
     try:
         for _ in rows:
             line = rows.line_num + 1

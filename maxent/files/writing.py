@@ -15,6 +15,7 @@ from maxent.files.tables import EXCEL, PARQUET
 from maxent.supports.conversion import is_partitioned
 
 TEXT = (".csv", ".tsv", ".txt")
+LARGEST_CELL_INTEGER = 1e15  # a spreadsheet keeps fifteen digits
 EXCEL_LIMITS = (1_048_575, 16_384, 32_767)  # rows under the header, columns, characters a cell
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
 
@@ -104,12 +105,8 @@ def _with_plain_numbers(frame: pd.DataFrame, source: Sheet) -> pd.DataFrame:
 def _write_parquet(path: Path, frame: pd.DataFrame) -> None:
     if frame.columns.has_duplicates:
         raise ProblemError("Parquet cannot hold two columns of one name. Write .csv or .xlsx.")
-    mixed = [
-        name
-        for name in frame
-        if frame[name].dtype == object
-        and pd.api.types.infer_dtype(frame[name]) in ("mixed", "mixed-integer")
-    ]
+    objects = (name for name in frame if frame[name].dtype == object)
+    mixed = [n for n in objects if pd.api.types.infer_dtype(frame[n]) in ("mixed", "mixed-integer")]
     frame.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
 
 
@@ -127,11 +124,8 @@ def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
             value = value.item()
         exact = isinstance(value, float) and np.isfinite(value)
         dated = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-        if (
-            exact
-            or (isinstance(value, int) and abs(value) < 1e15)
-            or (dated and getattr(value, "tzinfo", None) is None)
-        ):
+        whole = isinstance(value, int) and abs(value) < LARGEST_CELL_INTEGER
+        if exact or whole or (dated and getattr(value, "tzinfo", None) is None):
             return value
         text = str(value)
         if len(text) > EXCEL_LIMITS[2] or openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text):

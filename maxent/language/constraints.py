@@ -1,12 +1,13 @@
 """Constraints as Python objects: E, P, Var and their comparisons, and margins."""
 
 import numbers
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from maxent.arrays import Array
 from maxent.errors import ProblemError, shorten
@@ -133,43 +134,87 @@ class Statistic:
         return Statistic(call("/", self.node, as_node(other)))
 
 
+Feature: TypeAlias = str | Statistic | Callable[[Any], Any] | ArrayLike | pd.Series | pd.DataFrame
+Condition: TypeAlias = Feature | None
+Shares: TypeAlias = Mapping[Any, float] | pd.Series | pd.DataFrame
+
+
 def _moment(kind: str, given: Any, *arguments: Any) -> Statistic:
     node = call(kind, *map(as_node, arguments))
     return Statistic(node if given is None else call("given", node, as_node(given)))
 
 
-def E(f: Any, *, given: Any = None) -> Statistic:
-    """The expectation of an expression, a callable, or an array with one row an outcome."""
+def E(f: Feature, *, given: Condition = None) -> Statistic:
+    """An expectation. Compare it with a target to make a constraint.
+
+    Args:
+        f: An expression, a callable, or an array with a row an outcome and a column a feature.
+        given: A condition, for a conditional moment.
+
+    Returns:
+        A statistic, which takes arithmetic, comparisons, `.between(lo, hi)` and then `.soft(s)`.
+
+    Raises:
+        ProblemError: An expression cannot be read.
+
+    Example:
+        >>> maxent.E("y", given="x > 0") == 2
+        E[y | x > 0] == 2
+    """
     return _moment("E", given, f)
 
 
-def P(condition: Any, *, given: Any = None) -> Statistic:
-    """The probability of a condition."""
+def P(condition: Feature, *, given: Condition = None) -> Statistic:
+    """The probability of a condition, as for `E`.
+
+    >>> maxent.P("x > 4") <= 0.1
+    P[x > 4] <= 0.1
+    """
     return _moment("P", given, condition)
 
 
-def Var(f: Any, *, given: Any = None) -> Statistic:
-    """The variance of f. Another constraint must fix its mean."""
+def Var(f: Feature, *, given: Condition = None) -> Statistic:
+    """The variance of f, as for `E`. Another constraint must fix its mean.
+
+    >>> maxent.Var("x") == 2
+    Var[x] == 2
+    """
     return _moment("Var", given, f)
 
 
-def Std(f: Any, *, given: Any = None) -> Statistic:
-    """The standard deviation of f. Another constraint must fix its mean."""
+def Std(f: Feature, *, given: Condition = None) -> Statistic:
+    """The standard deviation of f, as for `E`. Another constraint must fix its mean.
+
+    >>> maxent.Std("x").between(1, 2)
+    1 <= Std[x] <= 2
+    """
     return _moment("Std", given, f)
 
 
-def Cov(f: Any, g: Any, *, given: Any = None) -> Statistic:
-    """The covariance of f and g. Other constraints must fix both means."""
+def Cov(f: Feature, g: Feature, *, given: Condition = None) -> Statistic:
+    """The covariance of f and g, as for `E`. Other constraints must fix both means.
+
+    >>> maxent.Cov("x", "y") >= 0
+    Cov[x, y] >= 0
+    """
     return _moment("Cov", given, f, g)
 
 
-def Corr(f: Any, g: Any, *, given: Any = None) -> Statistic:
-    """The correlation of f and g. Other constraints must fix both means and variances."""
+def Corr(f: Feature, g: Feature, *, given: Condition = None) -> Statistic:
+    """A correlation, as for `E`. Other constraints must fix both means and variances.
+
+    >>> maxent.Corr("x", "y") == 0.5
+    Corr[x, y] == 0.5
+    """
     return _moment("Corr", given, f, g)
 
 
-def Quantile(f: Any, level: float, *, given: Any = None) -> Statistic:
-    """The value that f stays at or below with probability `level`."""
+def Quantile(f: Feature, level: float, *, given: Condition = None) -> Statistic:
+    """The value that f stays at or below with probability `level`, as for `E`.
+
+    >>> maxent.Quantile("x", 0.5) == 3
+    Quantile[x, 0.5] == 3
+    """
     return _moment("Quantile", given, f, level)
 
 
@@ -194,11 +239,22 @@ class Margin:
         return f"margin({self.name})"
 
 
-def margin(columns: Any, targets: Any) -> Margin:
+def margin(columns: Hashable | Sequence[Hashable], targets: Shares) -> Margin:
     """A constraint from shares or counts by level.
 
-    `columns` is a variable's name, or a tuple of names for a crossed margin. `targets` is a dict
-    or Series (keyed by tuples when crossed), or a two-way DataFrame.
+    Args:
+        columns: A variable's name, or a tuple of names for a crossed margin.
+        targets: A dict or a Series (keyed by tuples when crossed), or a two-way DataFrame.
+
+    Returns:
+        A constraint, with one multiplier for each level.
+
+    Raises:
+        ProblemError: A target is negative or not a number, or a level does not fit the columns.
+
+    Example:
+        >>> maxent.solve(["a", "b"], maxent.margin("x", {"a": 30, "b": 10})).p
+        array([0.75, 0.25])
     """
     names = tuple(columns) if isinstance(columns, tuple | list) else (columns,)
     label = shorten(" × ".join(map(str, names)))

@@ -103,12 +103,10 @@ class Encloser:
         closeness: Array | float,
         evaluate: Evaluator,
     ) -> None:
-        self.variables, self.radii, self.closeness, self.evaluate = (
-            variables,
-            radii,
-            closeness,
-            evaluate,
-        )
+        self.variables = variables
+        self.radii = radii
+        self.closeness = closeness
+        self.evaluate = evaluate
         self.flat = np.zeros((2, *radii.shape))
         self.known: dict[Node, Enclosure] = {Name(name): value for name, value in variables.items()}
 
@@ -117,11 +115,10 @@ class Encloser:
             moves = isinstance(node, Call) and not (
                 self.variables.keys().isdisjoint(getattr(part, "name", None) for part in walk(node))
             )
-            self.known[node] = (
-                self._call(node)
-                if isinstance(node, Call) and moves
-                else self.constant(self.evaluate(node))
-            )
+            if isinstance(node, Call) and moves:
+                self.known[node] = self._call(node)
+            else:
+                self.known[node] = self.constant(self.evaluate(node))
         return self.known[node]
 
     def constant(self, value: Any) -> Enclosure:
@@ -137,15 +134,10 @@ class Encloser:
     def combination(
         self, weights: Sequence[float] | Array, parts: Sequence[Enclosure]
     ) -> Enclosure:
+        used = ((w, 1 if w > 0 else -1, a) for w, a in zip(weights, parts, strict=True) if w)
         terms = [
-            (
-                w * a.range[:: 1 if w > 0 else -1],
-                w * a.centre,
-                w * a.slopes[:: 1 if w > 0 else -1],
-                abs(w) * a.unresolved,
-            )
-            for w, a in zip(weights, parts, strict=True)
-            if w
+            (w * a.range[::s], w * a.centre, w * a.slopes[::s], abs(w) * a.unresolved)
+            for w, s, a in used
         ]
         if len(terms) < 2:
             return Enclosure(*terms[0]) if terms else self.constant(0.0)
@@ -187,13 +179,9 @@ class Encloser:
             return self._compared(op, self.combination([1.0, -1.0], parts).range)
         if op in ("and", "or", "not"):
             truths: Any = np.array([magnitude(part.range) > 0 for part in parts])
-            return self._condition(
-                ~truths[0, ::-1]
-                if op == "not"
-                else truths.all(axis=0)
-                if op == "and"
-                else truths.any(axis=0)
-            )
+            if op == "not":
+                return self._condition(~truths[0, ::-1])
+            return self._condition(truths.all(axis=0) if op == "and" else truths.any(axis=0))
         if op == "when":
             return self._either(magnitude(a.range) > 0, others[0], self.constant(0.0), jumps=True)
         if op == "logaddexp":
@@ -208,11 +196,9 @@ class Encloser:
     ) -> Enclosure:
         ends, steepness = values(a.range), self.steepness(a, anchored=scale is None)
         distance, gain = magnitude(a.range)[0] if scale is None else scale, magnitude(derivative)[1]
-        unresolved = np.where(
-            steepness * power <= STEEPEST * distance,
-            np.where(a.unresolved > 0, gain * a.unresolved, 0.0),
-            np.nan_to_num(np.fmax(ends[1] - ends[0], gain * distance / power)),
-        )
+        inherited = np.where(a.unresolved > 0, gain * a.unresolved, 0.0)
+        own = np.nan_to_num(np.fmax(ends[1] - ends[0], gain * distance / power))
+        unresolved = np.where(steepness * power <= STEEPEST * distance, inherited, own)
         centre = np.where(np.isnan(a.centre), np.nan, values(np.array([a.centre, a.centre]))[0])
         return Enclosure(ends, centre, product(derivative[:, None], a.slopes), unresolved)
 

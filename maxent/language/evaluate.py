@@ -12,14 +12,7 @@ import numpy as np
 
 from maxent.arrays import EPS
 from maxent.errors import ProblemError, shorten, suggestion
-from maxent.language.rounding import (
-    EXACT,
-    STORED,
-    Rounding,
-    is_large,
-    of_number,
-    propagated,
-)
+from maxent.language.rounding import EXACT, STORED, Rounding, is_large, of_number, propagated
 from maxent.language.tree import (
     LOGICAL,
     Call,
@@ -35,6 +28,7 @@ from maxent.language.tree import (
 from maxent.language.values import Anchored, Labels, collapsed, exact_sum, whole_numbers
 
 CONSTANTS = {"pi": np.pi, "True": 1.0, "False": 0.0, "true": 1.0, "false": 0.0}
+LARGEST_WHOLE_POWER = 1e38  # that is worked out exactly; a larger one is a float
 COMPARE: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -115,11 +109,8 @@ class Evaluator:
         if all(r.exact for r in roundings) and any(map(is_large, [*plain, collapsed(result)])):
             if node.op == "+":
                 return reduce(exact_sum, map(_real, values)), EXACT
-            if (
-                node.op == "^"
-                and np.ndim(collapsed(result)) == 0
-                and 1 <= abs(collapsed(result)) < 1e38
-            ):
+            size = abs(collapsed(result))
+            if node.op == "^" and np.ndim(size) == 0 and 1 <= size < LARGEST_WHOLE_POWER:
                 return whole_numbers(int(plain[0]) ** int(plain[1])), EXACT
         return result, propagated(node.op, plain, roundings, collapsed(result), _apply)
 

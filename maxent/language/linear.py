@@ -31,6 +31,7 @@ from maxent.language.tree import (
 Terms = list[tuple[float, Node]]  # coefficients and moments
 # A moment can lean on those of lower rank: a correlation needs variances, which need means.
 RANKS = {"E": 0, "P": 0, "Quantile": 0, "Var": 1, "Std": 1, "Cov": 2, "Corr": 2}
+LARGEST_SPREAD = 1e150  # whose square is finite
 
 
 class Part(NamedTuple):
@@ -60,11 +61,8 @@ class Requirement:
     @property
     def is_plain(self) -> bool:
         """Whether its subject is E[φ] under any distribution, which a variance is not."""
-        return all(
-            part.op in ("E", "P")
-            for part in walk(self.subject)
-            if isinstance(part, Call) and is_moment(part)
-        )
+        moments = (part for part in walk(self.subject) if isinstance(part, Call))
+        return all(part.op in ("E", "P") for part in moments if is_moment(part))
 
 
 @contextmanager
@@ -176,7 +174,7 @@ class Linearisation:
 
     def requirement(self, relation: Relation, terms: Terms, lower: Any, upper: Any) -> Requirement:
         spread = 0.0 if relation.spread is None else self.constant(relation.spread)
-        if relation.spread is not None and not np.all((spread >= 0) & (spread < 1e150)):
+        if relation.spread is not None and not np.all((spread >= 0) & (spread < LARGEST_SPREAD)):
             raise ProblemError("the spread after +- must be finite, and not negative.")
         moments = [unconditioned(moment) for _, moment in terms]
         special = next((m.op for m, _ in moments if m.op in ("Std", "Quantile")), None)

@@ -30,11 +30,8 @@ def logarithm(node: Node, never_negative: Callable[[Node], bool], *, lone: bool)
         if op in ("+", "min", "max") and all(map(never_negative, parts)):
             return call("logaddexp" if op == "+" else op, *map(log, parts))
         if op == "when":
-            return call(
-                "+",
-                call("log", call("!=", parts[0], Number(0.0))),
-                call("when", parts[0], log(parts[1])),
-            )
+            holds = call("log", call("!=", parts[0], Number(0.0)))
+            return call("+", holds, call("when", parts[0], log(parts[1])))
         if isinstance(node, Given) and lone and (scipy := _scipy_logarithm(node)):
             return scipy
         return call("log", call("abs", node))

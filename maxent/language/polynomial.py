@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, ROUNDOFF, TINY, Array
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Call, Given, Name, Node, Number, Text, minus, rewritten, walk
 
@@ -75,9 +75,9 @@ def implied_value(wanted: Node, known: Sequence[tuple[Node, float]]) -> float | 
         return goal.get(ONE, 0.0)
     if not (np.isfinite(matrix).all() and np.isfinite(target).all()):
         return None
-    sizes = np.maximum(abs(matrix).max(axis=0), 1e-300)
+    sizes = np.maximum(abs(matrix).max(axis=0), TINY)
     weights = np.linalg.lstsq(matrix / sizes, target)[0] / sizes
-    if (abs(matrix @ weights - target) > 1e-11 * abs(target).max()).any():
+    if (abs(matrix @ weights - target) > 10 * ROUNDOFF * abs(target).max()).any():
         return None
     values = np.array([value - row.get(ONE, 0.0) for row, value in rows])
     return float(goal.get(ONE, 0.0) + weights @ values)

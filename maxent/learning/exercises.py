@@ -10,6 +10,7 @@ from maxent.learning.likelihood import fit
 from maxent.supports.ranges import Integers, Interval
 
 DIE = range(1, 7)
+THREE_FIGURES, NEAR_ZERO = 4e-3, 1e-6  # how far off a right answer may be: relative, and absolute
 
 
 class Exercise(NamedTuple):
@@ -101,7 +102,7 @@ def check(name: str, answer: float | None) -> str:
     exercise = _exercise(name)
     if answer is None:
         return "Type an answer, to three figures."
-    if math.isclose(answer, exercise.answer(), rel_tol=4e-3, abs_tol=1e-6):
+    if math.isclose(answer, exercise.answer(), rel_tol=THREE_FIGURES, abs_tol=NEAR_ZERO):
         return "Right."
     return f"Not yet. {exercise.hint}"
 

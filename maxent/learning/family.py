@@ -1,5 +1,6 @@
 """A family of the user's own."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from maxent.api.problem import problem_of
 from maxent.api.solution import Solution
-from maxent.arrays import Array
 from maxent.families.base import ExponentialFamily, Form, show_parameter
 
 
@@ -29,9 +29,8 @@ class Family(ExponentialFamily):
     def form(self) -> Form:
         return self._form
 
-    @property
-    def eta(self) -> Array:
-        return self._eta
+    def closed_forms(self) -> Iterator[Any]:
+        yield self._eta
 
     @cached_property
     def numerical(self) -> Solution:

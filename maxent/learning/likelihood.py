@@ -1,17 +1,22 @@
 """Maximum likelihood, which is maximum entropy with the sample means as targets."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from maxent.api.problem import solve
 from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.backends.listed.features import read_log_prior
+from maxent.backends.statement import Column, Prior, Support
+from maxent.core.tolerances import FULL_PRECISION, ROOT_ROUNDING
 from maxent.errors import ConvergenceError, InfeasibleError, NotAttainedError, ProblemError, shorten
-from maxent.language.constraints import E, as_node
+from maxent.language.constraints import E, Feature, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
 from maxent.language.tree import show
@@ -28,28 +33,47 @@ class Fit(Printable):
     """A maximum-likelihood fit. A feature that is redundant, or has infinite η, has NaN errors."""
 
     solution: Solution
-    covariance: pd.DataFrame  # of η: the inverse Fisher information
     log_likelihood: float
     observations: float
-    degrees_of_freedom: int
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        """The number of features that no others imply."""
+        return len(self.eta) - len(self.solution.redundant)
+
+    @cached_property
+    def covariance(self) -> pd.DataFrame:
+        """Of η: the inverse Fisher information."""
+        free = np.isfinite(self.solution.eta_values)
+        free[self.solution.redundant] = False
+        covariance = np.full((len(free), len(free)), np.nan)
+        information = self.observations * self.solution.covariance.to_numpy()[np.ix_(free, free)]
+        scale = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
+        covariance[np.ix_(free, free)] = np.linalg.pinv(information / scale, FULL_PRECISION) / scale
+        return pd.DataFrame(covariance, self.eta.index, self.eta.index)
 
     @property
     def eta(self) -> pd.Series:
+        """The fitted natural parameters."""
         return self.solution.eta
 
     @property
     def standard_errors(self) -> pd.Series:
+        """Of η."""
         return pd.Series(np.sqrt(np.diag(self.covariance)), self.eta.index, name="standard error")
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion."""
         return 2 * self.degrees_of_freedom - 2 * self.log_likelihood
 
     @property
     def family(self) -> Any:
+        """The named distribution that was fitted, or None."""
         return self.solution.family
 
     def to_frame(self) -> pd.DataFrame:
+        """Each feature's sample mean, η and standard error."""
         means = self.solution.constraints["target"].rename("sample mean")
         return pd.concat([means, self.eta, self.standard_errors], axis=1).rename_axis("feature")
 
@@ -58,21 +82,18 @@ class Fit(Printable):
         lines = [] if self.family is None else [str(self.family)]
         lines.append(f"log-likelihood {cell(self.log_likelihood)}, AIC {cell(self.aic)}")
         heading = f"Maximum likelihood from {cell(self.observations)} observations on {support}"
-        return Summary(
-            heading,
-            lines + verdict_lines(answer_of(self.solution)),
-            [self.to_frame().reset_index()],
-        )
+        lines += verdict_lines(answer_of(self.solution))
+        return Summary(heading, lines, [self.to_frame().reset_index()])
 
 
 def fit(
-    data: Any,
-    features: Any,
+    data: ArrayLike | pd.DataFrame | Mapping[str, ArrayLike],
+    features: Feature | Sequence[Feature],
     *,
-    support: Any,
-    weights: Any = None,
-    prior: Any = None,
-    log_prior: Any = None,
+    support: Support,
+    weights: Column = None,
+    prior: Prior = None,
+    log_prior: Prior = None,
 ) -> Fit:
     """Fit p(x) = h(x) exp(η·φ(x) − A(η)) to observations.
 
@@ -81,7 +102,18 @@ def fit(
         features: φ, as one expression or callable, or a list of them.
         support: As for `solve`, but not a table.
         weights: How many times each row was observed: an array or a column's name.
-        prior: h, as for `solve`; or give `log_prior`.
+        prior, log_prior: As for `solve`.
+
+    Returns:
+        A `Fit`.
+
+    Raises:
+        ProblemError: The input is malformed, or an observation is outside the support.
+        NotAttainedError: The likelihood has no maximum in this family.
+
+    Example:
+        >>> maxent.fit([1, 2, 9], "x", support=maxent.Interval(0)).family
+        Exponential(rate=0.25)
     """
     space = read_support(support)
     if not isinstance(space, Product | Region):
@@ -107,24 +139,14 @@ def fit(
             raise
         raise NotAttainedError(f"The likelihood has no maximum in this family. {error}") from None
     stored = answer_of(solution)
-    if abs(stored.eta) @ stored.targets.resolution(stored.means) > 1e-7:
+    if abs(stored.eta) @ stored.targets.resolution(stored.means) > ROOT_ROUNDING:
         _refuse_offset(sample, features)
-    logs = answer_of(solution).distribution.log_density(
-        sample.frame()["x"] if space.lone else sample.frame()
-    )
+    logs = stored.distribution.log_density(sample.frame()["x"] if space.lone else sample.frame())
     if np.min(logs) == -np.inf:
         raise ProblemError(
             f"The prior is zero at the observation in {sample.describe(int(np.argmin(logs)))}."
         )
-    total = float(counts.sum())
-    free = np.isfinite(solution.eta.to_numpy())
-    free[solution.redundant] = False
-    covariance = np.full((len(free), len(free)), np.nan)
-    information = total * solution.covariance.to_numpy()[np.ix_(free, free)]
-    scale = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
-    covariance[np.ix_(free, free)] = np.linalg.pinv(information / scale, 1e-15) / scale
-    labelled = pd.DataFrame(covariance, solution.eta.index, solution.eta.index)
-    return Fit(solution, labelled, float(counts @ logs), total, len(free) - len(solution.redundant))
+    return Fit(solution, float(counts @ logs), float(counts.sum()))
 
 
 def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Table:
@@ -134,13 +156,8 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
         shape = np.shape(data)
         if not shape or shape[1:] not in ([(), (1,)] if len(names) == 1 else [(len(names),)]):
             raise ProblemError(f"The data need one column for each of {names}, not shape {shape}.")
-        data = (
-            data.to_frame(names[0])
-            if isinstance(data, pd.Series)
-            else pd.DataFrame(
-                list(data) if isinstance(data, range | tuple) else data, columns=names
-            )
-        )
+        data = list(data) if isinstance(data, range | tuple) else data
+        data = pd.DataFrame(data).set_axis(names, axis=1)
     others = [
         column for column in data.columns if not (isinstance(weights, str) and column == weights)
     ]
@@ -179,8 +196,7 @@ def _refuse_offset(sample: Table, features: list[Any]) -> None:
             centre = round(float(x.mean()), int(-np.floor(np.log10(x.std()))))
             raise ProblemError(
                 f"The values of {name} are too far from zero, beside their spread, for the means "
-                "of "
-                f"these features to keep enough digits. Write ({name} - {centre:.15g}) for {name}."
+                f"of these features to keep enough digits. Write ({name} - {centre:.15g}) for it."
             )
 
 

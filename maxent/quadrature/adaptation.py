@@ -7,11 +7,11 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import ACCURACY
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.refinement import ErrorEstimate, estimate_error, split
 from maxent.quadrature.tails import Tails, widened
 
-ACCURACY = 2e-14  # of each panel
 MOST_NODES = 6_000_000
 MOST_PANELS = 6000
 MOST_PASSES = 150

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, HUGE, TINY, Array
+from maxent.core.tolerances import SLIVER
 from maxent.language.enclosure import Encloser, Enclosure
 from maxent.language.evaluate import Evaluator
 from maxent.language.values import Anchored
 from maxent.quadrature.grid import Grid
-from maxent.quadrature.panels import LARGEST_OFFSET, SMALLEST_OFFSET, Panels
+from maxent.quadrature.panels import Panels
 from maxent.supports.points import Points, listed_values
 from maxent.supports.ranges import Integers
 from maxent.supports.region import Region
 
 INSET = 16 * EPS  # of a position; a switch at a panel's end is known no better
-SLIVER = 1e-14  # of the panel at an anchor, in several variables
 MOST_BOXES = 150_000
 MOST_LEVELS = 90
 # The log of each tail box's reach, over the window's: many for one variable, few for several.
@@ -33,27 +33,18 @@ def _runs(panels: Panels, region: Region, name: str, *, alone: bool) -> Array:
     span = np.where(wide, np.log(far) - np.log(near), 0.0)
     parts = [[panels.anchor, panels.side, near, far, np.arange(count), far - near, span]]
     for at, end in ((0, region.ranges[name].lo), (-1, region.ranges[name].hi)):
-        if np.isinf(end) and far[at] < LARGEST_OFFSET:
-            edges = np.unique(np.minimum(far[at] * np.exp(TAIL_STEPS[alone]), LARGEST_OFFSET))
+        if np.isinf(end) and far[at] < HUGE:
+            edges = np.unique(np.minimum(far[at] * np.exp(TAIL_STEPS[alone]), HUGE))
             edges = np.unique(np.ceil(edges)) if panels.integer else edges
             ones = np.ones(len(edges) - 1)
-            parts.append(
-                [
-                    panels.anchor[at] * ones,
-                    panels.side[at] * ones,
-                    edges[:-1],
-                    edges[1:],
-                    OUTSIDE * ones,
-                    ones,
-                    ones,
-                ]
-            )
+            anchor, side = panels.anchor[at] * ones, panels.side[at] * ones
+            parts.append([anchor, side, edges[:-1], edges[1:], OUTSIDE * ones, ones, ones])
     runs = np.hstack([np.array(part) for part in parts])
     if panels.integer:
         runs[FAR] -= 1
         return runs
     inset = INSET * (abs(runs[ANCHOR]) + runs[[NEAR, FAR]])
-    floor = np.maximum(SMALLEST_OFFSET, (not alone) * SLIVER * runs[FAR] * (runs[NEAR] == 0))
+    floor = np.maximum(TINY, (not alone) * SLIVER * runs[FAR] * (runs[NEAR] == 0))
     runs[NEAR], runs[FAR] = np.maximum(runs[NEAR] + inset[0], floor), runs[FAR] - inset[1]
     return np.asarray(runs[:, runs[NEAR] < runs[FAR]])
 
@@ -73,11 +64,8 @@ class Boxes:
         if np.prod(shape) > most:
             return None
         *steps, listed = np.indices(shape).reshape(len(shape), -1)
-        return cls(
-            region,
-            np.stack([run[:, step] for run, step in zip(runs, steps, strict=True)], 1),
-            listed,
-        )
+        taken = [run[:, step] for run, step in zip(runs, steps, strict=True)]
+        return cls(region, np.stack(taken, 1), listed)
 
     def __len__(self) -> int:
         return len(self.listed)
@@ -86,11 +74,8 @@ class Boxes:
         return Boxes(self.region, self.runs[:, :, chosen], self.listed[chosen])
 
     def joined(self, other: "Boxes") -> "Boxes":
-        return Boxes(
-            self.region,
-            np.concatenate([self.runs, other.runs], axis=2),
-            np.append(self.listed, other.listed),
-        )
+        runs = np.concatenate([self.runs, other.runs], axis=2)
+        return Boxes(self.region, runs, np.append(self.listed, other.listed))
 
     @property
     def divisible(self) -> Array:
@@ -166,10 +151,8 @@ class Boxes:
             name: Enclosure(ends[:, at], ends[0, at] / 2 + ends[1, at] / 2, slopes[at])
             for at, name in enumerate(self.region.ranges)
         }
-        radii, closeness = (
-            (ends[1] - ends[0]) / 2 / lengths,
-            np.minimum(self.runs[FAR] / lengths, 1),
-        )
+        radii = (ends[1] - ends[0]) / 2 / lengths
+        closeness = np.minimum(self.runs[FAR] / lengths, 1)
         return Encloser(variables, radii, closeness, Evaluator(self.points()))
 
     def cells(self, grid: Grid) -> tuple[Array, ...]:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, ROUNDOFF, Array
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import DEEPEST_TAIL, DEFAULT_TOL, LONGEST_STEP, QUANTILE_ACCURACY
 from maxent.language.values import Anchored
 from maxent.quadrature.adaptation import adapt
 from maxent.quadrature.coverage import cover
@@ -14,27 +15,28 @@ from maxent.quadrature.panels import Panels
 from maxent.quadrature.tails import Tails
 from maxent.supports.points import Points
 
-DEEPEST = 1e-305
 BATCH = 50_000  # points at a time
+HIDDEN_FACTOR = 1e10  # deepest tails, that a box may hide; bounds cannot get down to one
 MOST_STEPS = 80
 
 
 def _relative(masses: Array) -> Array:
-    return np.asarray(
-        1e-13 * np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1]) + DEEPEST
-    )
+    nearer_tail = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1])
+    return np.asarray(QUANTILE_ACCURACY * nearer_tail + DEEPEST_TAIL)
 
 
 class CdfTable:
     def __init__(self, tails: Tails, grid: Grid, multipliers: Multipliers) -> None:
         self.integrand, self.multipliers = tails.integrand, multipliers
         nothing = np.zeros(len(multipliers.eta), dtype=bool)
-        deep = adapt(tails, grid, multipliers, nothing, accuracy=DEEPEST, by_panel=_relative)
+        deep = adapt(tails, grid, multipliers, nothing, accuracy=DEEPEST_TAIL, by_panel=_relative)
         covered = cover(
-            tails.integrand, deep.grid, multipliers, nothing + np.inf, 1e10 * DEEPEST
+            tails.integrand, deep.grid, multipliers, nothing + np.inf, HIDDEN_FACTOR * DEEPEST_TAIL
         ).grid
         if covered is not deep.grid:
-            deep = adapt(tails, covered, multipliers, nothing, accuracy=DEEPEST, by_panel=_relative)
+            deep = adapt(
+                tails, covered, multipliers, nothing, accuracy=DEEPEST_TAIL, by_panel=_relative
+            )
         self.grid = deep.grid
         ((self.name, self.panels),) = self.grid.panels.items()
         self.ends = grid.region.ranges[self.name]
@@ -108,18 +110,18 @@ class CdfTable:
         for _ in range(MOST_STEPS):
             left, right = low[active], high[active]
             middle = np.where(right > 4 * left, np.sqrt(left) * np.sqrt(right), (left + right) / 2)
-            middle = np.where(left > 0, middle, right * (right / panels.unit).clip(1e-30, 0.5))
+            middle = np.where(
+                left > 0, middle, right * (right / panels.unit).clip(1 / LONGEST_STEP, 0.5)
+            )
             trial = offsets[active]
             trial = np.where((trial > left) & (trial < right), trial, middle)
             if panels.integer:
                 trial = np.round(trial).clip(left + 1, np.maximum(right - 1, left + 1))
             tails = self._beyond(at[active], trial, upper=upper)
-            excess = tails - wanted[active] * (1 + 1e-12 * panels.integer * (1 if upper else -1))
+            excess = tails - wanted[active] * (1 + ROUNDOFF * panels.integer * (1 if upper else -1))
             too_far = (excess > 0) == rising[active]
-            high[active], low[active] = (
-                np.where(too_far, trial, right),
-                np.where(too_far, left, trial),
-            )
+            high[active] = np.where(too_far, trial, right)
+            low[active] = np.where(too_far, left, trial)
             x = Anchored(panels.anchor[active], panels.side[active] * trial)
             values = self.integrand.at(Points({self.name: x}, trial.shape, self.grid.region))
             density = np.exp(self.integrand.log_density(values, self.multipliers))
@@ -129,7 +131,7 @@ class CdfTable:
             offsets[active] = trial + np.nan_to_num(step, nan=np.inf)
             width = high[active] - low[active]
             done = width <= np.maximum(4 * EPS * high[active], float(panels.integer))
-            close = (abs(excess) <= 1e-9 * wanted[active]) & (not panels.integer)
+            close = (abs(excess) <= DEFAULT_TOL * wanted[active]) & (not panels.integer)
             active = active[~(done | close)]
             if not len(active):
                 break

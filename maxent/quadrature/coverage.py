@@ -5,13 +5,15 @@ integrand varies slowly enough in it for the nodes to follow. A point that is ne
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, HUGE, Array
 from maxent.core.direction import CLEARLY, Direction
 from maxent.core.program import LARGEST_FEATURE, Multipliers
+from maxent.core.tolerances import TANGENT
 from maxent.errors import ConvergenceError
 from maxent.language.enclosure import STEEPEST, Encloser, Enclosure, is_opaque, magnitude
 from maxent.language.evaluate import Evaluator
@@ -26,7 +28,6 @@ from maxent.quadrature.sampling import sampled_closely
 MOST_ROUNDS = 40
 MOST_AT_ONCE = 6  # points that get panels in one round
 MARGIN = 4.0  # between what passes a box and what convicts a point, so that the search ends
-TANGENT = 1e-9  # of a score's terms; a bound this near zero is the score touching it
 
 
 class Covered(NamedTuple):
@@ -37,15 +38,12 @@ class Covered(NamedTuple):
 def bounds_on(integrand: Integrand, enclose: Encloser) -> tuple[list[Enclosure], Enclosure, Array]:
     """The features, log h, and the boxes that are cut off or beyond floating point."""
     origins = integrand.targets.origin.tolist()
-    features = [
-        enclose(minus(node, origin))
-        for node, origin in zip(integrand.features, origins, strict=True)
-    ]
+    features = [*map(enclose, map(minus, integrand.features, origins))]
     log_h = enclose(integrand.log_prior or Number(0.0))
     least = np.array([magnitude(feature.range)[0] for feature in features]).reshape(
         -1, len(log_h.range[1])
     )
-    limits = np.where(integrand.targets.bounded, LARGEST_FEATURE, 1e300)
+    limits = np.where(integrand.targets.bounded, LARGEST_FEATURE, HUGE)
     empty = ~(log_h.range[1] > -np.inf) | (least >= limits[:, None]).any(axis=0)
     for face in integrand.faces:
         highest = enclose.combination(face.weights, features).range[1] - face.demanded
@@ -61,10 +59,8 @@ def log_density(
     log_h: Enclosure,
 ) -> Enclosure:
     ratio = enclose.combination([*found.eta, -1.0], [*features, enclose.constant(found.level)])
-    for cap, greatest in (
-        (integrand.normaliser.floor, True),
-        (integrand.normaliser.ceiling, False),
-    ):
+    normaliser = integrand.normaliser
+    for cap, greatest in ((normaliser.floor, True), (normaliser.ceiling, False)):
         if np.isfinite(cap):
             ratio = enclose.extreme(ratio, enclose.constant(cap), greatest=greatest)
     return ratio if integrand.log_prior is None else enclose.combination([1.0, 1.0], [ratio, log_h])
@@ -87,13 +83,7 @@ class Coverage:
         orders = [
             self.grid.panels[name].order if name in self.grid.panels else 1 for name in points.names
         ]
-        cells = holds.reshape(
-            [
-                n
-                for size, order in zip(points.shape, orders, strict=True)
-                for n in (size // order, order)
-            ]
-        )
+        cells = holds.reshape(np.ravel([np.floor_divide(points.shape, orders), orders], "F"))
         within = tuple(range(1, cells.ndim, 2))
         return np.array([cells.all(axis=within), cells.any(axis=within)])
 
@@ -109,24 +99,14 @@ class Coverage:
             [0 * empty, *(np.log(magnitude(f.range)[1]) - np.log(s) for f, s in watched)], axis=0
         )
         resolved = enclose.steepness(log_p, anchored=True) <= STEEPEST * margin
-        resolved |= is_opaque(
-            [
-                integrand.log_prior,
-                *(f for f, eta in zip(integrand.features, self.found.eta, strict=True) if eta),
-            ]
-        )
+        resolved |= is_opaque([integrand.log_prior, *compress(integrand.features, self.found.eta)])
         # A steep flank holds mass only over the distance in which it falls by e.
         flank = 1 / np.fmax((magnitude(log_p.slopes)[0] * enclose.closeness).max(axis=0), 1.0)
-        share = np.fmin(
-            np.where(log_p.unresolved < EPS, 0.0, log_p.unresolved)
-            + np.where(resolved & ~boxes.outside, 0.0, flank),
-            1.0,
-        )
+        share = np.where(log_p.unresolved < EPS, 0.0, log_p.unresolved)
+        share = np.fmin(share + np.where(resolved & ~boxes.outside, 0.0, flank), 1.0)
         ripples = sum(f.unresolved / scale for f, scale in watched)
-        stake = (
-            np.logaddexp(np.where(share > 0, np.log(share) + lift, -np.inf), np.log(ripples))
-            + boxes.log_reach
-        )
+        missed = np.where(share > 0, np.log(share) + lift, -np.inf)
+        stake = np.logaddexp(missed, np.log(ripples)) + boxes.log_reach
         cells = boxes.cells(self.grid)
         for condition, seen in self.seen.items():
             truth, (always, ever) = enclose(condition).range, (flags[cells] for flags in seen)

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import OptimizeResult, linprog
 
-from maxent.arrays import Array
+from maxent.arrays import Array, scaled_columns
 from maxent.core.program import Targets
+from maxent.core.tolerances import ROOT_ROUNDING, TANGENT
 from maxent.errors import ConvergenceError
 from maxent.quadrature.integrand import Integrand
 from maxent.quadrature.tails import Tails
@@ -20,9 +21,7 @@ FASTER_THAN_LOG = 0.8  # growth, on the scale of Tails.leading
 
 def _normalised(rises: Array) -> Array:
     """Scaled by ray and by term, so that signs and ties survive a linear program."""
-    rises = rises / (abs(rises).max(axis=1, keepdims=True) + 1e-300)
-    rises = rises / (abs(rises).max(axis=0) + 1e-300)
-    return np.asarray(rises / (abs(rises).max(axis=1, keepdims=True) + 1e-300))
+    return scaled_columns(scaled_columns(scaled_columns(rises.T).T).T).T
 
 
 def level_rays(tails: Tails) -> Array | None:
@@ -33,12 +32,11 @@ def level_rays(tails: Tails) -> Array | None:
     rises, targets = _normalised(tails.leading[0]), tails.integrand.targets
     count = len(rises)
     signs = np.column_stack([-1e7 * np.isfinite(targets.upper), 1e7 * np.isfinite(targets.lower)])
-    found = linprog(
+    costs, matrix = (
         np.append(np.zeros(rises.shape[1]), -np.ones(count)),
-        A_ub=np.hstack([rises, np.eye(count)]),
-        b_ub=np.zeros(count),
-        bounds=[*signs, (1, 1e7), *[(0, 1)] * count],
+        np.hstack([rises, np.eye(count)]),
     )
+    found = linprog(costs, matrix, np.zeros(count), bounds=[*signs, (1, 1e7), *[(0, 1)] * count])
     if not _is_feasible(found):
         return None
     level = found.x[-count:] < 0.5
@@ -58,7 +56,7 @@ def without_leaders(integrand: Integrand, rises: Array, eta: Array) -> tuple[Int
     lower, upper = targets.lower.copy(), targets.upper.copy()
     for rise in rises / abs(rises).max(axis=1, keepdims=True):
         left = mixing @ rise
-        tied = (abs(left) > 1e-9 * (abs(mixing) @ abs(rise))) & (
+        tied = (abs(left) > TANGENT * (abs(mixing) @ abs(rise))) & (
             np.isfinite(lower) | np.isfinite(upper)
         )
         if not tied.any():
@@ -85,7 +83,7 @@ def carries(rises: Array, targets: Targets, means: Array, scales: Array) -> bool
     """Whether mass sent along these rays can make up what the moments lack."""
     columns = rises.T / scales[:, None]
     columns = columns / abs(columns).max(axis=0)
-    room = 1e-7 + 4 * targets.resolution(means) / scales
+    room = ROOT_ROUNDING + 4 * targets.resolution(means) / scales
     hard = (targets.softness == 0) | columns.any(axis=1)
     below = np.where(hard, (targets.lower - means) / scales - room, -np.inf)
     above = np.where(hard, (targets.upper - means) / scales + room, np.inf)

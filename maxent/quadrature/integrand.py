@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, HUGE, Array
 from maxent.core.direction import Direction
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Multipliers, Program, Survey, Targets
-from maxent.errors import ProblemError, shorten
+from maxent.core.tolerances import MOMENT_ROUNDING
+from maxent.errors import PriorError, ProblemError, shorten
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows
 from maxent.language.evaluate import Evaluator
@@ -48,10 +49,8 @@ class Integrand:
         """One more feature, with no target."""
         free = Targets.of(np.array([-np.inf]), np.array([np.inf]))
         faces = tuple(
-            replace(
-                face, weights=np.append(face.weights, 0.0), precision=np.append(face.precision, 0.0)
-            )
-            for face in self.faces
+            replace(f, weights=np.append(f.weights, 0.0), precision=np.append(f.precision, 0.0))
+            for f in self.faces
         )
         targets = self.targets.joined(free)
         return replace(self, features=(*self.features, node), targets=targets, faces=faces)
@@ -69,7 +68,7 @@ class Integrand:
     def at(self, points: Points) -> Values:
         features, log_h = self._raw(points)
         # The solver squares the features that have targets; a plain mean can go further.
-        limits = np.where(self.targets.bounded, LARGEST_FEATURE, 1e300)
+        limits = np.where(self.targets.bounded, LARGEST_FEATURE, HUGE)
         tame = (abs(features) < limits[:, None]).all(axis=0)
         usable = (tame & (log_h < np.inf)) | (log_h == -np.inf)
         if not (tame.all() and usable.all()):
@@ -78,7 +77,9 @@ class Integrand:
             log_h = face.cut(self.normaliser, Chunk(Dense(features.T), log_h)).log_h
         if self.mixing is not None:
             mixed = self.mixing @ features
-            features = np.where(abs(mixed) > 1e-13 * (abs(self.mixing) @ abs(features)), mixed, 0.0)
+            features = np.where(
+                abs(mixed) > MOMENT_ROUNDING * (abs(self.mixing) @ abs(features)), mixed, 0.0
+            )
         return Values(features, log_h, usable)
 
     def require_defined(self, points: Points, *, exactly: bool) -> None:
@@ -87,10 +88,8 @@ class Integrand:
             log_h = replace(self, features=(), targets=_NONE)._raw(points)[1]
         bad = np.isnan(log_h) | (exactly & (log_h == np.inf))
         if bad.any():
-            raise ProblemError(
-                f"The prior is undefined at "
-                f"{points.describe(int(bad.argmax()))}. Narrow the support, or change the prior."
-            )
+            where = points.describe(int(bad.argmax()))
+            raise PriorError(f" is undefined at {where}. Narrow the support, or change the prior.")
         features = self._raw(points)[0]
         bad = (np.isnan(features) | (exactly & np.isinf(features))) & (log_h > -np.inf)
         for feature, point in np.argwhere(bad)[:1]:

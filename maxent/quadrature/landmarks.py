@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, TINY, Array
+from maxent.core.tolerances import SLIVER
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import COMPARE, Evaluator
 from maxent.language.tree import Call, Given, Name, Node, Number, call, walk
@@ -18,6 +19,7 @@ from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
 MOST_ROOTS = 64  # of one expression; an oscillation has no end of them
+NEAREST_KINK = 1e-98  # to zero; the scan starts no nearer, so a nearer one is at zero
 MOST_HINTS = 12
 MOST_ZOOMS = 10
 SCANNED_WINDOWS, SCANNED_POINTS, MOST_SCANNED_INTEGERS = 1.5, 200_001, 4_000_000
@@ -152,8 +154,8 @@ class Scanner:
         low, high = values[rows, first - 1], values[rows, first]
         if not exactly:
             found = left + (right - left) * np.nan_to_num(low / (low - high)).clip(0, 1)
-        found[abs(found) < 1e-98] = 0.0
-        underflown = (abs(low) + abs(high) < 1e-300) & (found != 0)
+        found[abs(found) < NEAREST_KINK] = 0.0
+        underflown = (abs(low) + abs(high) < TINY) & (found != 0)
         return [float(zero) for zero in centre + found[~underflown]]
 
     def kinks(self, nodes: Iterable[Node]) -> list[float]:
@@ -189,20 +191,13 @@ class Scanner:
         )
         centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
         found = (zero for node in hidden for zero in self.zeros(node, centre, more=x))
-        return [
-            zero
-            for zero in found
-            if self.ends.lo < zero < self.ends.hi and abs(zero) < 2 * max(-low, high)
-        ]
+        inside = (zero for zero in found if self.ends.lo < zero < self.ends.hi)
+        return [zero for zero in inside if abs(zero) < 2 * max(-low, high)]
 
     def hints(self, misses: Sequence[Node]) -> list[float]:
         """Where each feature equals its target: there must be mass on both sides."""
-        inner = (
-            part.args[1]
-            for miss in misses
-            for part in walk(miss)
-            if getattr(part, "op", "") == "when" and isinstance(part, Call)
-        )
+        calls = (part for miss in misses for part in walk(miss) if isinstance(part, Call))
+        inner = (part.args[1] for part in calls if part.op == "when")
         own = [miss for miss in (*misses, *inner) if self.concerns(miss)]
         centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
         seen: list[float] = []
@@ -251,7 +246,7 @@ def _graded(marks: Array, lowest: float, highest: float) -> Array:
     for at, gap in enumerate(gaps):
         for side, start, beside in ((1, edges[at], at - 1), (-1, edges[at + 1], at + 1)):
             width = 8 * gaps[beside] if 0 <= beside < len(gaps) else np.inf
-            while 1e-14 * gap < width < gap / 32:
+            while SLIVER * gap < width < gap / 32:
                 cuts.append(start + side * width)
                 width *= 8
     return np.array(cuts)

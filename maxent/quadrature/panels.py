@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from maxent.arrays import Array
+from maxent.arrays import HUGE, TINY, Array
+from maxent.core.tolerances import SLIVER
 
-SMALLEST_OFFSET, LARGEST_OFFSET = 1e-300, 1e300
 FEWEST_SAMPLED_INTEGERS = 256  # fewer are summed one by one; rounded nodes would crowd
 SMOOTH_INTEGERS = 2.0**31  # beyond this offset a sum equals its integral to full precision
 NARROW = 2.0**-8  # of its offset; a narrower panel gets an anchor of its own
@@ -36,7 +36,7 @@ def _unit_rule(rule: Rule) -> tuple[Array, Array]:
     inner -= top.deriv()(inner) / top.deriv(2)(inner)
     nodes = np.concatenate([[-1.0], inner, [1.0]])
     weights = 1 / (rule.order * (rule.order - 1) * top(nodes) ** 2)
-    return ((nodes + 1) / 2).clip(1e-14, 1 - 1e-14), weights
+    return ((nodes + 1) / 2).clip(SLIVER, 1 - SLIVER), weights
 
 
 def _summing_rule(counts: Array, rule: Rule) -> tuple[Array, Array]:
@@ -108,7 +108,7 @@ class Panels:
         """Where to split each panel. At an anchor, ever closer to it, to reach a singular end."""
         near, far = self.near, self.far
         middle = np.where(far > 4 * near, np.sqrt(near) * np.sqrt(far), (near + far) / 2)
-        closing = np.maximum(far * np.minimum(far / self.unit, 0.5), SMALLEST_OFFSET)
+        closing = np.maximum(far * np.minimum(far / self.unit, 0.5), TINY)
         middle = np.where(near > 0, middle, far / 2 if self.integer else np.minimum(closing, far))
         return np.asarray(np.floor(middle) if self.integer else middle)
 
@@ -160,12 +160,8 @@ class Panels:
         lost = (panels.anchor - (anchor - moved)) + (shift - moved)  # exactly, by Knuth's two-sum
         near, far = (end - abs(shift) + lost * panels.side for end in (panels.near, panels.far))
         keep = near > 0
-        return self._with(
-            np.where(keep, anchor, panels.anchor),
-            panels.side,
-            np.where(keep, near, panels.near),
-            np.where(keep, far, panels.far),
-        )
+        near, far = np.where(keep, near, panels.near), np.where(keep, far, panels.far)
+        return self._with(np.where(keep, anchor, panels.anchor), panels.side, near, far)
 
     def with_cuts(self, positions: Array) -> "Panels":
         """With a panel ending at each position; on the integers, on both sides of it."""
@@ -186,7 +182,7 @@ class Panels:
     def extended(self, side: int, position: float) -> "Panels":
         """With one more panel, out to `position`, on a side that has no end."""
         at = 0 if side < 0 else len(self) - 1
-        far = min((position - self.anchor[at]) * side, LARGEST_OFFSET)
+        far = min((position - self.anchor[at]) * side, HUGE)
         far = np.ceil(far) if self.integer else far
         if not far > self.far[at]:
             return self

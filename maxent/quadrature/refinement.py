@@ -7,6 +7,7 @@ import numpy as np
 
 from maxent.arrays import EPS, Array
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import VANISHED
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand, Values
 from maxent.quadrature.panels import Rule
@@ -84,7 +85,7 @@ def estimate_error(
     p = np.exp(integrand.log_density(values, multipliers) + log_weights)
     sizes = abs(values.features)
     scales = sizes @ p
-    scales[scales < 1e-290] = 1.0
+    scales[scales < VANISHED] = 1.0
     units = np.append(1.0, scales[watched])[:, None]
     # Rounding in η·φ, and in the features, is no fault of the rule.
     blur = EPS * (

@@ -5,6 +5,7 @@ import pandas as pd
 
 from maxent.arrays import EPS, Array
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import SUM_ROUNDING
 from maxent.errors import ConvergenceError
 from maxent.language.enclosure import is_opaque
 from maxent.quadrature.boxes import Boxes
@@ -12,7 +13,6 @@ from maxent.quadrature.coverage import bounds_on, log_density
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
 
-NEGLIGIBLE = 1e-14  # the most mass that a box which is left out may hold
 ACCEPTED_SHARE = 0.4  # of the proposals, at which the bounds are close enough
 FEWEST_ACCEPTED = 1e-3
 MOST_BOXES, MOST_LEVELS, BATCH = 1_500_000, 120, 200_000
@@ -28,7 +28,7 @@ def _envelope(integrand: Integrand, grid: Grid, found: Multipliers) -> tuple[Box
         low, high = log_density(integrand, found, enclose, features, log_h).range
         if is_opaque(integrand.trees):  # its slope is unknown, so no box is taken to be flat
             low, high = np.full(len(boxes), -np.inf), high + HEADROOM
-        kept = ~empty & (high + boxes.log_volume > np.log(NEGLIGIBLE))
+        kept = ~empty & (high + boxes.log_volume > np.log(SUM_ROUNDING))
         return boxes.take(kept), np.nan_to_num(low[kept], nan=-np.inf), high[kept]
 
     first = Boxes.covering(grid, MOST_BOXES)
@@ -38,10 +38,8 @@ def _envelope(integrand: Integrand, grid: Grid, found: Multipliers) -> tuple[Box
             break
         masses = np.exp(np.minimum(high + boxes.log_volume, 600))
         enough = not is_opaque(integrand.trees) or len(boxes) > MOST_BOXES / 20
-        if (
-            masses.sum() * (ACCEPTED_SHARE if len(boxes) < MOST_BOXES / 20 else FEWEST_ACCEPTED) < 1
-            and enough
-        ):
+        wanted = ACCEPTED_SHARE if len(boxes) < MOST_BOXES / 20 else FEWEST_ACCEPTED
+        if masses.sum() * wanted < 1 and enough:
             return boxes, high
         waste = masses * -np.expm1(low - high) * boxes.divisible.any(axis=0)
         if not waste.any():

@@ -6,6 +6,7 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import FINEST_MASS, SAMPLES_AGREE
 from maxent.quadrature.adaptation import too_large
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
@@ -13,12 +14,10 @@ from maxent.quadrature.panels import Panels
 from maxent.quadrature.refinement import split
 from maxent.quadrature.tails import open_sides, widened
 
-FINEST_MASS = 1e-4  # a region that holds this much is found
 FEWEST_PARTS, PARTS_BEYOND = 8, 128  # of a panel in the window, and of an octave outside it
 OCTAVES_BEYOND = 20
 MOST_INTEGERS = 4_000_000  # listed one by one; more are sampled as an interval is
 NEAR_INTEGERS = 2**17  # listed even where no mass has been seen
-AGREEMENT = 2e-11
 MOST_LEVELS = 60
 
 
@@ -48,7 +47,7 @@ class Sums:
         if not panels.integer:
             return np.asarray(parts)
         every = np.ceil((panels.far - panels.near) / panels.order)
-        listed = (masses > AGREEMENT / 1e3) | (panels.far < NEAR_INTEGERS)
+        listed = (masses > SAMPLES_AGREE / 1e3) | (panels.far < NEAR_INTEGERS)
         order = np.argsort(-masses / every)  # the likeliest outcomes are the first to be listed
         counts = np.cumsum((every * listed)[order]) * panels.order * self.grid.region.listed_size
         listed[order] &= counts <= MOST_INTEGERS
@@ -60,11 +59,8 @@ def _divided(panels: Panels, parts: Array) -> tuple[Panels, Array]:
     pieces, steps = panels.take(parents), np.arange(len(parents)) - parents.searchsorted(parents)
     shares = np.array([steps, steps + 1]) / parts[parents]
     near, far = pieces.near, pieces.far
-    wide = (
-        (far > 2 * near)
-        & (near > 0)
-        & (parts[parents] * panels.order < far - near if panels.integer else True)
-    )
+    sampled = parts[parents] * panels.order < far - near if panels.integer else True
+    wide = (far > 2 * near) & (near > 0) & sampled
     ends = np.where(wide, near * (far / near) ** shares, near + (far - near) * shares)
     ends = np.round(ends) if panels.integer else ends
     kept = ends[1] > ends[0]
@@ -87,7 +83,7 @@ def sampled_closely(integrand: Integrand, grid: Grid, found: Multipliers, scales
         taken = panels.take(suspects)
         coarse = sums(taken)
         fine = sums(taken, np.maximum(sums.parts(taken, coarse[0]), fewest[suspects]))
-        wrong = abs(fine - coarse * (level > 0 or ~beyond)).max(axis=0) > AGREEMENT
+        wrong = abs(fine - coarse * (level > 0 or ~beyond)).max(axis=0) > SAMPLES_AGREE
         if not wrong.any() or too_large(wide):
             break
         suspects[suspects] = wrong
@@ -108,13 +104,10 @@ def _with_light_nodes(integrand: Integrand, grid: Grid, found: Multipliers) -> G
         logs = (integrand.log_density(integrand.at(points), found) + log_weights).reshape(
             points.shape
         )
-        heavy = {
-            name: np.moveaxis(logs, points.names.index(name), 0)
-            .reshape(len(panels), -1)
-            .max(axis=1)
-            > np.log(FINEST_MASS / 2)
-            for name, panels in grid.panels.items()
-        }
+        heavy = {}
+        for name, panels in grid.panels.items():
+            own = np.moveaxis(logs, points.names.index(name), 0).reshape(len(panels), -1)
+            heavy[name] = own.max(axis=1) > np.log(FINEST_MASS / 2)
         finer = split(grid, heavy)
         if finer is grid or too_large(finer):
             return grid

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array
 from maxent.core.direction import Direction
 from maxent.features.rows import Chunk
 from maxent.language.enclosure import is_opaque
@@ -87,7 +87,7 @@ def check_separation(
             refuted |= bool((heights > 0).any())
             lowest = np.where(heights > -np.inf, heights, 0.0).min(axis=1, keepdims=True)
             # The end nodes stop just short of a panel's ends, so nearly zero counts too.
-            rising = ceilings(halves.offsets, heights) > 1e-12 * lowest * continuous
+            rising = ceilings(halves.offsets, heights) > ROUNDOFF * lowest * continuous
             doubtful = ((heights == 0) & (lowest < 0)) | _sharp_peaks(heights)
             suspect[name] = halves.any_by_panel(rising) | halves.any_by_panel(doubtful)
         finer = split(grid, suspect)

@@ -5,13 +5,14 @@ Mass at the edge of a window does not tell whether a maximum exists. The tails o
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import HUGE, TINY, Array
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import DEEPEST_TAIL, SOLVE_ROUNDING, TANGENT
 from maxent.language.enclosure import is_opaque, magnitude
 from maxent.language.values import Anchored, arranged
 from maxent.quadrature.boxes import enclosed
@@ -53,11 +54,9 @@ class Rays:
             touching = np.flatnonzero((panels.near == 0) & (not panels.integer))
             for at in touching if len(names) == 1 else touching[:: max(len(touching) - 1, 1)]:
                 ways[-1].append((panels.anchor[at], panels.side[at] * panels.far[at], -1))
-        chosen = [
-            way
-            for way in product(*ways)
-            if any(part[2] for part in way) and (len(names) == 1 or _is_plain(way))
-        ] or [tuple(way[0] for way in ways)]
+        moving = (way for way in product(*ways) if any(part[2] for part in way))
+        chosen = [way for way in moving if len(names) == 1 or _is_plain(way)]
+        chosen = chosen or [tuple(way[0] for way in ways)]
         listed = np.unique(np.linspace(0, region.listed_size - 1, MOST_RAY_STARTS).astype(int))
         table = np.repeat(np.array(chosen), len(listed), axis=0)
         steps = np.unravel_index(np.tile(listed, len(chosen)), [*map(region.count, region.axes)])
@@ -70,8 +69,8 @@ class Rays:
             anchor, first, pace = table[:, names.index(name)].T[:, :, None]
             offsets = first * 2.0 ** (pace * OCTAVES)
             offsets = np.round(offsets) if grid.panels[name].integer else offsets
-            offsets = np.where(abs(offsets) < 1e-305, np.where(pace == 0, 0, np.nan), offsets)
-            values[name] = Anchored(anchor, np.where(abs(offsets) > 1e300, np.nan, offsets))
+            offsets = np.where(abs(offsets) < DEEPEST_TAIL, np.where(pace == 0, 0, np.nan), offsets)
+            values[name] = Anchored(anchor, np.where(abs(offsets) > HUGE, np.nan, offsets))
             log_volumes += np.log(np.where(pace == 0, grid.panels[name].unit, abs(offsets)))
             headings[name] = (np.sign(first) * (pace > 0))[:, 0]
         log_volumes[~table[:, :, 2].any(axis=1)] = -np.inf  # bounded integers have no end to reach
@@ -119,7 +118,7 @@ class Tails:
 
     def diverging(self, heights: Array) -> Array:
         last, before = heights[self.rows, self.last], heights[self.rows, (self.last - 1).clip(0)]
-        return np.asarray((last > -np.inf) & ~(last < before - 1e-9))
+        return np.asarray((last > -np.inf) & ~(last < before - TANGENT))
 
     def surely_diverging(self, heights: Array) -> Array:
         """Rays that rise to their end, and do not end early while they are levelling off."""
@@ -136,11 +135,7 @@ class Tails:
     def is_bounded_as_sampled(self) -> bool:
         """Whether bounds between the samples agree with `leading` on which terms grow."""
         points, integrand = self.rays.points, self.integrand
-        used = [
-            f
-            for f, bounded in zip(integrand.features, integrand.targets.bounded, strict=True)
-            if bounded
-        ]
+        used = list(compress(integrand.features, integrand.targets.bounded))
         if is_opaque(integrand.trees):
             return False
         steps = np.minimum(np.arange(len(OCTAVES)), self.last[:, None])
@@ -197,10 +192,9 @@ class Tails:
         early = self.usable & (OCTAVES[marks[1]][:, None] >= OCTAVES)
         least = np.where(early, terms, np.inf).min(axis=2)
         greatest = np.where(early, terms, -np.inf).max(axis=2)
-        unbounded = (
-            abs(2 * end - least - greatest) > 1.4 * (greatest - least) + 1e-11 * abs(end) + 1e-300
-        )
-        growth = np.where(unbounded, np.log(abs(rise) / (abs(half - quarter) + 1e-300)), -np.inf)
+        room = 1.4 * (greatest - least) + SOLVE_ROUNDING * abs(end) + TINY
+        unbounded = abs(2 * end - least - greatest) > room
+        growth = np.where(unbounded, np.log(abs(rise) / (abs(half - quarter) + TINY)), -np.inf)
         fastest = growth.max(axis=0)
         rises = np.where(unbounded & (growth >= fastest - SAME_GROWTH * abs(fastest)), rise, 0.0)
         rises[:, end[-1] == -np.inf] = np.append(np.zeros(len(bounded)), -1.0)[:, None]
@@ -210,12 +204,8 @@ class Tails:
 def open_sides(grid: Grid) -> list[tuple[str, int]]:
     """Each variable and side (−1 or 1) on which the region has no end."""
     ends = grid.region.ranges
-    return [
-        (n, side)
-        for n in ends
-        for side, end in ((-1, ends[n].lo), (1, ends[n].hi))
-        if np.isinf(end)
-    ]
+    sides = ((name, side, end) for name, a in ends.items() for side, end in ((-1, a.lo), (1, a.hi)))
+    return [(name, side) for name, side, end in sides if np.isinf(end)]
 
 
 def widened(grid: Grid, name: str, side: int, most: float, wanted: float | None = None) -> Grid:

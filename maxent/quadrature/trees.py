@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from maxent.arrays import HUGE
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import Evaluator
 from maxent.language.logarithm import logarithm, with_logs_taken_apart
@@ -69,7 +70,7 @@ def _never_negative(region: Region, node: Node) -> bool:
     if is_opaque([node]) or names & (region.axes.keys() - region.ranges.keys()):
         return False
     ends = {
-        name: np.clip([[axis.lo], [axis.hi]], -1e300, 1e300) for name, axis in region.ranges.items()
+        name: np.clip([[axis.lo], [axis.hi]], -HUGE, HUGE) for name, axis in region.ranges.items()
     }
     with np.errstate(all="ignore"):
         return bool(enclosed(region, {}, ends)(node).range[0, 0] >= 0)

@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from maxent.arrays import ROUNDOFF, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
 from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.core.tolerances import MOMENT_ROUNDING, ROOT_ROUNDING
 from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError, listing
 from maxent.families.recognition import recognise
 from maxent.report import plots
@@ -55,17 +57,12 @@ class Steps:
         self.conic, self.evidence = by_cvxpy(answer), Evidence(answer)
         self.bent = not answer.exponential
         self.plain = not self.bent and answer.backend.statement.ratio_bounds is None
-        self.small = (
-            answer.program is None
-            or answer.posed.rows.count * answer.posed.rows.entries_per_row <= LARGEST_SWEPT
-        )
+        rows = answer.program.rows if answer.program else None
+        self.small = rows is None or rows.count * rows.entries_per_row <= LARGEST_SWEPT
 
     def parts(self) -> Iterator[Part]:
         if self.answer.program is None and self.conic is None:
-            yield (
-                "With quadratic features on all of space, A(η) has a closed form, so no nodes are "
-                "needed."
-            )
+            yield "With quadratic features on all of space, A(η) has a closed form: no nodes."
         else:
             nodes = " An integral becomes a sum over nodes, whose weights w join the prior."
             yield f"CVXPY can pose this as it stands.{nodes * self.symbols.continuous}"
@@ -73,10 +70,7 @@ class Steps:
         yield Heading("2. The Lagrangian")
         yield from self.symbols.lagrangian()
         if self.bent:
-            yield (
-                "The further constraints on p add multipliers of their own, which bend p out of "
-                "this form."
-            )
+            yield "The further constraints have multipliers too, which bend p out of this form."
         yield from self._boundary()
         yield Heading("3. The multipliers")
         yield from self._duals()
@@ -112,9 +106,8 @@ class Steps:
             return
         yield (
             "CVXPY returns a dual variable for each constraint. That of normalisation is ν = "
-            f"{raw.normalisation:.6g}. "
-            f"Its sign is opposite to ours, so λ = −ν = {raw.multiplier:.6g}, and A = ν + 1 = "
-            f"{raw.log_partition:.6g}."
+            f"{raw.normalisation:.6g}. Its sign is opposite to ours, so λ = −ν = "
+            f"{raw.multiplier:.6g}, and A = ν + 1 = {raw.log_partition:.6g}."
         )
         if not len(raw.duals):
             yield f"Indeed exp(λ − 1) = {np.exp(raw.multiplier - 1):.6g}."
@@ -136,26 +129,16 @@ class Steps:
                 "to the earlier ones:"
             )
         elif not self.bent:
-            yield (
-                "These are good to about five digits. A step or two of Newton's method polishes "
-                "them:"
-            )
+            yield "These are good to about five digits. Newton's method polishes them:"
 
     def _answer(self) -> Iterator[Part]:
         answer = self.answer
         table = without_noise(answer)
         if len(table):
-            yield (
-                table[["constraint", "achieved", "eta"]]
-                .rename(columns={"eta": "η"})
-                .head(MOST_CONSTRAINTS_SHOWN)
-            )
-        if (
-            self.plain
-            and answer.boundary is None
-            and self.symbols.features
-            and len(table) == self.symbols.count
-        ):
+            shown = table[["constraint", "achieved", "eta"]].rename(columns={"eta": "η"})
+            yield shown.head(MOST_CONSTRAINTS_SHOWN)
+        spelled_out = self.symbols.features and len(table) == self.symbols.count
+        if self.plain and answer.boundary is None and spelled_out:
             yield self.symbols.form(table["eta"].to_numpy(), answer.log_partition)
         else:
             yield f"The log-partition function is A = {answer.log_partition:.6g}."
@@ -179,9 +162,7 @@ class Steps:
         form, eta = family.form, family.eta
         features = listing(map(str, form.features))
         base = "" if form.log_prior is None else f" and log h = {form.log_prior}"
-        numbers = listing(
-            f"{0.0 if abs(value) < 1e-13 * abs(eta).max() else value:.6g}" for value in eta
-        )
+        numbers = listing(f"{v:.6g}" for v in zeroed(eta, MOMENT_ROUNDING * abs(eta).max()))
         yield (
             f"This is {family}. That family's own features are φ = ({features}){base}. In those "
             f"terms η = ({numbers}), and:"
@@ -200,37 +181,27 @@ class Steps:
         if form is not None and self.conic is not None and self.conic.cvxpy is not None:
             yield (
                 "CVXPY was never told that p is exponential. Yet log(p/h) from its own p is "
-                "linear in "
-                f"φ, to within {form.misfit:.1e} (root mean square), and its p differs from "
-                f"h·exp(η·φ − A) by at most {self.conic.cvxpy.form_error:.1e}."
+                f"linear in φ, to within {form.misfit:.1e} (root mean square), and its p differs "
+                f"from h·exp(η·φ − A) by at most {self.conic.cvxpy.form_error:.1e}."
             )
             if np.ptp(form.scores) > 0:
-                yield Picture(
-                    partial(plots.plot_exponential_form, self.conic),
-                    "The exponential form is a straight line.",
-                )
+                line = partial(plots.plot_exponential_form, self.conic)
+                yield Picture(line, "The exponential form is a straight line.")
         yield (
             "The problem is convex, so the KKT conditions prove the answer best. Each is checked "
             f"to a tolerance of {certificate.tol:g}:"
         )
         conditions = {
             "stationarity: rounding in log p": certificate.stationarity,
-            "feasibility: worst miss, in spreads": certificate.feasibility,
+            "feasibility: worst miss, in mean deviations": certificate.feasibility,
             "multipliers of the wrong sign": certificate.signs,
             "complementary slackness": certificate.complementarity,
             "duality gap": abs(certificate.gap),
         }
-        conditions |= (
-            {"change on a finer quadrature rule": certificate.quadrature}
-            if not answer.distribution.listed and answer.program
-            else {}
-        )
-        yield pd.DataFrame(
-            {
-                "condition": list(conditions),
-                "residual": [float(f"{v:.1e}") for v in conditions.values()],
-            }
-        )
+        if not answer.distribution.listed and answer.program:
+            conditions["change on a finer quadrature rule"] = certificate.quadrature
+        residuals = [(name, float(f"{value:.1e}")) for name, value in conditions.items()]
+        yield pd.DataFrame(residuals, columns=["condition", "residual"])
         if not self.plain:
             return
         yield (
@@ -243,27 +214,16 @@ class Steps:
             yield Picture(
                 partial(plots.plot_dual, answer), "Newton's method descends the dual function."
             )
-        yield (
-            "The derivatives of A are the moments of φ: ∇A = E[φ] and ∇²A = Cov[φ]. By finite "
-            "differences:"
-        )
+        yield "A's derivatives are the moments: ∇A = E[φ] and ∇²A = Cov[φ]. By finite differences:"
         yield evidence.derivatives()
         if mixed := evidence.mixed_derivative():
-            yield (
-                "For the first two, the mixed derivative is {:.6g} and the covariance is {:.6g}."
-            ).format(
-                *(
-                    0.0 if abs(v) < 1e-7 * evidence.spreads[evidence.checked[:2]].prod() else v
-                    for v in mixed
-                )
-            )
+            a, b = zeroed(mixed, ROOT_ROUNDING * evidence.spreads[evidence.checked[:2]].prod())
+            yield f"For the first two, the mixed derivative is {a:.6g} and the covariance {b:.6g}."
         yield (
             "Take any sample whose means of φ are the achieved values. Its log-likelihood per "
             "observation is η·mean − A(η) plus a constant, so maximum likelihood is the same "
-            "problem. "
-            "A general optimiser, started elsewhere on that likelihood, ends at the same "
-            "distribution, "
-            f"to within {evidence.likelihood_gap():.0e} of a spread."
+            "problem. A general optimiser, started elsewhere on that likelihood, ends at the same "
+            f"distribution, to within {evidence.likelihood_gap():.0e} of a spread."
         )
 
     def _prices(self) -> Iterator[Part]:
@@ -281,45 +241,31 @@ class Steps:
             )
         table = self.answer.constraints
         if not table["binds"].all():
-            yield (
-                "With room to spare, and so a price of zero: "
-                f"{listing(table['constraint'][~table['binds']])}."
-            )
+            slack = listing(table["constraint"][~table["binds"]])
+            yield f"With room to spare, and so a price of zero: {slack}."
         strongest = self.evidence.checked[
             np.argmax(abs(self.evidence.eta * self.evidence.spreads)[self.evidence.checked])
         ]
         if self.small and prices.iloc[:, -1].notna().all():
             owner = int(self.symbols.layout.owners[strongest])
-            yield Picture(
-                partial(plots.plot_entropy_curve, self.answer, constraint=owner),
-                "The best entropy against a target.",
-            )
+            curve = partial(plots.plot_entropy_curve, self.answer, constraint=owner)
+            yield Picture(curve, "The best entropy against a target.")
 
     def _information(self) -> Iterator[Part]:
         answer, size = self.answer, UNITS[self.unit]
         distribution = answer.distribution
-        yield (
-            "The information in an outcome is −log p, and the entropy is its mean: "
-            f"{cell(answer.distribution.entropy / size)} {self.unit}."
-        )
+        entropy = f"{cell(distribution.entropy / size)} {self.unit}"
+        yield f"The information in an outcome is −log p, and the entropy is its mean: {entropy}."
         if isinstance(distribution, FiniteDistribution):
             order = np.argsort(-distribution.p, kind="stable")
-            rows = (
-                np.arange(len(order))
-                if len(order) <= 8
-                else np.concatenate([order[:3], order[-3:]])
-            )
-            places, logs = (
-                [distribution.outcomes.describe(int(row)) for row in rows],
-                distribution.log_p[rows],
-            )
+            rows = np.sort(order) if len(order) <= 8 else np.append(order[:3], order[-3:])
+            places = [distribution.outcomes.describe(int(row)) for row in rows]
+            logs = distribution.log_p[rows]
         elif len(distribution.names) == 1:
             x = np.unique(answer.distribution.quantiles([0.001, 0.1, 0.5, 0.9, 0.999], upper=False))
-            x[abs(x) < 1e-12 * np.median(abs(x))] = 0.0
-            places, logs = (
-                [f"{distribution.names[0]} = {value:.6g}" for value in x],
-                distribution.log_density(x),
-            )
+            x[abs(x) < ROUNDOFF * np.median(abs(x))] = 0.0
+            places = [f"{distribution.names[0]} = {value:.6g}" for value in x]
+            logs = distribution.log_density(x)
         else:
             return
         height = "density" if distribution.continuous else "p"
@@ -329,13 +275,7 @@ class Steps:
 
 
 def _in_words(formula: str) -> str:
-    for latex, text in (
-        (r"\eta_", "η"),
-        (r"\sqrt{", "sqrt("),
-        (r"\operatorname{atan2}", "atan2"),
-        (r"\sum_j", "Σ"),
-        ("{", "("),
-        ("}", ")"),
-    ):
+    commands = {r"\eta_": "η", r"\sqrt": "sqrt", r"\operatorname{atan2}": "atan2", r"\sum_j": "Σ"}
+    for latex, text in (commands | {"{": "(", "}": ")"}).items():
         formula = formula.replace(latex, text)
     return formula

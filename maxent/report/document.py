@@ -178,11 +178,8 @@ class Derivation:
                 blocks.append(_image(part))
             else:
                 blocks.append('<p>(For a picture here, run: pip install ".[plot]")</p>')
-        return (
-            '<article class="maxent tex2jax_ignore mathjax_ignore">'
-            + "\n".join(blocks)
-            + "</article>"
-        )
+        body = "\n".join(blocks)
+        return f'<article class="maxent tex2jax_ignore mathjax_ignore">{body}</article>'
 
     def html(self) -> str:
         """One page that needs no network, no script and no other file."""

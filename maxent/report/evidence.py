@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array, scaled_columns
 from maxent.backends.answer import Answer
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.dual import Detail
 from maxent.core.program import Targets
+from maxent.core.tolerances import CONIC_RESOLVED, DEFAULT_TOL
 from maxent.errors import ConvergenceError
 from maxent.solvers.newton import Search
 
@@ -48,10 +49,12 @@ def conic_form(answer: Answer) -> ConicForm | None:
     if conic is None or conic.cvxpy is None:
         return None
     program, p = conic.posed, conic.cvxpy.p
-    kept = np.flatnonzero(p > 1e-5 * p.max())  # smaller values are lost in CVXPY's tolerance
+    kept = np.flatnonzero(
+        p > CONIC_RESOLVED * p.max()
+    )  # smaller values are lost in CVXPY's tolerance
     outcomes, eta = program.local.rows(kept), conic.eta
     features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
-    basis = np.column_stack([features / (abs(features).max(axis=0) + 1e-300), np.ones(len(kept))])
+    basis = np.column_stack([scaled_columns(features), np.ones(len(kept))])
     roots = np.sqrt(p[kept])
     fitted = basis @ np.linalg.lstsq(basis * roots[:, None], logs * roots)[0]
     scores = features @ eta + program.targets.origin @ eta
@@ -79,7 +82,7 @@ class Evidence:
         found = self.dual.at(self.eta, Detail(diagonal=True))
         assert found.hessian is not None
         variances = found.hessian if found.hessian.ndim == 1 else found.hessian.diagonal()
-        return np.asarray(np.sqrt(np.where(variances > 1e-12 * self.means**2, variances, 0.0)))
+        return np.asarray(np.sqrt(np.where(variances > ROUNDOFF * self.means**2, variances, 0.0)))
 
     @cached_property
     def checked(self) -> Array:
@@ -119,10 +122,12 @@ class Evidence:
         answer = self.answer
         if answer.program is None:
             with np.errstate(all="ignore"):
-                run = Search(replace(self.dual, targets=targets), 1e-9).run(self.eta)  # type: ignore[type-var]
+                run = Search(replace(self.dual, targets=targets), DEFAULT_TOL).run(self.eta)  # type: ignore[type-var]
             return _dual_value(targets, run.point, run.value) if run.settled else np.nan
         try:
-            checked = solve_program(answer.posed.with_targets(targets), "newton", 1e-9, answer)
+            checked = solve_program(
+                answer.posed.with_targets(targets), "newton", DEFAULT_TOL, answer
+            )
         except (OutOfReachError, GaveUpError):
             return np.nan
         return -checked.divergence - targets.penalty(checked.means)
@@ -136,22 +141,13 @@ class Evidence:
         rows, centre = [], self._log_partition(self.eta)
         for feature in self.checked if len(self.eta) < 3000 else ():
             step = self._nudge(feature)
-            up, down, size = (
-                self._log_partition(self.eta + step),
-                self._log_partition(self.eta - step),
-                step[feature],
-            )
+            up = self._log_partition(self.eta + step)
+            down = self._log_partition(self.eta - step)
+            size = step[feature]
             origin = self.targets.origin[feature]
             first, second = (up - down) / (2 * size), (up + down - 2 * centre) / size**2
-            rows.append(
-                (
-                    self.labels[feature],
-                    first + origin,
-                    self.means[feature] + origin,
-                    second,
-                    self.spreads[feature] ** 2,
-                )
-            )
+            mean, variance = self.means[feature] + origin, self.spreads[feature] ** 2
+            rows.append((self.labels[feature], first + origin, mean, second, variance))
         return pd.DataFrame(rows, columns=["φ", "∂A/∂η", "E[φ]", "∂²A/∂η²", "Var[φ]"])
 
     def mixed_derivative(self) -> tuple[float, float] | None:
@@ -182,7 +178,9 @@ class Evidence:
 
         start = -0.2 * (self.eta * self.spreads)[chosen]
         with np.errstate(all="ignore"):
-            result = minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-10})
+            result = minimize(
+                loss, start, jac=True, method="BFGS", options={"gtol": DEFAULT_TOL / 10}
+            )
         return float(np.sqrt(abs(result.x @ loss(result.x)[1])))
 
     def prices(self) -> pd.DataFrame:
@@ -194,7 +192,7 @@ class Evidence:
             )
             binds = bool(self.targets.equal[feature] or self.eta[feature])
             text = self.answer.layout.entries[self.answer.layout.owners[feature]].text
-            noise = 1e-9 / self.spreads[feature]
+            noise = DEFAULT_TOL / self.spreads[feature]
             rows.append(
                 (text, binds, *(0.0 if abs(v) < noise else v for v in (-self.eta[feature], slope)))
             )

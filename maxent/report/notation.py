@@ -9,6 +9,7 @@ from maxent.language.tree import COMPARISONS, Call, Name, Node, Number, Text
 
 _RELATIONS = {"==": "=", "!=": r"\ne", "<": "<", "<=": r"\le", ">": ">", ">=": r"\ge"}
 _TAKEN = {"cp", "np", "p", "phi", "eta", "A", "w", "t", "s", "a", "b", "edges", "unit", "miss"}
+_CALLED = {"abs", "len", "print", "moments", "total", "special", "entropy"}
 
 
 class UnprintableError(Exception):
@@ -30,13 +31,8 @@ def latex(node: Node, within: int = 0) -> str:
     if isinstance(node, Name) and (
         plain := re.fullmatch(r"([A-Za-z]{1,12})([0-9]{0,3})", node.name)
     ):
-        word = (
-            r"\pi"
-            if node.name == "pi"
-            else plain[1]
-            if len(plain[1]) == 1
-            else rf"\mathrm{{{plain[1]}}}"
-        )
+        word = plain[1] if len(plain[1]) == 1 else rf"\mathrm{{{plain[1]}}}"
+        word = r"\pi" if node.name == "pi" else word
         return f"{word}_{{{plain[2]}}}" if plain[2] else word
     if not isinstance(node, Call) or node.op in ("in", "not"):
         raise UnprintableError
@@ -44,18 +40,12 @@ def latex(node: Node, within: int = 0) -> str:
     if op in (*COMPARISONS, "and", "or"):
         return rf"\mathbf{{1}}\{{{_condition(node)}\}}"
     if op in ("+", "neg"):
-        text = (
-            "-" + latex(parts[0], 1)
-            if op == "neg"
-            else " + ".join(map(latex, parts)).replace("+ -", "- ")
-        )
+        text = "-" + latex(parts[0], 1) if op == "neg" else " + ".join(map(latex, parts))
+        text = text.replace("+ -", "- ")
         return f"({text})" if within else text
     if op in ("*", "when"):
-        text = (
-            rf"{latex(parts[0], 1)} "
-            rf"{chr(92) + 'cdot' if isinstance(parts[1], Number) else chr(92) + ','} "
-            rf"{latex(parts[1], 1)}"
-        )
+        times = r"\cdot" if isinstance(parts[1], Number) else r"\,"
+        text = f"{latex(parts[0], 1)} {times} {latex(parts[1], 1)}"
         return f"({text})" if within > 1 else text
     if op == "/":
         text = rf"\frac{{{latex(parts[0])}}}{{{latex(parts[1])}}}"
@@ -68,14 +58,14 @@ def latex(node: Node, within: int = 0) -> str:
     return forms.get(op, rf"\{op}(%s)") % inner
 
 
+def _compares(node: Node) -> bool:
+    return isinstance(node, Call) and node.op in COMPARISONS
+
+
 def _condition(node: Node) -> str:
     if isinstance(node, Call) and node.op in COMPARISONS:
         return f"{latex(node.args[0])} {_RELATIONS[node.op]} {latex(node.args[1])}"
-    if (
-        isinstance(node, Call)
-        and node.op in ("and", "or")
-        and all(getattr(a, "op", "") in COMPARISONS for a in node.args)
-    ):
+    if isinstance(node, Call) and node.op in ("and", "or") and all(map(_compares, node.args)):
         return (r" \wedge " if node.op == "and" else r" \vee ").join(map(_condition, node.args))
     raise UnprintableError
 
@@ -83,15 +73,7 @@ def _condition(node: Node) -> str:
 def identifier(name: str, position: int) -> str:
     """A safe Python name for a variable."""
     plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,11}", name) and not keyword.iskeyword(name)
-    reserved = name in _TAKEN or name in (
-        "abs",
-        "len",
-        "print",
-        "moments",
-        "total",
-        "special",
-        "entropy",
-    )
+    reserved = name in _TAKEN or name in _CALLED
     return name if plain and not reserved else f"x_{position + 1}"
 
 
@@ -102,11 +84,8 @@ def python_number(value: float) -> str:
 def numpy(node: Node, names: Mapping[str, str], within: int = 0) -> str:
     """`within` is the binding of the operator outside: 1 for +, 2 for ×, 3 for −, 4 for a power."""
     if isinstance(node, Number):
-        return (
-            f"({python_number(node.value)})"
-            if node.value < 0 and within > 3
-            else python_number(node.value)
-        )
+        text = python_number(node.value)
+        return f"({text})" if node.value < 0 and within > 3 else text
     if isinstance(node, Text):
         return ascii(node.value)
     if isinstance(node, Name):
@@ -126,10 +105,7 @@ def numpy(node: Node, names: Mapping[str, str], within: int = 0) -> str:
         text, binding = f"1.0 * np.isin({inner(parts[0])}, [{', '.join(map(inner, parts[1:]))}])", 2
     elif op in ("and", "or", "not"):
         truths = [
-            inner(p).removeprefix("1.0 * ")
-            if getattr(p, "op", "") in COMPARISONS
-            else f"({inner(p)} != 0)"
-            for p in parts
+            inner(p).removeprefix("1.0 * ") if _compares(p) else f"({inner(p)} != 0)" for p in parts
         ]
         joined = "~" + truths[0] if op == "not" else (" & " if op == "and" else " | ").join(truths)
         text, binding = f"1.0 * ({joined})", 2
@@ -140,11 +116,7 @@ def numpy(node: Node, names: Mapping[str, str], within: int = 0) -> str:
     elif op in ("*", "/"):
         text, binding = f"{inner(parts[0], 2)} {op} {inner(parts[1], 3)}", 2
     elif op in ("neg", "^"):
-        text = (
-            f"-{inner(parts[0], 2)}"
-            if op == "neg"
-            else f"{inner(parts[0], 5)}**{inner(parts[1], 5)}"
-        )
+        text = f"-{inner(parts[0], 2)}" if op == "neg" else "**".join(inner(p, 5) for p in parts)
         binding = 2 if op == "neg" else 4
     elif op == "when":
         text, binding = f"np.where({inner(parts[0])}, {inner(parts[1])}, 0)", 5
@@ -153,8 +125,6 @@ def numpy(node: Node, names: Mapping[str, str], within: int = 0) -> str:
         for part in parts[1:]:
             text = f"np.{op}{'imum' * (len(op) == 3)}({text}, {inner(part)})"
     else:
-        text, binding = (
-            f"{'special.gammaln' if op == 'lgamma' else 'np.' + op}({inner(parts[0])})",
-            5,
-        )
+        text = f"{'special.gammaln' if op == 'lgamma' else 'np.' + op}({inner(parts[0])})"
+        binding = 5
     return f"({text})" if binding < within else text

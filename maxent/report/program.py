@@ -12,6 +12,7 @@ from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.region.backend import QuadratureBackend
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.program import Program
+from maxent.core.tolerances import FULL_PRECISION
 from maxent.language.constraints import as_node
 from maxent.language.linear import Requirement
 from maxent.language.tree import Node, walk
@@ -20,6 +21,7 @@ from maxent.report.notation import UnprintableError, identifier, numpy, python_n
 from maxent.supports.finite import Product
 
 MOST_NUMBERS = 300  # written out
+CUT_TAIL = 1e-10  # the mass that a printed program leaves out, far below what CVXPY resolves
 MOST_OUTCOMES = 20_000
 MOST_FEATURES = 30
 RULE = [
@@ -41,11 +43,8 @@ def _array(values: Iterable[Any]) -> str:
             lines.append(line.rstrip())
             line = ""
         line += f"{item}, "
-    return (
-        f"[{line[:-2]}]"
-        if not lines
-        else "[\n" + textwrap.indent("\n".join([*lines, line.rstrip()]), "    ") + "\n]"
-    )
+    block = textwrap.indent("\n".join([*lines, line.rstrip()]), "    ")
+    return f"[\n{block}\n]" if lines else f"[{line[:-2]}]"
 
 
 def _varies(node: Node, names: dict[str, str]) -> bool:
@@ -59,9 +58,8 @@ def _values(axis: Any) -> str:
             raise UnprintableError
         return f"np.array({_array(axis)})"
     ends = f"{python_number(values[0])}, {python_number(values[-1])}"
-    even = np.allclose(
-        values, np.linspace(values[0], values[-1], len(values)), 1e-15, 1e-15 * np.ptp(values)
-    )
+    grid = np.linspace(values[0], values[-1], len(values))
+    even = np.allclose(values, grid, FULL_PRECISION, FULL_PRECISION * np.ptp(values))
     if even and len(values) > 8:
         return f"np.linspace({ends}, {len(values)})"
     return f"np.array({_array(values)}, dtype=float)"
@@ -83,18 +81,12 @@ def _listed_outcomes(backend: MemoryBackend, names: dict[str, str]) -> list[str]
 def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[list[str], bool]:
     """Lines that make x, and whether they make weights w too."""
     distribution = answer and answer.distribution
-    if (
-        answer is None
-        or not isinstance(distribution, QuadratureDistribution)
-        or len(distribution.names) > 1
-    ):
+    if not (answer and isinstance(distribution, QuadratureDistribution)) or distribution.names[1:]:
         raise UnprintableError
     ((name, ends),) = backend.support.ranges.items()
     first, middle, last = answer.distribution.quantiles([0.01, 0.5, 0.99], upper=False)
-    low, high = (
-        answer.distribution.quantiles(1e-10, upper=False),
-        answer.distribution.quantiles(1e-10, upper=True),
-    )
+    low = answer.distribution.quantiles(CUT_TAIL, upper=False)
+    high = answer.distribution.quantiles(CUT_TAIL, upper=True)
     if high - low > 30 * (last - first) + 60 * (not distribution.continuous):
         raise UnprintableError  # a heavy tail needs the solver's own nodes
     if not distribution.continuous:
@@ -118,10 +110,8 @@ def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[l
 def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]:
     """Lines that make phi, and log_h if the second result says so, from the user's own words."""
     weighted = False
-    if (
-        not isinstance(backend, MemoryBackend | QuadratureBackend)
-        or len(backend.layout.owners) > MOST_FEATURES
-    ):
+    too_many = len(backend.layout.owners) > MOST_FEATURES
+    if too_many or not isinstance(backend, MemoryBackend | QuadratureBackend):
         raise UnprintableError
     variables = (
         backend.support.names if isinstance(backend, MemoryBackend) else list(backend.support.axes)
@@ -136,25 +126,14 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
         lines, weighted = _nodes(backend, answer, first)
     if not all(isinstance(item, Requirement) for item in backend.stated):
         raise UnprintableError
-    trees = [
-        part.feature
-        for item in backend.stated
-        if isinstance(item, Requirement)
-        for part in item.parts
-    ]
-    features = [
-        numpy(tree, names) + ("" if _varies(tree, names) else f" * np.ones(len({first}))")
-        for tree in trees
-    ]
+    trees = [part.feature for item in backend.requirements for part in item.parts]
+    ones = f" * np.ones(len({first}))"
+    features = [numpy(tree, names) + ones * (not _varies(tree, names)) for tree in trees]
     if features:
         joined = ", ".join(features)
         listed = joined if len(joined) < 60 else "\n" + "".join(f"    {f},\n" for f in features)
         lines.append(f"phi = np.array([{listed}])")
-    given = (
-        backend.statement.prior
-        if backend.statement.log_prior is None
-        else backend.statement.log_prior
-    )
+    given = backend.statement.given_prior
     terms = ["np.log(w)"] * weighted
     if isinstance(backend, QuadratureBackend) and backend.log_prior is not None:
         terms.insert(0, numpy(backend.log_prior, names, 1))
@@ -173,11 +152,7 @@ def _written_out(program: Program) -> tuple[list[str], bool]:
         raise UnprintableError
     outcomes = program.local.allowed()
     rows = (outcomes.features.dense() + program.targets.origin).T
-    lines = [
-        "phi = np.array([",
-        *(textwrap.indent(_array(row), "    ") + "," for row in rows),
-        "])",
-    ]
+    lines = ["phi = np.array([", *(textwrap.indent(_array(r), "    ") + "," for r in rows), "])"]
     lines = lines if len(rows) else []
     if outcomes.log_prior is not None:
         lines.append(f"log_h = np.array({_array(outcomes.log_prior)})")
@@ -188,7 +163,7 @@ def _written_out(program: Program) -> tuple[list[str], bool]:
 
 def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
     stated = backend.layout.targets()
-    lower, upper, count = stated.lower, stated.upper, len(stated.lower)
+    count = len(stated.lower)
     objective = "cp.sum(cp.entr(p))" + " + log_h @ p" * has_prior
     lines, moments = ["total = cp.sum(p) == 1"], "phi @ p"
     if stated.any_soft:
@@ -200,11 +175,8 @@ def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
     if scaled:
         lines.append("unit = abs(phi).max(axis=1)  # the solver prefers numbers near 1")
     names, signs = ["total"], []
-    for name, sense, chosen, bound, sign in (
-        ("equal", "==", stated.equal, lower, "-"),
-        ("at_least", ">=", ~stated.equal & np.isfinite(lower), lower, "+"),
-        ("at_most", "<=", ~stated.equal & np.isfinite(upper), upper, "-"),
-    ):
+    named = zip(("equal", "at_least", "at_most"), "-+-", stated.senses, strict=True)
+    for name, sign, (sense, chosen, bound) in named:
         if not chosen.any():
             continue
         pick = "" if chosen.all() else f"[{np.flatnonzero(chosen).tolist()}]"
@@ -233,17 +205,13 @@ def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
 def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
     start = ["# `problem` is the maxent.Problem, as in solution.problem."]
     if backend.statement.path is not None:
-        start = [
-            "import cvxpy as cp",
-            "import maxent",
-            "",
-            f"problem = maxent.load({backend.statement.path!a})",
-        ]
+        loading = f"problem = maxent.load({backend.statement.path!a})"
+        start = ["import cvxpy as cp", "import maxent", "", loading]
     else:
         start = ["import cvxpy as cp", "", *start]
     if not solved and isinstance(backend, QuadratureBackend):
         return [
-            *start[-1:],
+            start[-1],
             "# CVXPY needs nodes, and any finite set of them would hide this verdict.",
         ]
     lines = [*start, "model = problem.to_cvxpy()", "model.solve(cp.CLARABEL)"]
@@ -251,12 +219,8 @@ def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
     if not solved:
         return [*lines, "print(model.status)"]
     if len(targets.lower) and targets.all_equal and len(set(targets.softness > 0)) == 1:
-        return [
-            *lines,
-            "",
-            "eta = -model.constraints[1].dual_value",
-            "A = model.constraints[0].dual_value + 1",
-        ]
+        eta, total = (f"model.constraints[{at}].dual_value" for at in (1, 0))
+        return [*lines, "", f"eta = -{eta}", f"A = {total} + 1"]
     return [*lines, "", "duals = [constraint.dual_value for constraint in model.constraints]"]
 
 

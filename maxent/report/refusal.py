@@ -59,10 +59,9 @@ def refusal_parts(backend: Backend, symbols: Symbols, error: MaxEntError) -> Ite
     )
     windows = _windows(backend)
     if len(windows) > 2:
+        unbounded = isinstance(error, UnboundedError)
         trend = (
-            "grows without limit"
-            if isinstance(error, UnboundedError)
-            else "creeps up to a limit that no window reaches"
+            "grows without limit" if unbounded else "creeps up to a limit that no window reaches"
         )
         yield (
             "Any window has an answer, but it is an artefact of the window. As that widens, the "
@@ -87,11 +86,8 @@ def _infeasible(backend: Backend, error: InfeasibleError) -> Iterator[Part]:
         "the most that E[d·φ] can be  <  d·b, which the targets demand",
     )
     owners = backend.layout.owners
-    if (
-        not isinstance(backend, QuadratureBackend)
-        and backend.statement.ratio_bounds is None
-        and len(error.proof) == len(owners)
-    ):
+    plain = backend.statement.ratio_bounds is None and len(error.proof) == len(owners)
+    if plain and not isinstance(backend, QuadratureBackend):
         program = backend.posed()
         direction = Direction.of(program, error.proof.to_numpy()[owners])
         shift = direction.weights @ program.targets.origin
@@ -116,19 +112,14 @@ def _windows(backend: Backend) -> pd.DataFrame:
     if isinstance(backend, QuadratureBackend) and len(backend.support.axes) == 1:
         ((name, ends),) = backend.support.ranges.items()
         panels = backend.first_grid().panels[name]
-        middle, reach = (
-            (panels.edge(1) + panels.edge(-1)) / 2,
-            (panels.edge(1) - panels.edge(-1)) / 2,
-        )
+        middle = (panels.edge(1) + panels.edge(-1)) / 2
+        reach = (panels.edge(1) - panels.edge(-1)) / 2
         for times in WINDOWS if np.isinf(ends.hi - ends.lo) else ():
             low = ends.lo if np.isfinite(ends.lo) else float(f"{middle - times * reach:.3g}")
             high = ends.hi if np.isfinite(ends.hi) else float(f"{middle + times * reach:.3g}")
             with suppress(MaxEntError):
-                window = (
-                    Interval(low, high)
-                    if isinstance(ends, Interval)
-                    else Integers(np.floor(low), np.ceil(high))
-                )
+                whole = isinstance(ends, Integers)
+                window = Integers(np.floor(low), np.ceil(high)) if whole else Interval(low, high)
                 support = window if backend.support.lone else {name: window}
                 statement = replace(
                     backend.statement, support=read_support(support), ratio_bounds=None

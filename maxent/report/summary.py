@@ -7,10 +7,13 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from maxent.arrays import ROUNDOFF, zeroed
 from maxent.backends.answer import Answer
+from maxent.core.tolerances import FULL_PRECISION, SHOWN_AS_ZERO
 from maxent.errors import shorten
 
 MOST_ROWS = 30
+GROUPED, WHOLE = (1e5, 1e12), 1e-4  # sizes shown with commas; without decimals if this near
 MOST_OUTCOMES_SHOWN = 12
 
 
@@ -19,8 +22,8 @@ def cell(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
         value = float(value)
-        if 1e5 <= abs(value) < 1e12:
-            return f"{value:,.0f}" if abs(value - round(value)) < 1e-4 else f"{value:,.2f}"
+        if GROUPED[0] <= abs(value) < GROUPED[1]:
+            return f"{value:,.0f}" if abs(value - round(value)) < WHOLE else f"{value:,.2f}"
         return "-" if np.isnan(value) else f"{value + 0.0:.6g}"
     return shorten(" ".join(str(value).split()), 70)
 
@@ -36,13 +39,8 @@ def cells(table: pd.DataFrame, most: int = MOST_ROWS) -> tuple[list[list[str]], 
 def table_text(table: pd.DataFrame) -> str:
     rows, numeric = cells(table)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            text.rjust(width) if right else text.ljust(width)
-            for text, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in rows
-    )
+    layouts = [f"{'<>'[right]}{width}" for right, width in zip(numeric, widths, strict=True)]
+    return "\n".join("  ".join(map(format, row, layouts)).rstrip() for row in rows)
 
 
 def table_html(table: pd.DataFrame) -> str:
@@ -93,13 +91,13 @@ def without_noise(answer: Answer) -> pd.DataFrame:
     table = answer.constraints
     extent = answer.layout.by_entry(answer.program.extent) if answer.program else 1.0
     known = np.where(extent > 0, extent, np.nan)
-    return table.assign(
-        prior=table["prior"].mask(abs(table["prior"]) < 1e-15 * known, 0.0),
-        achieved=table["achieved"].mask(
-            (table["target"] == 0) & (abs(table["achieved"]) < 1e-10 * known) & table["binds"], 0.0
-        ),
-        eta=table["eta"].mask(abs(table["eta"]) * known < 1e-12, 0.0),
+    at_zero = (table["target"] == 0) & table["binds"]
+    achieved = zeroed(table["achieved"], SHOWN_AS_ZERO * known * at_zero)
+    prior, eta = (
+        zeroed(table["prior"], FULL_PRECISION * known),
+        zeroed(table["eta"], ROUNDOFF / known),
     )
+    return table.assign(prior=prior, achieved=achieved, eta=eta)
 
 
 def verdict_lines(answer: Answer, *, redundancy: bool = True) -> list[str]:

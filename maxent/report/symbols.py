@@ -1,6 +1,7 @@
 """The problem in symbols: its primal, its Lagrangian, and its exponential form."""
 
 from collections.abc import Iterator
+from itertools import compress, repeat
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ class Symbols:
         self.targets = self.layout.targets()
         self.count = len(self.targets.lower)
         self.continuous = getattr(backend.support, "continuous", False)
-        self.flat = backend.statement.prior is None and backend.statement.log_prior is None
+        self.flat = not backend.statement.has_prior
         self.features = self._spelled_out()
 
     def _spelled_out(self) -> list[tuple[str, str]] | None:
@@ -30,9 +31,7 @@ class Symbols:
         stated = self.backend.stated
         if self.count > MOST_WRITTEN or not all(isinstance(item, Requirement) for item in stated):
             return None
-        trees = [
-            part.feature for item in stated if isinstance(item, Requirement) for part in item.parts
-        ]
+        trees = [part.feature for item in self.backend.requirements for part in item.parts]
         try:
             found = [(latex(tree, 1), show(tree, 6)) for tree in trees]
         except UnprintableError:
@@ -53,11 +52,7 @@ class Symbols:
 
     def primal(self) -> Iterator[Part]:
         support, soft = self.backend.support, self.targets.any_soft
-        given = (
-            self.backend.statement.prior
-            if self.backend.statement.log_prior is None
-            else self.backend.statement.log_prior
-        )
+        given = self.backend.statement.given_prior
         prior = "" if self.flat else ", relative to the prior h"
         if isinstance(given, str):
             prior += (
@@ -120,11 +115,9 @@ class Symbols:
         numbers = [(rf"\eta_{at + 1}", f"η{at + 1}") for at in range(self.count)]
         if eta is not None:
             numbers = [(latex_number(value), show_number(value, 6)) for value in eta]
-        terms = [
-            pair
-            for at, pair in enumerate(zip(numbers, self.features, strict=True))
-            if eta is None or eta[at]
-        ]
+        terms = list(
+            compress(zip(numbers, self.features, strict=True), repeat(1) if eta is None else eta)
+        )
         return Formula(
             " + ".join(rf"{n[0]} \, {f[0]}" for n, f in terms).replace("+ -", "- ") or "0",
             " + ".join(f"{n[1]}·{f[1]}" for n, f in terms).replace("+ -", "− ") or "0",

@@ -5,7 +5,8 @@ It handles only the easy course of events. What it leaves goes through the pipel
 
 import numpy as np
 
-from maxent.arrays import NOISE_MARGIN, Array
+from maxent.arrays import NOISE_MARGIN, ROUNDOFF, Array
+from maxent.core.tolerances import BATCH_ARRIVED, LAST_HESSIAN, ROOT_ROUNDING
 from maxent.features.rows import Chunk
 
 MOST_STEPS = 40
@@ -20,7 +21,7 @@ def _whitening(features: Array, rounding: Array) -> Array:
         shares = basis.T @ column
         left = column - basis @ shares
         weights = (np.arange(features.shape[1]) == at) - transform @ shares
-        floor = 1e-7 * np.linalg.norm(column) + NOISE_MARGIN * abs(weights) @ rounding
+        floor = ROOT_ROUNDING * np.linalg.norm(column) + NOISE_MARGIN * abs(weights) @ rounding
         if (size := np.linalg.norm(left)) > floor:
             basis = np.column_stack([basis, left / size])
             transform = np.column_stack([transform, weights / size])
@@ -65,11 +66,11 @@ class Batch:
             inverses = _inverses(hessians - means[:, None] * means)
             newton = (inverses * (goals - means)).sum(axis=1)
             size = np.sqrt(abs((newton * (goals - means)).sum(axis=0)))
-            better = value <= best + 1e-12 * (1 + abs(value))
+            better = value <= best + ROUNDOFF * (1 + abs(value))
             point, best = np.where(better, trial, point), np.where(better, value, best)
             step = np.where(better, newton / np.maximum(size / 2, 1.0), step / 3)
-            done = better & (size < 1e-8)
-            firm = (abs(np.trace(inverses)) < WEAKEST) & (abs(newton).max(axis=0) < 1e-5)
+            done = better & (size < BATCH_ARRIVED)
+            firm = (abs(np.trace(inverses)) < WEAKEST) & (abs(newton).max(axis=0) < LAST_HESSIAN)
             found[:, active[done]], inside[active[done & firm]] = (point + step)[:, done], True
             going = ~done & np.isfinite(step).all(axis=0)
             if not going.all():

@@ -11,9 +11,8 @@ import numpy as np
 
 from maxent.arrays import EPS, Array
 from maxent.core.program import Targets
+from maxent.core.tolerances import ANY_RANK, FAINT, MOMENT_ROUNDING, WEAK
 
-FAINT = 1e-150
-WEAK = 1e-10  # below this, an eigenvalue of the scaled Hessian has lost too many digits
 MEMORY = 12
 
 
@@ -140,7 +139,9 @@ class DenseCurvature:
         if self.root is None:
             values, vectors = np.linalg.eigh(hessian)
             floors = 32 * EPS * len(scale) + noise @ vectors**2
-            plain_null = (values < floors) & (abs(gradient @ vectors) <= 1e-13 + rounding.sum())
+            plain_null = (values < floors) & (
+                abs(gradient @ vectors) <= MOMENT_ROUNDING + rounding.sum()
+            )
             if self.find_root is not None and ((values < WEAK + floors) & ~plain_null).any():
                 self.root = self.find_root()
         if self.root is not None:
@@ -164,7 +165,7 @@ def _excused(null: Array, gradient: Array, allowed: Array) -> Array | None:
     """Tolerable misses that would make dependent targets agree, if there are any."""
     allowed = allowed.clip(4 * EPS, 1e3)
     wanted = gradient @ null
-    shares = np.linalg.lstsq(null.T * allowed, wanted, rcond=1e-19)[0]
+    shares = np.linalg.lstsq(null.T * allowed, wanted, rcond=ANY_RANK)[0]
     return np.asarray(shares * allowed) if abs(shares).max() < 0.9 else None
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from maxent.core.dual import Detail, Dual
+from maxent.core.tolerances import LAST_HESSIAN
 
 CHEAP_PASS = 150_000  # entries; below this, every step gets an exact Hessian
 CHEAP_HESSIAN = 2  # plain passes; below this, it is gathered from every outcome
@@ -40,13 +41,14 @@ class Effort:
     def next_detail(self, size: float, shrinkage: float, goal: float) -> Detail | None:
         """What to gather after a step of this size, which should shrink the next by `shrinkage`."""
         if self.always_fresh:
-            return None if size < 1e-5 and shrinkage < 0.01 and not self.diagonal else self.whole
+            last = size < LAST_HESSIAN and shrinkage < 0.01 and not self.diagonal
+            return None if last else self.whole
         if size > FAR:
             return self.quick
         left = size * min(shrinkage, 1.0)
 
         def passes(rate: float) -> float:
-            return math.log(goal / max(left, goal)) / math.log(min(max(rate, 1e-5), 0.99))
+            return math.log(goal / max(left, goal)) / math.log(min(max(rate, LAST_HESSIAN), 0.99))
 
         options = {
             self.quick: self.cost * self.quick.share + 0.7 + passes(left + self.drawing_error),

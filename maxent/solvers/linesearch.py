@@ -6,8 +6,10 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.dual import Detail, Dual, Point
+from maxent.core.tolerances import DEFAULT_TOL, LONGEST_STEP, SUFFICIENT_DECREASE
 
 MOST_TRIALS = 60
+SHORTEST_SHARE = 1e-6  # of the first trial, so that one far overshoot costs one trial
 MOST_TRIALS_IN_NOISE = 6
 
 
@@ -57,7 +59,7 @@ class Line:
         low, high, length, steepest = self.start, None, first, self.start.slope
         for trials in range(MOST_TRIALS):
             trial = self.at(length, detail)
-            lower = trial.gain <= 1e-4 * length * steepest + noise
+            lower = trial.gain <= SUFFICIENT_DECREASE * length * steepest + noise
             if lower and trial.slope <= -0.8 * steepest:
                 if trial.slope >= flat * steepest or self.runs_away(trial):
                     return trial
@@ -67,7 +69,7 @@ class Line:
             if trials >= MOST_TRIALS_IN_NOISE and -steepest * first < noise:
                 break
             if high is None:
-                length = min(length * (2 if length >= 1 else 4), self._longest(), 1e30)
+                length = min(length * (2 if length >= 1 else 4), self._longest(), LONGEST_STEP)
                 if low.length < 1 < length:
                     length = 1.0
                 if length <= low.length:
@@ -83,7 +85,7 @@ class Line:
         if self.softness is not None or trial.gain > -1e-3:
             return False
         lowest = self.dual.lowest()
-        return self.objective + trial.gain < lowest - 1 - 1e-9 * abs(lowest)
+        return self.objective + trial.gain < lowest - 1 - DEFAULT_TOL * abs(lowest)
 
 
 def _between(low: Trial, high: Trial, noise: float) -> float:
@@ -95,4 +97,4 @@ def _between(low: Trial, high: Trial, noise: float) -> float:
         share = (high.slope - (high.gain - low.gain) / width) / rise
     else:
         share = -low.slope / rise
-    return low.length + width * min(max(share, 1e-6 if low.length == 0 else 0.02), 0.6)
+    return low.length + width * min(max(share, SHORTEST_SHARE if low.length == 0 else 0.02), 0.6)

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, HUGE, TINY, Array
 from maxent.core.dual import Detail, dual_of
 from maxent.core.program import Multipliers, Program, Proposal
+from maxent.core.tolerances import LONGEST_STEP, SUM_ROUNDING
 from maxent.features.rows import Chunk
 
 WIDEST = 200  # features
@@ -65,13 +66,8 @@ class LogRatios:
     def at(self, point: Array) -> State:
         self.passes -= 1
         program, columns, width = self.program, self.columns, len(point) - 1
-        peaks, sums = map(
-            np.array,
-            zip(
-                *program.rows.map(partial(_sides, point, program, columns, self.centres)),
-                strict=True,
-            ),
-        )
+        parts = program.rows.map(partial(_sides, point, program, columns, self.centres))
+        peaks, sums = map(np.array, zip(*parts, strict=True))
         top = peaks.max(axis=0)
         sums = np.einsum("cs,csd->sd", np.nan_to_num(np.exp(peaks - top)), sums)
         logs, slopes = top + np.log(sums[:, 0]), np.nan_to_num(sums[:, 1:] / sums[:, :1])
@@ -84,7 +80,7 @@ class LogRatios:
         ratios[width:], ratios[self.slots] = -np.inf, 0.0
         for sign, part in ((1, slice(len(columns))), (-1, slice(len(columns), -1))):
             whole = np.logaddexp(logs[part], np.log(self.floors + (sign * give).clip(0)))
-            whole = whole.clip(-1e300)
+            whole = whole.clip(-HUGE)
             soft = np.where((softness > 0) & (sign * give >= 0), sign * softness / np.exp(whole), 0)
             ratios[self.slots] += sign * whole
             gradients[self.slots] += sign * (
@@ -94,24 +90,21 @@ class LogRatios:
         lower = equal | (eta > 0) | ((eta == 0) & (ratios[:width] < 0))
         upper = ~lower & ((eta < 0) | (ratios[width:] > 0))
         slots = np.arange(width) + width * upper
-        return State(
-            point,
-            np.append(np.where(lower | upper, ratios[slots], 0.0), logs[-1]),
-            np.vstack([gradients[slots] * (lower | upper)[:, None], slopes[-1]]),
-            np.append(np.where(equal, 0, 1 * lower - upper), 0),
-        )
+        residuals = np.append(np.where(lower | upper, ratios[slots], 0.0), logs[-1])
+        jacobian = np.vstack([gradients[slots] * (lower | upper)[:, None], slopes[-1]])
+        return State(point, residuals, jacobian, np.append(~equal * (1 * lower - upper), 0))
 
     def step(self, state: State) -> State:
         """Newton's step, as far as shrinks the residuals."""
         free, step = state.jacobian.any(axis=1), np.zeros(len(state.point))
-        while (
-            free.any()
-            and np.isfinite(state.residuals[free] + state.jacobian[free].sum(axis=1)).all()
-        ):
+        finite = np.isfinite(state.residuals + state.jacobian.sum(axis=1))
+        while free.any() and finite[free].all():
             matrix = state.jacobian[np.ix_(free, free)]
-            scale = np.sqrt(abs(matrix.diagonal())) * np.sqrt(abs(matrix).max(axis=0)) + 1e-300
+            scale = np.sqrt(abs(matrix.diagonal())) * np.sqrt(abs(matrix).max(axis=0)) + TINY
             step[:] = 0.0
-            step[free] = np.linalg.lstsq(matrix / scale, -state.residuals[free], 1e-14)[0] / scale
+            step[free] = (
+                np.linalg.lstsq(matrix / scale, -state.residuals[free], SUM_ROUNDING)[0] / scale
+            )
             backwards = (state.point == 0) & (step * state.bounds < 0)
             if not backwards.any():
                 break
@@ -145,7 +138,7 @@ class LogRatios:
             if abs(left) < NEARLY:
                 break
             short, long = (length, long) if left > 0 else (short, length)
-            growth = min(growth**2, 1e30)
+            growth = min(growth**2, LONGEST_STEP)
             if long == np.inf or not short:
                 length = length * growth if short else length / growth
             else:

@@ -12,9 +12,16 @@ from functools import partial
 
 import numpy as np
 
-from maxent.arrays import EPS, NOISE_MARGIN, Array
+from maxent.arrays import EPS, NOISE_MARGIN, ROUNDOFF, Array
 from maxent.core.dual import Detail, Dual, LogPartition, Point, dual_of
 from maxent.core.program import Multipliers, Program, Proposal
+from maxent.core.tolerances import (
+    FULL_PRECISION,
+    NEAR_ANSWER,
+    ROUGH_TOL,
+    SINGLE_PRECISION,
+    SUM_ROUNDING,
+)
 from maxent.features.block import TALLEST_CHUNK
 from maxent.features.rows import Chunk
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
@@ -24,12 +31,10 @@ from maxent.solvers.presolve import merge_equal_rows
 
 log = logging.getLogger("maxent")
 
-FULL_PRECISION = 1e-15
 STEPS, PATIENT_STEPS, STEPS_WITHOUT_HESSIAN = 40, 400, 3000
 SAMPLE_SHARE = 16
 FLAT_PRIOR, UNEVEN_PRIOR = 5, 30  # ranges of log h
 GOAL_SHARE = 8  # of tol, in spreads; the gate measures in smaller units
-SINGLE_PRECISION = 3e-6
 BORROWED_ERROR = 0.05  # a guess at how far a nearby problem's Hessian is from ours
 
 
@@ -93,10 +98,8 @@ class Search:
         rounding = self.targets.resolution(found.gradient) + summing
         while True:
             curvature, effort = self.curvature, self.effort
-            spreads, noise = (
-                np.sqrt(curvature.variances),
-                self.dual.noise(found.gradient, curvature.variances),
-            )
+            spreads = np.sqrt(curvature.variances)
+            noise = self.dual.noise(found.gradient, curvature.variances)
             units = spreads * self.thinness(spreads)
             rounding = np.maximum(rounding, np.sqrt(noise) / (2 * NOISE_MARGIN))
             allowed = np.maximum(self.tol * units, rounding)
@@ -149,11 +152,11 @@ class Search:
                 break
             detail = effort.next_detail(size, self._shrinkage(size, ratio, previous), self.goal)
             spreads = abs(found.gradient) + np.sqrt(self.curvature.variances)
-            noise = 1e-14 * (1 + abs(found.value) + abs(point) @ spreads)
+            noise = SUM_ROUNDING * (1 + abs(found.value) + abs(point) @ spreads)
             flat = 0.3 if effort.cheap and not effort.diagonal else 0.9
             trial = line.search(min(1.0, reach / size**2), detail, noise, flat) if size else None
             if trial is None:
-                settled = size < 1e-6
+                settled = size < ROUGH_TOL
                 break
             if detail is None and trial.length != 1:
                 detail = effort.quick
@@ -194,13 +197,13 @@ class Search:
             return size < self.within
         diagonal = self.effort.diagonal
         if not diagonal:
-            if size > 1e-4:
+            if size > NEAR_ANSWER:
                 return False
             exact = self.age == 0 and self.gathered.share == 1
             shrinkage = ratio**2 + SINGLE_PRECISION * self.gathered.rough if exact else ratio
             if not self.patient and ratio < 0.3 and size * shrinkage < self.goal:
                 return True
-            if size > self.goal and stalls < (2 if size < 1e-12 else 4):
+            if size > self.goal and stalls < (2 if size < ROUNDOFF else 4):
                 return False
         miss = residual(self.targets, point, slope)
         if diagonal:
@@ -212,10 +215,8 @@ class Search:
 def newton(
     program: Program, tol: float, start: Proposal | None, *, patient: bool = False
 ) -> Proposal:
-    program, hessian = (
-        merge_equal_rows(program),
-        None if start is None or patient else start.hessian,
-    )
+    program = merge_equal_rows(program)
+    hessian = None if start is None or patient else start.hessian
     dual = dual_of(program, widest=np.inf if patient else WIDEST_HESSIAN)
     first: Multipliers | None = start
     if start is None and not patient:
@@ -227,7 +228,7 @@ def newton(
     if search.effort.diagonal:
         search.thinness = _thinness(dual)
     if len(dual.targets.lower) > program.rows.width:
-        search.goal = min(search.goal, 1e-14)  # Σ p = 1 is solved for, and users check it
+        search.goal = min(search.goal, SUM_ROUNDING)  # Σ p = 1 is solved for, and users check it
     run = search.run(dual.pack(first), hessian, ceiling)
     found = dual.unpack(run.point, run.value)
     return Proposal(
@@ -248,7 +249,7 @@ def tempered_newton(program: Program, tol: float, start: Proposal | None) -> Pro
     found = replace(program.at_prior, readout=start and start.readout)
     for halvings in range(int(np.log2(unevenness / FLAT_PRIOR)), 0, -1):
         rows = program.rows.changed(partial(_flattened, 0.5**halvings))
-        found = patient_newton(replace(program, rows=rows), 1e-6, found)
+        found = patient_newton(replace(program, rows=rows), ROUGH_TOL, found)
         found = replace(found, eta=2 * found.eta)
     return patient_newton(program, tol, found)
 
@@ -283,7 +284,7 @@ def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
         return None, None
     sample = replace(program, rows=rows.sample(count))
     dual = dual_of(sample)
-    search = Search(dual, 1e-6, within=2 * math.sqrt(rows.width / count))
+    search = Search(dual, ROUGH_TOL, within=2 * math.sqrt(rows.width / count))
     search.steps = 15
     start, hessian = _from_sample(sample)
     run = search.run(dual.pack(start), hessian, np.inf if hessian is None else dual.highest())

@@ -10,13 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, NOISE_MARGIN, Array
+from maxent.arrays import EPS, NOISE_MARGIN, ROUNDOFF, Array
 from maxent.core.dual import dual_of
 from maxent.core.program import Multipliers, Program, Proposal
+from maxent.core.tolerances import (
+    DEFAULT_TOL,
+    FAINT,
+    INDEPENDENT,
+    MOMENT_ROUNDING,
+    ROUGH_TOL,
+    SOLVE_ROUNDING,
+    SUM_ROUNDING,
+    VANISHED,
+)
 from maxent.features.rows import Chunk
 from maxent.solvers.newton import newton
 
-DEPENDENT = 1e-11  # of a feature's variance, left after the earlier features explain what they can
 SAFETY = 30
 
 
@@ -26,7 +35,9 @@ def tight(program: Program, eta: Array, means: Array, variances: Array) -> Array
     if targets.all_equal and not targets.any_soft:
         return np.arange(len(variances))
     room = np.minimum(means - targets.lower, targets.upper - means)
-    close = room <= 1e-6 * np.sqrt(variances) + 1e-9 * program.extent + targets.resolution(means)
+    close = room <= ROUGH_TOL * np.sqrt(
+        variances
+    ) + DEFAULT_TOL * program.extent + targets.resolution(means)
     chosen = np.flatnonzero((targets.softness == 0) & (close | (eta != 0)))
     return np.asarray(chosen[np.argsort(~targets.equal[chosen], kind="stable")])
 
@@ -36,7 +47,7 @@ def least_variance(covariance: Array, chosen: Array) -> float:
     if len(chosen) < len(covariance) or (np.diff(chosen) < 0).any():
         covariance = covariance[chosen][:, chosen]
     variances = covariance.diagonal()
-    if not (variances.min(initial=1.0) > 1e-290 and np.isfinite(covariance).all()):
+    if not (variances.min(initial=1.0) > VANISHED and np.isfinite(covariance).all()):
         return 0.0
     spreads = np.sqrt(variances)
     return float(np.linalg.eigvalsh(covariance / (spreads[:, None] * spreads)).min(initial=np.inf))
@@ -92,7 +103,7 @@ def settle_redundancy(program: Program, proposal: Proposal) -> tuple[Proposal, C
     means, variances = proposal.gradient[: len(covariance)], abs(covariance.diagonal())
     chosen, noise = tight(program, proposal.eta, means, variances), program.noise(means, variances)
     least = least_variance(covariance, chosen)
-    if not least > 1e-9 + SAFETY * ((noise + 1e-12 * means**2) / variances)[chosen].sum():
+    if not least > INDEPENDENT + SAFETY * ((noise + ROUNDOFF * means**2) / variances)[chosen].sum():
         proposal = find_redundancy(program, means, covariance, chosen).settle(program, proposal)
         if proposal.implied:
             chosen = chosen[~np.isin(chosen, proposal.implied)]
@@ -109,7 +120,7 @@ def survives_lifting(program: Program, found: Proposal, misses: Array, tol: floa
     if not rows.width or (whole_table and program.local.log_h.min() > -np.inf):
         return True  # the product of the margins has no zeros
     floor = np.log(
-        100 * (abs(misses) / np.where(program.extent > 0, program.extent, 1.0)).max() + 1e-14
+        100 * (abs(misses) / np.where(program.extent > 0, program.extent, 1.0)).max() + SUM_ROUNDING
     )
 
     def shortfalls(at: Multipliers, chunk: Chunk) -> Array:
@@ -135,8 +146,8 @@ def find_redundancy(program: Program, means: Array, covariance: Array, chosen: A
     left = covariance[chosen][:, chosen]
     resolution = program.targets.resolution(means)
     stored = program.noise(means, abs(covariance.diagonal()))
-    noise = (resolution**2 + 1e-13 * means**2 + stored)[chosen]
-    floors = DEPENDENT * abs(left.diagonal()) + noise
+    noise = (resolution**2 + MOMENT_ROUNDING * means**2 + stored)[chosen]
+    floors = SOLVE_ROUNDING * abs(left.diagonal()) + noise
     weights, implied = np.eye(len(chosen)), []
     for at in range(len(chosen)):
         if left[at, at] <= floors[at] + weights[at] ** 2 @ noise:
@@ -148,10 +159,12 @@ def find_redundancy(program: Program, means: Array, covariance: Array, chosen: A
     combinations = np.zeros((len(implied), width))
     combinations[:, chosen] = weights[implied]
     sizes = abs(combinations) * (program.extent + abs(means) + (program.extent == 0))
-    faint = 1e-13 + NOISE_MARGIN * program.targets.precision.max(initial=0.0)
+    faint = MOMENT_ROUNDING + NOISE_MARGIN * program.targets.precision.max(initial=0.0)
     combinations[sizes < faint * sizes.max(axis=1, keepdims=True, initial=0.0)] = 0.0
 
-    room = 1e-11 * program.extent + 2 * resolution + 1e-12 * abs(means) + np.sqrt(stored)
+    room = (
+        SOLVE_ROUNDING * program.extent + 2 * resolution + ROUNDOFF * abs(means) + np.sqrt(stored)
+    )
 
     def is_constant(combination: Array) -> bool:
         strays = program.rows.map(
@@ -161,7 +174,7 @@ def find_redundancy(program: Program, means: Array, covariance: Array, chosen: A
 
     confirmed = np.ones(len(implied), dtype=bool)
     # One pass on an arbitrary blend usually confirms them all.
-    blend = np.sqrt(np.arange(len(implied)) + 2.0) / (abs(combinations) @ room + 1e-150)
+    blend = np.sqrt(np.arange(len(implied)) + 2.0) / (abs(combinations) @ room + FAINT)
     if implied and not is_constant(blend @ combinations):
         confirmed = np.array([is_constant(row) for row in combinations])
     combinations = combinations[confirmed]

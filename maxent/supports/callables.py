@@ -96,11 +96,8 @@ def probed_rounding(function: Any, argument: Any, values: Array) -> Array | None
         for at, column in floats.items():
             shares = NUDGE * type_precision(column.dtype) * generator.uniform(-1, 1, len(table))
             nudged.isetitem(at, column * (1 + shares * (column != column.round())))
-        again = called(
-            function,
-            nudged if isinstance(argument, pd.DataFrame) else nudged[0].to_numpy(),
-            len(values),
-        )
+        moved = nudged if isinstance(argument, pd.DataFrame) else nudged[0].to_numpy()
+        again = called(function, moved, len(values))
         moves = abs(np.asarray(again, dtype=float) - values)
         errors = np.maximum(errors, np.where(moves < faint, moves, 0.0))  # a larger one is a jump
     return np.asarray(errors * PROBES / NUDGE)

@@ -62,10 +62,8 @@ def one_spelling(column: pd.Index, points: Any) -> tuple[pd.Index, Any]:
     """The column with the values that differ only by rounding made one, and the points likewise."""
     if column.dtype == np.float64:
         values = np.unique(column.to_numpy())
-        first = np.append(
-            True,
-            np.diff(values) > Rounding(STORED).of(values[1:]) + Rounding(STORED).of(values[:-1]),
-        )
+        slack = Rounding(STORED).of(values)
+        first = np.append(True, np.diff(values) > slack[1:] + slack[:-1])
         if not first.all():
             column = pd.Index(values[first][(np.cumsum(first) - 1)[values.searchsorted(column)]])
     return column, nearest_shown(column, points)

@@ -1,10 +1,9 @@
 """Supports whose outcomes can be listed: values, the rows of a table, and products."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,7 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.language.evaluate import is_sparse
-from maxent.language.rounding import (
-    Rounding,
-    as_shown,
-    stored_precision,
-    type_precision,
-)
+from maxent.language.rounding import Rounding, as_shown, stored_precision, type_precision
 from maxent.language.tracing import trace
 from maxent.language.tree import Node
 from maxent.language.values import Anchored, Labels, arranged
@@ -82,10 +76,7 @@ class Outcomes(ABC):
         if name not in self._variables:
             position = self.position(name)
             value, precision = as_variable(name, self.column(position))
-            self._variables[name] = (
-                arranged(value, functools.partial(self._shaped, position)),
-                precision,
-            )
+            self._variables[name] = arranged(value, partial(self._shaped, position)), precision
         return self._variables[name]
 
     def lookup(self, name: str) -> Any:
@@ -97,7 +88,7 @@ class Outcomes(ABC):
     def labels(self, name: Hashable) -> Labels:
         position = self.position(name)
         labels: Labels = arranged(
-            as_labels(str(name), self.column(position)), functools.partial(self._shaped, position)
+            as_labels(str(name), self.column(position)), partial(self._shaped, position)
         )
         return labels
 
@@ -114,31 +105,22 @@ class Outcomes(ABC):
         return np.array(self.column(0) if isinstance(values, Labels | Anchored) else values)
 
     def tree_of(self, function: Callable[[Any], Any]) -> Node | None:
-        sample = Table(
-            self.frame(np.unique(np.linspace(0, self.size - 1, TRACED_ROWS).astype(np.intp))),
-            lone=self.lone,
-        )
+        rows = np.unique(np.linspace(0, self.size - 1, TRACED_ROWS).astype(np.intp))
+        sample = Table(self.frame(rows), lone=self.lone)
         sample.partial = self.partial
         return trace(function, sample, lone=self.lone)
 
     def rounding_of(self, value: Any, values: Any) -> Rounding:
-        kinds = [
-            values.dtype,
-            *np.ravel(getattr(value, "dtypes", getattr(value, "dtype", values.dtype))),
-        ]
+        stored = getattr(value, "dtypes", getattr(value, "dtype", values.dtype))
+        kinds = [values.dtype, *np.ravel(stored)]
         dtype = max((kind for kind in kinds if kind.kind in "biuf"), key=type_precision)
         if values.shape != self.shape or is_sparse(values):
             return Rounding(type_precision(dtype))
         with np.errstate(all="ignore"):
-            errors = (
-                probed_rounding(value, self.argument(), values.ravel())
-                if callable(value) and values.dtype.kind == "f"
-                else None
-            )
-        return Rounding(
-            stored_precision(values, dtype),
-            errors if errors is None else errors.reshape(self.shape),
-        )
+            probed = callable(value) and values.dtype.kind == "f"
+            errors = probed_rounding(value, self.argument(), values.ravel()) if probed else None
+        errors = errors if errors is None else errors.reshape(self.shape)
+        return Rounding(stored_precision(values, dtype), errors)
 
     def given(self, value: Any) -> Any:
         if callable(value):
@@ -163,13 +145,12 @@ class Outcomes(ABC):
         own, theirs = self.index, labelled.index
         if theirs.equals(own):
             return labelled
-        found = (
-            theirs.get_indexer(
-                own if own.dtype.kind != "f" else nearest_shown(theirs, as_shown(own.to_numpy()))
+        found = np.full(len(own), -1)
+        if theirs.is_unique:
+            shown = (
+                nearest_shown(theirs, as_shown(own.to_numpy())) if own.dtype.kind == "f" else own
             )
-            if theirs.is_unique
-            else np.full(len(own), -1)
-        )
+            found = theirs.get_indexer(shown)
         if found.min() >= 0:
             return labelled.take(found)
         if isinstance(self, Product) and theirs.equals(pd.RangeIndex(self.size)):

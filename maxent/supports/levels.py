@@ -15,6 +15,10 @@ from maxent.language.constraints import Margin
 from maxent.language.values import Labels
 
 SHARE_ROUNDING = 0.005  # a share printed as a whole percentage is off by at most this
+PRINTED_UNITS = 10.0 ** -np.arange(7)  # that a published figure may have been rounded to
+ON_A_STEP = 1e-7  # of such a unit, which is what dividing by it can leave
+SHARES_OF_ONE = 1e-6  # targets whose sum is this near 1 are shares, even in single precision
+SAME_TOTAL = 1e-9  # totals that agree to this share need no scaling, and no note
 
 
 def _trimmed(level: Any) -> Hashable:
@@ -30,11 +34,8 @@ def _numeric(level: Any) -> Hashable:
     if abs(number) >= 2**53:
         return _trimmed(level)
     single = np.float32(number) == number  # as a float32 column holds it, 0.3 is 0.30000001192
-    return (
-        number
-        if number.is_integer()
-        else float(str(np.float32(number)) if single else f"{number:.15g}")
-    )
+    shown = str(np.float32(number)) if single else f"{number:.15g}"
+    return number if number.is_integer() else float(shown)
 
 
 # From the strictest reading of a label to the loosest.
@@ -98,10 +99,8 @@ def cell_codes(margin: Margin, variables: Sequence[Labels]) -> Array:
         raise ProblemError(f"{margin.name} has more than one target for {repeated}.")
     if len(variables) == 1:
         return _recoded(variables[0], levels)
-    steps, axes = zip(
-        *(pd.factorize(pd.Series(axis, dtype=object)) for axis in zip(*levels, strict=True)),
-        strict=True,
-    )
+    factors = (pd.factorize(pd.Series(axis, dtype=object)) for axis in zip(*levels, strict=True))
+    steps, axes = zip(*factors, strict=True)
     sizes = [len(axis) for axis in axes]
     if math.prod(sizes) > 100_000_000:
         raise ProblemError(f"{margin.name} crosses to more than 100,000,000 cells, the limit.")
@@ -126,10 +125,10 @@ def cell_codes(margin: Margin, variables: Sequence[Labels]) -> Array:
 
 def rounding_of(amounts: Array) -> float:
     """How far the sum can be off if each amount was rounded to the digits that it shows."""
-    for unit in (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6):
+    for unit in PRINTED_UNITS:
         steps = amounts / unit
-        if abs(steps - steps.round()).max() < 1e-7:
-            return unit / 2 * len(amounts)
+        if abs(steps - steps.round()).max() < ON_A_STEP:
+            return float(unit) / 2 * len(amounts)
     return 0.0
 
 
@@ -138,12 +137,12 @@ def are_shares(margin: Margin) -> bool:
     total = margin.total
     if margin.counts:
         return False
-    if abs(total - 1) < 1e-6:
+    if abs(total - 1) < SHARES_OF_ONE:
         return True
     if margin.amounts.max() >= 1 or total > 1.5:
         return False
     room = min(rounding_of(margin.amounts), SHARE_ROUNDING * len(margin.amounts), 0.05)
-    if abs(total - 1) > room + 1e-9:
+    if abs(total - 1) > room + SAME_TOTAL:
         raise ProblemError(
             f"The shares for {margin.name} add up to {total:.6g}, which is further from 1 than "
             "rounding explains. Is a level missing, or a figure mistyped?"

@@ -200,11 +200,8 @@ class ArrayPartitions(Partitions):
     ) -> Any:
         import dask.array
 
-        parts = zip(
-            lazily(function, self.tables(columns, collections)),
-            self._filled(self.heights or []),
-            strict=True,
-        )
+        values = lazily(function, self.tables(columns, collections))
+        parts = zip(values, self._filled(self.heights or []), strict=True)
         return dask.array.concatenate(
             [dask.array.from_delayed(part, (height,), float) for part, height in parts]
         )

@@ -20,7 +20,11 @@ def _check_ends(name: str, lo: object, hi: object, limit: float) -> None:
 
 @dataclass(frozen=True)
 class Integers:
-    """The integers from `lo` to `hi`, both included. Either end may be infinite."""
+    """The integers from `lo` to `hi`, both included. Either end may be infinite.
+
+    >>> maxent.solve(maxent.Integers(0), "E[x] == 3").family
+    Geometric(p=0.25)
+    """
 
     lo: float = -math.inf
     hi: float = math.inf
@@ -38,7 +42,11 @@ class Integers:
 
 @dataclass(frozen=True)
 class Interval:
-    """The real numbers from `lo` to `hi`. Either end may be infinite."""
+    """The real numbers from `lo` to `hi`. Either end may be infinite.
+
+    >>> maxent.solve(maxent.Interval(2, 6)).family
+    Uniform(lo=2, hi=6)
+    """
 
     lo: float = -math.inf
     hi: float = math.inf

@@ -38,7 +38,6 @@ class Region:
 
     def __repr__(self) -> str:
         shown = [
-            repr(axis) if isinstance(axis, Integers | Interval) else f"{len(axis)} values"
-            for axis in self.axes.values()
+            repr(a) if n in self.ranges else f"{self.count(n)} values" for n, a in self.axes.items()
         ]
         return shorten(" × ".join(shown))

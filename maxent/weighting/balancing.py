@@ -1,6 +1,6 @@
 """Entropy balancing: weights under which a comparison group has the target group's moments."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,13 @@ import pandas as pd
 
 from maxent.api.problem import Problem
 from maxent.api.solution import Solution
-from maxent.arrays import NOISE_MARGIN, Array
+from maxent.arrays import NOISE_MARGIN, ROUNDOFF, Array
 from maxent.backends.listed.features import read_log_prior
+from maxent.backends.statement import Column, RatioBounds
+from maxent.core.tolerances import DEFAULT_TOL, SHOWN_AS_ZERO
 from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.dense import Dense
-from maxent.language.constraints import E, column_or_node
+from maxent.language.constraints import E, Feature, column_or_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
 from maxent.language.tree import show_name
@@ -64,12 +66,12 @@ class Study:
         def variances(rows: Array) -> Array:
             shares = self.start * rows / (self.start @ rows)
             squares = (self.features - self.means(shares)[:, None]) ** 2 @ shares
-            return np.asarray(squares / max(1 - shares @ shares, 1e-12))
+            return np.asarray(squares / max(1 - shares @ shares, ROUNDOFF))
 
         pooled = (variances(self.treated) + variances(~self.treated)) / 2
         own = pooled if self.estimand == "ATE" else variances(self.population)
         return np.asarray(
-            np.sqrt(np.where(own > 1e-20 * pooled, own, np.where(pooled > 0, pooled, 1)))
+            np.sqrt(np.where(own > SHOWN_AS_ZERO**2 * pooled, own, np.where(pooled > 0, pooled, 1)))
         )
 
 
@@ -84,10 +86,8 @@ class Balancing(Weighted):
         self.study, self.solution, self.notes = study, solution, []
         self.weights = pd.Series(weights, study.table.index, name="weight")
         treated = int(study.treated.sum())
-        self.heading = (
-            f"Balanced {treated:,} treated and {len(weights) - treated:,} control rows for the "
-            f"{study.estimand}"
-        )
+        counts = f"{treated:,} treated and {len(weights) - treated:,} control rows"
+        self.heading = f"Balanced {counts} for the {study.estimand}"
 
     @property
     def units(self) -> tuple[Array, None]:
@@ -114,7 +114,7 @@ class Balancing(Weighted):
         }
         return pd.DataFrame(differences, self.targets.index)
 
-    def effect(self, outcome: Any, *, cluster: Any = None) -> Estimate:
+    def effect(self, outcome: Feature, *, cluster: Column = None) -> Estimate:
         """The difference in weighted means. Its standard error allows for fitting the weights."""
         study, weights = self.study, self.weights.to_numpy()
         values = numbers(study.table, outcome)
@@ -137,16 +137,16 @@ class Balancing(Weighted):
 
 def balance(
     frame: pd.DataFrame,
-    treatment: Any,
-    covariates: Any,
+    treatment: Feature,
+    covariates: str | Iterable[Any],
     *,
     estimand: str = "ATT",
     moments: int | Mapping[Any, int] = 1,
     tolerance: float | Mapping[Any, float] = 0.0,
-    weights: Any = None,
-    ratio_bounds: Any = None,
-    treated: Any = None,
-    tol: float = 1e-9,
+    weights: Column = None,
+    ratio_bounds: RatioBounds = None,
+    treated: Hashable = None,
+    tol: float = DEFAULT_TOL,
 ) -> Balancing:
     """Entropy balancing.
 
@@ -161,6 +161,18 @@ def balance(
         ratio_bounds: (lo, hi) on each weight over its base weight.
         treated: The treatment's value that means treated, unless it is 1, True or "yes".
         tol: As for `solve`.
+
+    Returns:
+        A `Balancing`, whose `weights` go with the rows.
+
+    Raises:
+        ProblemError: The input is malformed, or past a limit.
+        InfeasibleError: The groups do not overlap enough; it names the covariates.
+
+    Example:
+        >>> study = pandas.DataFrame({"treated": [1, 0, 0], "age": [30, 20, 60]})
+        >>> maxent.balance(study, "treated", ["age"]).weights.round(6).tolist()
+        [1.0, 1.5, 0.5]
     """
     if not isinstance(frame, pd.DataFrame) or not len(frame):
         raise ProblemError("balance needs a pandas DataFrame with some rows.")
@@ -211,10 +223,7 @@ def _constraints(study: Study, tolerances: Array) -> tuple[Array, list[Any]]:
     for arm, members in study.arms.items():
         share = study.start @ members / study.start.sum()
         gaps = ((study.features - targets[:, None]) * members / share).T
-        labels = [
-            f"({label}) - {target:.6g} | {arm}"
-            for label, target in zip(study.labels, targets, strict=True)
-        ]
+        labels = [f"({f}) - {b:.6g} | {arm}" for f, b in zip(study.labels, targets, strict=True)]
         features = pd.DataFrame(gaps, study.table.index, labels, copy=False)
         constraints.append(
             replace(E(features).between(-rooms / 2, rooms / 2), rounding=study.rounding / share)
@@ -258,13 +267,8 @@ def _treated_rows(table: Table, treatment: Any, treated: Any) -> Array:
         raise ProblemError(
             f"The treatment must take two values, but takes {listing(map(repr, levels))}."
         )
-    pairs = [
-        (0, 1),
-        ("false", "true"),
-        ("no", "yes"),
-        ("control", "treated"),
-        ("control", "treatment"),
-    ]
+    pairs: list[tuple[Any, Any]] = [(0, 1), ("false", "true"), ("no", "yes")]
+    pairs += [("control", "treated"), ("control", "treatment")]
     for pair in pairs if treated is None else [(object(), treated)]:
         matches = match_levels("the treatment", levels, pair)
         if (matches == 1).sum() == 1 and (treated is not None or matches.min() == 0):
@@ -313,8 +317,6 @@ def _features(
             centre = float(np.average(values, weights=population))
         for power in range(2, highest + 1):
             slope = power * float(np.mean(abs(values - centre))) ** (power - 1)
-            features[f"({shown} - {centre:.12g})^{power}"] = (
-                (values - centre) ** power,
-                slope * rounding,
-            )
+            label = f"({shown} - {centre:.12g})^{power}"
+            features[label] = (values - centre) ** power, slope * rounding
     return features

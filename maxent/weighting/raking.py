@@ -2,9 +2,9 @@
 
 import numbers as number_types
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,21 @@ import pandas as pd
 from maxent.api.problem import Problem, backend_of, problem_of
 from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
+from maxent.backends.statement import Column, RatioBounds
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, MaxEntError, ProblemError, suggestion
-from maxent.language.constraints import E, Margin, Statistic, column_or_node, margin
+from maxent.language.constraints import (
+    E,
+    Feature,
+    Margin,
+    Shares,
+    Statistic,
+    column_or_node,
+    margin,
+)
 from maxent.supports.conversion import is_partitioned, read_support
 from maxent.supports.finite import Table
-from maxent.supports.levels import are_shares
+from maxent.supports.levels import SAME_TOTAL, are_shares
 from maxent.supports.partitions import Partitions
 from maxent.weighting.result import Weighted, share_imbalance
 from maxent.weighting.totals import common_total
@@ -100,17 +110,17 @@ class Raking(Weighted):
                 error.place = f"In replicate {name}: "
                 raise
 
-    def mean(self, outcome: Any, **design: Any) -> Estimate:
+    def mean(self, outcome: Feature, **design: Any) -> Estimate:
         """The weighted mean. It takes the same arguments as `total`."""
         return Estimate(*(figure / self.population for figure in self.total(outcome, **design)))
 
     def total(
         self,
-        outcome: Any,
+        outcome: Feature,
         *,
-        cluster: Any = None,
-        strata: Any = None,
-        fpc: Any = None,
+        cluster: Column = None,
+        strata: Column = None,
+        fpc: Column = None,
         method: str = "linearisation",
         replicates: Any = None,
         scale: Any = None,
@@ -142,10 +152,8 @@ class Raking(Weighted):
         program = self._backend.posed()
         start = np.exp(program.local.log_h - program.local.log_h.max())
         if method == "linearisation":
-            everything = np.ones(program.rows.width, dtype=bool)
-            residuals = regress(program.local.features, start * (weights > 0), values, everything)[
-                1
-            ]
+            every = np.ones(program.rows.width, dtype=bool)
+            _, residuals = regress(program.local.features, start * (weights > 0), values, every)
             return Estimate(float(weights @ values), design.standard_error(weights * residuals))
         if len(design.unit_stratum) > MOST_JACKKNIFE_CLUSTERS:
             raise ProblemError(f"The jackknife is limited to {MOST_JACKKNIFE_CLUSTERS:,} clusters.")
@@ -158,14 +166,14 @@ class Raking(Weighted):
 
 
 def rake(
-    frame: Any,
-    margins: Any,
+    frame: pd.DataFrame | str | os.PathLike[str],
+    margins: Mapping[Any, Shares] | Sequence[Margin] | Margin,
     *,
-    weights: Any = None,
-    ratio_bounds: Any = None,
+    weights: Column = None,
+    ratio_bounds: RatioBounds = None,
     means: Mapping[Any, float] | None = None,
     totals: Mapping[Any, float] | None = None,
-    tol: float = 1e-9,
+    tol: float = DEFAULT_TOL,
 ) -> Raking:
     """The weights closest to the starting weights that meet the targets.
 
@@ -181,6 +189,18 @@ def rake(
         means: Population means of numeric columns.
         totals: Population totals of numeric columns.
         tol: As for `solve`.
+
+    Returns:
+        A `Raking`, whose `weights` go with the rows.
+
+    Raises:
+        ProblemError: The input is malformed, or the margins and the data disagree on levels.
+        InfeasibleError: No weights meet the targets; it names the conflict.
+
+    Example:
+        >>> sample = pandas.DataFrame({"sex": ["F", "F", "M"]})
+        >>> maxent.rake(sample, {"sex": {"F": 50, "M": 50}}).weights.round(6).tolist()
+        [25.0, 25.0, 50.0]
     """
     if isinstance(frame, str | os.PathLike) and not os.path.isdir(frame):
         raise ProblemError(
@@ -195,13 +215,10 @@ def rake(
     notes = [
         f"The shares for {item.name} add up to {item.total:.6g}, and were scaled to 1."
         for item, is_share in zip(stated, shares, strict=True)
-        if is_share and abs(item.total - 1) > 1e-9
+        if is_share and abs(item.total - 1) > SAME_TOTAL
     ]
-    problem = (
-        Problem(support, prior=weights, ratio_bounds=ratio_bounds)
-        if totals and not counts
-        else None
-    )
+    build = partial(Problem, support, prior=weights, ratio_bounds=ratio_bounds)
+    problem = build() if totals and not counts else None
     population, more = common_total(counts) if counts else (_starting_total(problem), [])
     scales = [
         np.full(len(m.amounts), 1.0 if s else population)
@@ -215,7 +232,7 @@ def rake(
             node = column_or_node(str(name), support.names)
             constraints.append(E(Statistic(node)) == float(target) / scale)
             scales.append(np.array([scale]))
-    problem = Problem(support, constraints, prior=weights, ratio_bounds=ratio_bounds)
+    problem = build(constraints)
     try:
         solution = problem.solve("newton", tol)
     except InfeasibleError as error:
@@ -233,9 +250,8 @@ def rake(
 def _starting_total(problem: Problem | None) -> float:
     if problem is None:
         return np.nan
-    return float(
-        f"{np.exp(backend_of(problem).log_prior_total):.14g}"
-    )  # undo the logarithm's rounding
+    total = np.exp(backend_of(problem).log_prior_total)
+    return float(f"{total:.14g}")  # undo the logarithm's rounding
 
 
 def _margins(margins: Any) -> list[Margin]:
@@ -245,9 +261,8 @@ def _margins(margins: Any) -> list[Margin]:
         for name, targets in margins.items():
             if isinstance(targets, number_types.Real):
                 raise ProblemError(
-                    f"The target for {name} is one number. Pass it as "
-                    f"means={{{name!r}: {targets}}} "
-                    "or in totals; a margin maps each level to a share or a count."
+                    f"The target for {name} is one number. Pass it as means={{{name!r}: "
+                    f"{targets}}} or in totals; a margin maps each level to a share or a count."
                 )
         return [margin(columns, targets) for columns, targets in margins.items()]
     if isinstance(margins, list | tuple) and all(isinstance(item, Margin) for item in margins):

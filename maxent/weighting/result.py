@@ -34,6 +34,7 @@ class Weighted(Printable):
 
     @property
     def certificate(self) -> Any:
+        """That of the `solution` behind it."""
         return self.solution.certificate
 
     @property

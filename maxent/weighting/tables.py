@@ -3,21 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from maxent.api.problem import Problem
 from maxent.api.solution import Solution
 from maxent.arrays import Array
+from maxent.backends.statement import RatioBounds
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import PriorError, ProblemError, suggestion
 from maxent.features.threads import threaded_elementwise
-from maxent.language.constraints import Margin, margin
+from maxent.language.constraints import Margin, Shares, margin
 from maxent.supports.callables import as_numbers
 from maxent.supports.finite import Product, Table
+from maxent.supports.levels import SAME_TOTAL
 from maxent.weighting.result import Weighted, share_imbalance
 from maxent.weighting.totals import common_total
+
+Cells: TypeAlias = ArrayLike | pd.Series | pd.DataFrame
 
 
 class FittedTable(Weighted):
@@ -51,7 +57,11 @@ class FittedTable(Weighted):
 
 
 def fit_table(
-    seed: Any, margins: Mapping[Any, Any], *, ratio_bounds: Any = None, tol: float = 1e-9
+    seed: Cells,
+    margins: Mapping[Any, Cells | Shares],
+    *,
+    ratio_bounds: RatioBounds = None,
+    tol: float = DEFAULT_TOL,
 ) -> FittedTable:
     """The table closest to `seed` that has the given margins. Zeros in the seed stay zero.
 
@@ -61,6 +71,17 @@ def fit_table(
             name. Totals are an array in the axis's order, or a dict, Series or DataFrame by label.
         ratio_bounds: (lo, hi) on each cell over its seed, once the seed is scaled to the total.
         tol: As for `solve`.
+
+    Returns:
+        A `FittedTable`, whose `table` has the type and labels of the seed.
+
+    Raises:
+        ProblemError: The input is malformed, or the totals differ by more than rounding.
+        InfeasibleError: The seed's zeros or the ratio bounds rule the margins out.
+
+    Example:
+        >>> maxent.fit_table([[1, 1], [1, 1]], {0: [4, 6], 1: [5, 5]}).table.round(6).tolist()
+        [[2.0, 2.0], [3.0, 3.0]]
     """
     cells = as_numbers(seed, "The seed")
     cells = cells.toarray() if hasattr(cells, "toarray") else cells
@@ -82,7 +103,7 @@ def fit_table(
     if isinstance(seed, pd.Series):
         support = Table(seed.index.to_frame(index=False).set_axis(names, axis=1))
     stated = [_margin(key, totals, names, axes) for key, totals in margins.items()]
-    counts = [item for item in stated if abs(item.total - 1) > 1e-9]
+    counts = [item for item in stated if abs(item.total - 1) > SAME_TOTAL]
     total, notes = common_total(counts if counts and counts[0].total > 1.5 else stated)
     known = [replace(item, counts=True) for item in stated]
     try:
@@ -95,12 +116,8 @@ def fit_table(
 def _margin(key: Any, totals: Any, names: list[str], axes: list[Any]) -> Margin:
     positions = [_position(part, names) for part in (key if isinstance(key, tuple) else (key,))]
     columns, own = tuple(names[at] for at in positions), [pd.Index(axes[at]) for at in positions]
-    if (
-        isinstance(totals, pd.Series)
-        and len(own) == 1
-        and own[0].is_unique
-        and totals.index.is_unique
-    ):
+    labelled = isinstance(totals, pd.Series) and totals.index.is_unique
+    if labelled and len(own) == 1 and own[0].is_unique:
         found = totals.index.get_indexer(own[0])
         if len(totals) == len(found) and found.min() >= 0:
             totals = totals.to_numpy()[found]

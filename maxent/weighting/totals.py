@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from maxent.errors import ProblemError
 from maxent.language.constraints import Margin
-from maxent.supports.levels import rounding_of
+from maxent.supports.levels import SAME_TOTAL, rounding_of
 
 MOST_ROUNDING = 0.02  # of the total; among small counts, more than this is a disagreement
 ALWAYS_ROUNDING = 1e-4  # covers populations that are published in thousands
@@ -15,7 +15,7 @@ def common_total(counts: Sequence[Margin]) -> tuple[float, list[str]]:
     first, notes = counts[0], []
     for other in counts[1:]:
         difference = abs(other.total - first.total)
-        if difference <= 1e-9 * first.total:
+        if difference <= SAME_TOTAL * first.total:
             continue
         rounding = rounding_of(first.amounts) + rounding_of(other.amounts)
         if difference >= max(

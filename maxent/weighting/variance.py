@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array
+from maxent.core.tolerances import SOLVE_ROUNDING
 from maxent.errors import ProblemError, listing
 from maxent.features.block import Block
 from maxent.language.constraints import column_or_node
@@ -102,10 +103,8 @@ class Design:
             count = self.sampled[stratum]
             if self.unsampled[stratum] > 0:
                 raised = np.where(self.stratum == stratum, count / (count - 1), 1.0)
-                yield (
-                    self.unsampled[stratum] * (count - 1) / count,
-                    weights * raised * (self.unit != unit),
-                )
+                factor = self.unsampled[stratum] * (count - 1) / count
+                yield factor, weights * raised * (self.unit != unit)
 
 
 def regress(features: Block, weights: Array, outcome: Array, used: Array) -> tuple[Array, Array]:
@@ -116,18 +115,13 @@ def regress(features: Block, weights: Array, outcome: Array, used: Array) -> tup
     means = features.transposed_times(weights)
     second = features.gram(weights)
     covariance = second - np.outer(means, means)
-    used = used & (covariance.diagonal() > 1e-12 * second.diagonal())
+    used = used & (covariance.diagonal() > ROUNDOFF * second.diagonal())
     scale = np.sqrt(covariance.diagonal()[used])
     centred = outcome - weights @ outcome
     slopes = np.zeros(features.width)
-    slopes[used] = (
-        np.linalg.lstsq(
-            covariance[np.ix_(used, used)] / np.outer(scale, scale),
-            features.transposed_times(weights * centred)[used] / scale,
-            rcond=1e-11,
-        )[0]
-        / scale
-    )
+    correlations = covariance[np.ix_(used, used)] / np.outer(scale, scale)
+    crossed = features.transposed_times(weights * centred)[used] / scale
+    slopes[used] = np.linalg.lstsq(correlations, crossed, rcond=SOLVE_ROUNDING)[0] / scale
     return slopes, centred - features.times(slopes) + means @ slopes
 
 

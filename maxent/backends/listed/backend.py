@@ -60,10 +60,8 @@ class ListedBackend(Backend):
 
     def prior_means(self) -> Array:
         program = replace(self.program.centred, normaliser=Normaliser())
-        return np.asarray(
-            LogPartition(program).at(np.zeros(program.rows.width), None).gradient
-            + program.targets.origin
-        )
+        means = LogPartition(program).at(np.zeros(program.rows.width), None).gradient
+        return np.asarray(means + program.targets.origin)
 
     def _not_finite(self) -> ProblemError:
         return self.unusable() or ProblemError(
@@ -80,11 +78,10 @@ class ListedBackend(Backend):
 
     def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
         try:
-            checked = (
-                solve_with(self.program, self.functions, tol)
-                if self.functions
-                else solve_program(self.program, method, tol, start)
-            )
+            if self.functions:
+                checked = solve_with(self.program, self.functions, tol)
+            else:
+                checked = solve_program(self.program, method, tol, start)
         except NotFiniteError:
             raise self._not_finite() from None
         except OutOfReachError as failure:
@@ -96,11 +93,8 @@ class ListedBackend(Backend):
 
         if failure.program.rows.width == self.program.rows.width:
             with self.program.rows.working():
-                return Conflict(
-                    failure,
-                    self.layout,
-                    self.support if isinstance(self.support, Outcomes) else None,
-                ).error()
+                outcomes = self.support if isinstance(self.support, Outcomes) else None
+                return Conflict(failure, self.layout, outcomes).error()
         owners = self.layout.owners
         weights = np.sum([abs(d.weights) for d in (*failure.faces, failure.proof.direction)], 0)
         positions = np.unique(owners[weights[: len(owners)] != 0]).tolist()

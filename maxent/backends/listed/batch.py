@@ -32,10 +32,8 @@ def from_medians(program: Program) -> tuple[Chunk, Array]:
 def solve_together(backend: Backend, targets: Array, tol: float) -> Array:
     """η, A and the residuals, a row a problem. A row that the gate did not pass is NaN."""
     found = np.full((len(targets), targets.shape[1] + 1 + len(RESIDUALS)), np.nan)
-    if (
-        not isinstance(backend, MemoryBackend)
-        or backend.support.size * targets.shape[1] ** 2 > LARGEST_BATCHED
-    ):
+    work = getattr(backend.support, "size", 0) * targets.shape[1] ** 2
+    if not isinstance(backend, MemoryBackend) or work > LARGEST_BATCHED:
         return found
     known, survey = backend.program.targets, backend.posed().surveyed
     outcomes, origin = from_medians(backend.program)

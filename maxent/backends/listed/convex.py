@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import TINY, Array
 from maxent.backends.pipeline import GaveUpError, solve_program
 from maxent.certify.gate import Checked, certify_primal
 from maxent.core.program import Program, Targets
+from maxent.core.tolerances import CONIC_ACCURACY, CONIC_TOLERANCE, DEFAULT_TOL
 from maxent.solvers.conic.functions import ConstraintFunction, constraints_of
 from maxent.solvers.conic.posing import Posed, cvxpy_lock, run
-
-CONIC_TOLERANCE = 1e-7  # what an interior-point method can be held to
-CONIC_ACCURACY = 1e-11  # what it is asked for
 
 
 def solve_with(program: Program, functions: Sequence[ConstraintFunction], tol: float) -> Checked:
@@ -47,7 +45,7 @@ def solve_with(program: Program, functions: Sequence[ConstraintFunction], tol: f
         half_space = _half_space(base.posed, tilt, copy, own)
         if half_space is None:
             raise GaveUpError(base, "CVXPY gave no bound to check its answer against")
-        relaxed = solve_program(half_space, "newton", 1e-9)
+        relaxed = solve_program(half_space, "newton", DEFAULT_TOL)
     bound = relaxed.divergence + base.targets.penalty(relaxed.means[:-1])
     checked = certify_primal(base, p, bound, violation, tol)
     if not checked.passed:
@@ -65,7 +63,7 @@ def _half_space(program: Program, tilt: Array, copy: Any, own: list[Any]) -> Pro
     """The program plus E[tilt] ≥ the least value that the further constraints allow it."""
     import cvxpy as cp
 
-    tilt = (tilt - tilt.mean()) / max(np.ptp(tilt), 1e-300)
+    tilt = (tilt - tilt.mean()) / max(np.ptp(tilt), TINY)
     least = cp.Problem(cp.Minimize(tilt @ copy), [copy >= 0, cp.sum(copy) == 1, *own])
     if not run(least, CONIC_ACCURACY):
         return None
@@ -82,11 +80,11 @@ def _refute(program: Program, copy: Any, own: list[Any], base: Checked) -> None:
     if not run(alone := cp.Problem(cp.Minimize(0), inside)):
         if alone.status == cp.INFEASIBLE:
             never = Targets.of(np.ones(1), np.ones(1))
-            solve_program(program.extended(np.zeros((copy.size, 1)), never), "newton", 1e-9)
+            solve_program(program.extended(np.zeros((copy.size, 1)), never), "newton", DEFAULT_TOL)
         return
     posed = Posed(base.posed, standardise=True, further=lambda p: [copy == p + miss, *inside])
     parting = cp.Problem(cp.Minimize(cp.norm(miss)), [*posed.problem.constraints, posed.p >= 0])
     if run(parting, CONIC_ACCURACY):
         tilt = posed.problem.constraints[-len(inside) - 1].dual_value
         if half_space := _half_space(program, tilt, copy, own):
-            solve_program(half_space, "newton", 1e-9)
+            solve_program(half_space, "newton", DEFAULT_TOL)

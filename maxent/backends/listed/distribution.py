@@ -10,6 +10,7 @@ import pandas as pd
 from maxent.arrays import EPS, Array
 from maxent.backends.distribution import Distribution
 from maxent.backends.listed.features import evaluate_feature, feature_width
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError, shorten
 from maxent.features.rows import exponentiate
 from maxent.language.evaluate import Evaluator, is_sparse
@@ -142,14 +143,11 @@ class FiniteDistribution(Distribution):
 
     def quantile_of(self, node: Node, level: float, condition: Node | None) -> float:
         if condition is not None:
-            return (
-                self._given(condition).quantile_of(node, level, None)
-                if self.allows(condition)
-                else np.nan
-            )
+            allowed = self.allows(condition)
+            return self._given(condition).quantile_of(node, level, None) if allowed else np.nan
         values, p = self._ordered(node, self.p)
         step = np.searchsorted(
-            np.cumsum(p) / p.sum(), level - 2e-9 * min(level, 1 - level)
+            np.cumsum(p) / p.sum(), level - 2 * DEFAULT_TOL * min(level, 1 - level)
         )  # targets hold only to tol
         return float(values[min(int(step), len(values) - 1)])
 

@@ -307,8 +307,7 @@ def unusable_feature(
                 f"Features are limited to {LARGEST_FEATURE:g} in size; change its units."
                 if np.isfinite(found[0])
                 else "Fill in or drop missing values, and look for a division by zero, or the log "
-                "or "
-                "root of a negative number."
+                "or root of a negative number."
             )
             return ProblemError(
                 f"In {shorten(entry.text)}: {shorten(entry.feature)} is {_shown(found[0])} at "

@@ -81,12 +81,8 @@ class MemoryBackend(ListedBackend):
             raise ProblemError("bounds takes one feature at a time, not a matrix.")
         if pair := conditional_mean(node):
             with naming(Statistic(node)):
-                ends = conditional_range(
-                    program,
-                    program.targets.hard,
-                    self._values(call("when", *pair[::-1])),
-                    self._values(pair[1]),
-                )
+                values, holds = self._values(call("when", *pair[::-1])), self._values(pair[1])
+                ends = conditional_range(program, program.targets.hard, values, holds)
             return min(ends[0], centre), centre, max(ends[1], centre)
         relations = [item.relation for item in self.requirements]
         wanted = linearise([*relations, Statistic(node) >= 0], self.under_prior)[-1]

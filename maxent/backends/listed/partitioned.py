@@ -51,10 +51,8 @@ class Recipe:
         self.mentioned: set[str] = set()
         self.has_callable = False
         self.stated = [self._restated(item) for item in stated]
-        self.priors = [
-            None if given is None else Statistic(self.slotted(column_or_node(given, names)))
-            for given in priors
-        ]
+        nodes = (None if given is None else column_or_node(given, names) for given in priors)
+        self.priors = [node and Statistic(self.slotted(node)) for node in nodes]
         self.names = set(names)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -123,17 +121,10 @@ class PartitionedBackend(ListedBackend):
         recipe = self.recipe()
         tables = self.support.tables(recipe.columns, recipe.collections)
         priors = (p for p in (self.statement.prior, self.statement.log_prior) if isinstance(p, str))
-        self.refuse_typos(
-            [
-                *(item.subject for item in self.requirements),
-                *(column_or_node(p, self.support.names) for p in priors),
-            ]
-        )
+        subjects = [item.subject for item in self.requirements]
+        self.refuse_typos(subjects + [column_or_node(p, self.support.names) for p in priors])
         pattern, layout = each(recipe.pattern, tables[:1])[0]
-        groups = [
-            replace(group, stated=item)
-            for item, group in zip(self.stated, layout.groups, strict=True)
-        ]
+        groups = [replace(g, stated=s) for s, g in zip(self.stated, layout.groups, strict=True)]
         heights = [height for height in self.support.heights or () if height]
         rows = PartitionedRows(lazily(recipe.chunk, tables), heights, pattern)
         if not self.statement.has_prior:
@@ -265,11 +256,8 @@ class PartitionedDistribution(Distribution):
     def frame(self) -> Any:
         if not isinstance(self.support, FramePartitions):
             self._refuse()
-        return beside(
-            source := self.support.source,
-            list(source.columns),
-            {unused_name("p", self.names): self.probabilities},
-        )
+        source, extra = self.support.source, {unused_name("p", self.names): self.probabilities}
+        return beside(source, list(source.columns), extra)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ProblemError("This needs the outcomes in memory. With Dask, use p and expect(f).")

@@ -23,14 +23,14 @@ from maxent.backends.region.solver import (
     finer_everywhere,
 )
 from maxent.backends.region.verification import certified
-from maxent.certify.certificate import UNDERFLOWED
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Program
+from maxent.core.tolerances import UNDERFLOWED
 from maxent.errors import PriorError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Margin, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
-from maxent.language.tree import Node, call, minus, show
+from maxent.language.tree import Node, minus, show
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
 from maxent.quadrature.landmarks import Scanner, creases_of, first_panels
@@ -148,14 +148,7 @@ class QuadratureBackend(Backend):
 
     def covariance(self, answer: Answer) -> Array:
         """By integrals of its own, which reach further out than those of the solve."""
-        features, upper = self.integrand.features, np.triu_indices(len(answer.eta))
-        pairs = [
-            call("Var", features[a]) if a == b else call("Cov", features[a], features[b])
-            for a, b in zip(*upper, strict=True)
-        ]
-        matrix = np.zeros((len(features),) * 2)
-        matrix[upper] = matrix[upper[::-1]] = answer.distribution.statistics(pairs)
-        return matrix
+        return answer.distribution.covariance_of(self.integrand.features)
 
     def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
         grid = self.first_grid()
@@ -179,18 +172,12 @@ class QuadratureBackend(Backend):
                 self._require_defined(found.grid.points()[0], exactly=False)
             try:
                 checked, nodes = certified(found, method, tol)
-                shares = (
-                    nodes.average(i.condition)
-                    for i in self.requirements
-                    if i.condition and nodes.allows(i.condition)
-                )
+                conditions = filter(None, (item.condition for item in self.requirements))
+                shares = map(nodes.average, filter(nodes.allows, conditions))
                 if min(shares, default=1) < UNDERFLOWED:
                     raise GaveUpError(checked, "a condition is too rare for floating point")
-                return self.finished(
-                    checked,
-                    QuadratureDistribution(found.integrand, found.grid, rays, checked),
-                    nodes,
-                )
+                density = QuadratureDistribution(found.integrand, found.grid, rays, checked)
+                return self.finished(checked, density, nodes)
             except GaveUpError:
                 grid = finer_everywhere(finer_everywhere(found.grid))
                 if not found.grid.size < grid.size <= MOST_NODES_ON_RETRY:

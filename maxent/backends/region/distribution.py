@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import Array
-from maxent.backends.distribution import Distribution
+from maxent.arrays import TINY, Array
+from maxent.backends.distribution import LARGEST_LOG, Distribution
 from maxent.backends.listed.distribution import FiniteDistribution
-from maxent.certify.certificate import UNDERFLOWED
 from maxent.certify.gate import Checked
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import ACCURACY, PRODUCT_ACCURACY, SPENT, UNDERFLOWED
 from maxent.errors import ConvergenceError, ProblemError, shorten
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import Evaluator
 from maxent.language.logarithm import logarithm
 from maxent.language.tree import Call, Name, Node, show
 from maxent.language.values import Anchored, Labels
-from maxent.quadrature.adaptation import ACCURACY, adapt
+from maxent.quadrature.adaptation import adapt
 from maxent.quadrature.cdf_table import CdfTable
 from maxent.quadrature.coverage import cover
 from maxent.quadrature.grid import Grid
@@ -34,18 +34,16 @@ from maxent.supports.points import Points, listed_values
 from maxent.supports.ranges import Integers
 
 FRAME_POINTS = {1: 401, 2: 81, 3: 21}
+UNSHOWN = 2e-4  # of the mass, at each end of a table or a picture
 POLE_OFFSETS = np.array([[1e-50, -1e-50], [1e-100, -1e-100]])
 MOST_COVERINGS = 12
-LARGEST_LOG = 709.0
 
 
 class QuadratureDistribution(Distribution):
     def __init__(self, integrand: Integrand, grid: Grid, rays: Rays, checked: Checked) -> None:
         self.integrand, self.grid, self.rays = integrand, grid, rays
-        self.multipliers, self.divergence = (
-            Multipliers(checked.eta, checked.level),
-            checked.divergence,
-        )
+        self.multipliers = Multipliers(checked.eta, checked.level)
+        self.divergence = checked.divergence
         self.region = grid.region
         self.names, self.lone = list(self.region.axes), self.region.lone
         self.continuous = self.region.continuous
@@ -93,22 +91,16 @@ class QuadratureDistribution(Distribution):
         )
         for name, panels in grid.panels.items():
             kinks = np.array(Scanner(self.region, name).kinks(nodes))
-            if (
-                len(self.names) == 1
-                and self.continuous
-                and len(kinks)
-                and (poles := self._poles(integrand, multipliers, kinks)).any()
-            ):
+            on_a_line = len(self.names) == 1 and self.continuous and len(kinks)
+            if on_a_line and (poles := self._poles(integrand, multipliers, kinks)).any():
                 return [float(np.sum(poles[poles != 0] * np.inf))] if count == 1 else None
             for side, end in ((-1, self.region.ranges[name].lo), (1, self.region.ranges[name].hi)):
                 if np.isinf(end) and len(kinks) and len(kinks) < 30:
                     panels = panels.extended(side, side * (side * kinks).max() + side * panels.unit)
             grid = grid.with_panels(name, panels.with_cuts(kinks)) if len(kinks) else grid
-        tails, watched = (
-            Tails(integrand, self.rays),
-            np.arange(len(multipliers.eta)) >= len(self.multipliers.eta),
-        )
-        accuracy = ACCURACY if len(grid.panels) == 1 else 1e-10
+        tails = Tails(integrand, self.rays)
+        watched = np.arange(len(multipliers.eta)) >= len(self.multipliers.eta)
+        accuracy = ACCURACY if len(grid.panels) == 1 else PRODUCT_ACCURACY
         found = adapt(tails, grid, multipliers, watched, accuracy=accuracy, passes=1)
         heights = tails.heights(multipliers, watched, found.estimate.scales)
         endless = found.diverging & tails.surely_diverging(heights)
@@ -121,7 +113,7 @@ class QuadratureDistribution(Distribution):
             if not found.done:
                 found = adapt(tails, found.grid, multipliers, watched, accuracy=accuracy)
                 heights = tails.heights(multipliers, watched, found.estimate.scales)
-            if not found.done or tails.unspent(heights, np.log(1e-11)).any():
+            if not found.done or tails.unspent(heights, np.log(SPENT)).any():
                 break
             scales = np.where(watched, found.estimate.scales, np.inf)
             grid = cover(integrand, found.grid, multipliers, scales, 10 * accuracy).grid
@@ -142,11 +134,8 @@ class QuadratureDistribution(Distribution):
     def _poles(self, integrand: Integrand, multipliers: Multipliers, kinks: Array) -> Array:
         """The sign of each feature where it has no finite integral beside a kink; else 0."""
         shape = (len(kinks), *POLE_OFFSETS.shape)
-        values = integrand.at(
-            Points(
-                {self.names[0]: Anchored(kinks[:, None, None], POLE_OFFSETS)}, shape, self.region
-            )
-        )
+        beside = {self.names[0]: Anchored(kinks[:, None, None], POLE_OFFSETS)}
+        values = integrand.at(Points(beside, shape, self.region))
         own = values.features[len(self.multipliers.eta) :].reshape(
             len(integrand.features) - len(self.multipliers.eta), *shape
         )
@@ -157,11 +146,8 @@ class QuadratureDistribution(Distribution):
     def means(self, pairs: Sequence[tuple[Node, Node | None]]) -> list[Any]:
         found = super().means([*pairs, *((c, None) for _, c in pairs if c)])
         for condition, share in zip((c for _, c in pairs if c), found[len(pairs) :], strict=True):
-            rays = (
-                FiniteDistribution(self.rays.points, (self._logs(self.rays.points) > -np.inf) * 1.0)
-                if share < UNDERFLOWED
-                else None
-            )
+            points, lost = self.rays.points, share < UNDERFLOWED
+            rays = lost and FiniteDistribution(points, (self._logs(points) > -np.inf) * 1.0)
             if rays and (share or rays.allows(condition)):
                 raise ConvergenceError(
                     f"{shorten(show(condition))} is too rare for floating point."
@@ -205,7 +191,7 @@ class QuadratureDistribution(Distribution):
             nearest = anchors[((anchors[1:] + anchors[:-1]) / 2).searchsorted(x)]
             nearest = np.where(abs(x - nearest) <= abs(x) / 2, nearest, 0.0)
             # At a finite end itself, the density is its limit from inside.
-            nudge = 0.0 if panels.integer else 1e-300 * ((x == ends.lo) * 1 - (x == ends.hi))
+            nudge = 0.0 if panels.integer else TINY * ((x == ends.lo) * 1 - (x == ends.hi))
             values[name] = Anchored(
                 np.where(nudge, x, nearest), np.where(nudge, nudge, x - nearest)
             )
@@ -254,19 +240,15 @@ class QuadratureDistribution(Distribution):
         """Where nearly all of one variable's mass lies, for a table or a picture."""
         ends = self.region.ranges[name]
         if len(self.names) == 1:
-            low, first, third, high = self.quantiles([2e-4, 0.1, 0.9, 1 - 2e-4], upper=False)
-            low, high = (
-                max(low, first - 3 * (third - first) - 1e-300),
-                min(high, third + 3 * (third - first) + 2 * (not self.continuous)),
-            )
+            low, first, third, high = self.quantiles([UNSHOWN, 0.1, 0.9, 1 - UNSHOWN], upper=False)
+            low = max(low, first - 3 * (third - first) - TINY)
+            high = min(high, third + 3 * (third - first) + 2 * (not self.continuous))
         else:
             mean, spread = (self.statistic(Call(kind, (Name(name),))) for kind in ("E", "Std"))
             low, high = mean - 3.5 * spread, mean + 3.5 * spread
         near = (high - low) / 2
-        return (
-            ends.lo if low - near < ends.lo else low,
-            ends.hi if high + near > ends.hi else high,
-        )
+        low = ends.lo if low - near < ends.lo else low
+        return low, ends.hi if high + near > ends.hi else high
 
     def frame(self) -> pd.DataFrame:
         axes: dict[str, Any] = {}

@@ -18,19 +18,11 @@ from maxent.certify.certificate import judge
 from maxent.certify.gate import Checked
 from maxent.core.dual import Detail, Dual
 from maxent.core.normal import NormalDual, normal_of, quadratic_moments
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Statistic
 from maxent.language.polynomial import implied_value, quadratic_form
-from maxent.language.tree import (
-    Name,
-    Node,
-    Number,
-    call,
-    minus,
-    show,
-    show_name,
-    walk,
-)
+from maxent.language.tree import Name, Node, Number, call, minus, show, show_name, walk
 from maxent.solvers.newton import Search
 from maxent.supports.ranges import Interval
 from maxent.supports.region import Region
@@ -84,19 +76,15 @@ class NormalBackend(QuadratureBackend):
         eta = Search(dual, tol, patient=True).run(start).point
         level, mean, covariance = normal_of(dual.exponent(eta))
         means, spreads = quadratic_moments(dual.forms, mean, covariance)
-        divergence, deviations = (
-            float(eta @ means - level),
-            LEAST_DEVIATION * np.sqrt(spreads.diagonal()),
-        )
+        divergence = float(eta @ means - level)
+        deviations = LEAST_DEVIATION * np.sqrt(spreads.diagonal())
         certificate = judge(targets, eta, means, deviations, divergence, tol)
         checked = Checked(
             eta, level, targets=targets, means=means, divergence=divergence, certificate=certificate
         )
         if checked.passed:
-            return self.finished(
-                checked,
-                NormalDistribution(list(centres), mean + list(centres.values()), covariance),
-            )
+            normal = NormalDistribution(list(centres), mean + list(centres.values()), covariance)
+            return self.finished(checked, normal)
         if dual.refutes(eta) or targets.is_edge(eta):
             raise _infeasible(dual, start, self.layout)
         if few:
@@ -121,7 +109,7 @@ def _infeasible(dual: NormalDual, start: Array, layout: Layout) -> InfeasibleErr
 
     def conflicts(chosen: Array) -> bool:
         fewer = replace(anchored, targets=dual.targets.only(chosen))
-        eta = Search(fewer, 1e-9, patient=True).run(start * 0).point
+        eta = Search(fewer, DEFAULT_TOL, patient=True).run(start * 0).point
         return fewer.refutes(eta) or fewer.targets.is_edge(eta)
 
     for feature in np.flatnonzero(kept)[::-1] if kept.sum() <= LARGEST_MINIMISED else ():
@@ -169,27 +157,20 @@ class NormalDistribution(Distribution):
                 f"E[{shorten(show(node))}] is not quadratic and involves more than three "
                 "variables, which is the limit. Average it over rvs()."
             )
-        names, precision = (
-            [self.names[at] for at in used],
-            np.linalg.inv(self.covariance[np.ix_(used, used)]),
-        )
+        names = [self.names[at] for at in used]
+        precision = np.linalg.inv(self.covariance[np.ix_(used, used)])
         moved = [minus(Name(name), self.mean[at]) for name, at in zip(names, used, strict=True)]
         terms = (
             call("*", Number(float(precision[a, b]) / -2), call("*", moved[a], moved[b]))
             for a, b in np.ndindex(precision.shape)
         )
-        region, spreads = (
-            Region(dict.fromkeys(names, Interval()), lone=False),
-            np.sqrt(self.covariance.diagonal()),
-        )
+        region = Region(dict.fromkeys(names, Interval()), lone=False)
+        spreads = np.sqrt(self.covariance.diagonal())
         hints = {
             self.names[at]: [self.mean[at] + k * spreads[at] for k in (0, -1, 1)] for at in used
         }
-        return (
-            QuadratureBackend(Statement(region, log_prior=Statistic(call("+", *terms))), hints)
-            .solve("newton")
-            .distribution
-        )
+        statement = Statement(region, log_prior=Statistic(call("+", *terms)))
+        return QuadratureBackend(statement, hints).solve("newton").distribution
 
     def log_density(self, points: Any) -> Any:
         columns, shape = self.point_columns(points)

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.certify.gate import Checked, certify
 from maxent.certify.proofs import Finding, examine, reach
 from maxent.core.direction import Direction
 from maxent.core.program import Multipliers, Program, Proposal
+from maxent.core.tolerances import ACCURACY, CAPPED_MARGIN, LONGEST_STEP, SIMPLE_RATIO, VANISHED
 from maxent.errors import ProblemError
 from maxent.language.logarithm import refuse_underflow
-from maxent.quadrature.adaptation import ACCURACY, Adapted, adapt, too_large
+from maxent.quadrature.adaptation import Adapted, adapt, too_large
 from maxent.quadrature.coverage import Covered, cover
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
@@ -24,8 +25,8 @@ from maxent.quadrature.tails import Rays, Tails, open_sides
 
 MOST_ROUNDS = 80
 MOST_FRUITLESS = 60_000
-CAPPED_MARGIN = 1e-7  # of the features' range, which a proof on nodes must clear
 FIRST_GROWTH = 8.0
+NOT_MET = "the targets cannot be met"
 NOT_ATTAINED = "no distribution reaches the best entropy"
 
 
@@ -71,9 +72,8 @@ def _in_simple_ratios(program: Program, proof: Finding) -> Finding:
     """Proofs on nodes only tend to one that is exactly tight, such as Markov's, so guess it."""
     weights = proof.direction.weights / abs(proof.direction.weights).max()
     simple = np.array([float(Fraction(weight).limit_denominator(10_000)) for weight in weights])
-    guess = (
-        examine(program, simple) if np.allclose(simple, weights, rtol=1e-6, atol=1e-12) else None
-    )
+    near = np.allclose(simple, weights, rtol=SIMPLE_RATIO, atol=ROUNDOFF)
+    guess = examine(program, simple) if near else None
     return guess if guess and guess.infeasible else proof
 
 
@@ -174,13 +174,13 @@ class QuadratureSolver:
             prior = Multipliers(0 * direction.weights, 0.0)
             if before.size > 3000 or self.fruitless > 4000:
                 self.grid, proved = self._cover(
-                    before, prior, np.where(direction.weights, program.extent, np.inf) + 1e-290
+                    before, prior, np.where(direction.weights, program.extent, np.inf) + VANISHED
                 )
                 margin = CAPPED_MARGIN * abs(direction.weights) @ program.extent
                 if self.grid is before and proved and reach(program, direction)[1] < -margin:
                     raise NoDensityError(before, self.integrand, finding, just=False)
                 if self.grid is before:
-                    self.unproved, self.fruitless = "the targets cannot be met", self.patience + 1
+                    self.unproved, self.fruitless = NOT_MET, self.patience + 1
                 return
             heights = self.tails.heights(prior, prior.eta != 0, prior.eta)
             self.grid = self.tails.widened(
@@ -190,11 +190,7 @@ class QuadratureSolver:
         separation, self.grid = check_separation(self.tails, before, direction, self.growth)
         self._note_growth(before)
         if separation == "unproved":
-            self.unproved = (
-                "the targets cannot be met"
-                if finding.infeasible
-                else "part of the support is empty"
-            )
+            self.unproved = NOT_MET if finding.infeasible else "part of the support is empty"
             self.grid = finer_everywhere(finer_everywhere(self.grid))
             self.fruitless += self.patience // 4
         elif separation == "face" and not finding.infeasible:
@@ -208,7 +204,7 @@ class QuadratureSolver:
         """A window that has had to grow may grow faster next time."""
         old, new = before.panels, self.grid.panels
         if any(new[name].edge(side) != old[name].edge(side) for name, side in open_sides(before)):
-            self.growth = min(self.growth**2, 1e30)
+            self.growth = min(self.growth**2, LONGEST_STEP)
 
     def _fit_nodes(self, answer: Checked) -> OnGrid | None:
         """The result if the nodes suit the answer. Otherwise they are improved."""

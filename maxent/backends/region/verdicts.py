@@ -18,6 +18,7 @@ from maxent.backends.region.solver import (
 from maxent.certify.extremes import extreme, feature_range, nearest_moments
 from maxent.certify.hull import Hull
 from maxent.core.direction import Direction
+from maxent.core.tolerances import CAPPED_AGREEMENT, SHOWN_AS_ZERO, TANGENT
 from maxent.errors import (
     ConvergenceError,
     InfeasibleError,
@@ -28,26 +29,20 @@ from maxent.errors import (
     shorten,
 )
 from maxent.language.tree import show_name, show_number
-from maxent.quadrature.coverage import TANGENT, excesses
+from maxent.quadrature.coverage import excesses
 from maxent.quadrature.integrand import Integrand, Values
 from maxent.quadrature.tails import OCTAVES, Rays, Tails
 
 MOST_WITNESSES = 40  # rounds of them
 STILL_GROWING = 0.01  # over the outer half of the rays, at which an end is infinite
-CAPPED_AGREEMENT = 1e-4  # of a range
 
 
 def _where(rays: Rays, ray: int) -> tuple[str, str]:
     """A variable that moves along the ray, and the limit in words."""
-    moving = {
-        name: "infinity" if heading[ray] > 0 else "-infinity"
-        for name, heading in rays.headings.items()
-        if heading[ray]
-    } or {
-        name: show_number(rays.points.values[name].anchor[ray, 0])
-        for name in rays.headings
-        if rays.points.values[name].offset[ray, 0]
-    }
+    ends, values = {1: "infinity", -1: "-infinity"}, rays.points.values
+    moving = {name: ends[way[ray]] for name, way in rays.headings.items() if way[ray]}
+    inward = (name for name in rays.headings if values[name].offset[ray, 0])
+    moving = moving or {name: show_number(values[name].anchor[ray, 0]) for name in inward}
     limits = " and ".join(f"{show_name(name)} goes to {end}" for name, end in moving.items())
     return next(iter(moving), "x"), limits
 
@@ -60,11 +55,9 @@ def verdict(
 ) -> MaxEntError:
     if isinstance(failure, NoFiniteSumError):
         return unbounded(rays, failure.ray)
-    return (
-        not_attained(failure, integrand, layout, rays)
-        if isinstance(failure, EscapeError)
-        else infeasible(failure, layout, rays)
-    )
+    if isinstance(failure, EscapeError):
+        return not_attained(failure, integrand, layout, rays)
+    return infeasible(failure, layout, rays)
 
 
 def unbounded(rays: Rays, ray: int) -> UnboundedError:
@@ -87,7 +80,7 @@ def not_attained(
     repair = "Drop it"
     if failure.means is not None and len(features) == 1:
         value = failure.means[features[0]] + integrand.targets.origin[features[0]]
-        value = 0.0 if abs(value) < 1e-10 * abs(failure.means[features[0]]) else value
+        value = 0.0 if abs(value) < SHOWN_AS_ZERO * abs(failure.means[features[0]]) else value
         limit = f"{entries[0].linear_quantity} = {entries[0].stated(value):.6g}"
         repair = f"The best distribution without it has {limit}. Use that target"
     return NotAttainedError(
@@ -131,22 +124,16 @@ class RegionConflict(Conflict):
 
     def _end(self, feature: int, given: Array, sign: int) -> float:
         """Infinite if the outer halves of the rays still move it."""
-        tails, furthest = (
-            Tails(self.integrand, self.rays),
-            partial(extreme, feature=feature, given=given, sign=sign),
-        )
+        tails = Tails(self.integrand, self.rays)
+        furthest = partial(extreme, feature=feature, given=given, sign=sign)
         possible = tails.usable & (tails.values.log_h.reshape(tails.shape) > -np.inf)
-        on_rays, inner = (
-            tails.values.features[:, possible.ravel()],
-            (OCTAVES[tails.last, None] / 2 >= OCTAVES)[possible],
-        )
+        on_rays = tails.values.features[:, possible.ravel()]
+        inner = (OCTAVES[tails.last, None] / 2 >= OCTAVES)[possible]
         halfway, end = (
             furthest(self._hull([more]))[0][feature] for more in (on_rays[:, inner], on_rays)
         )
-        if (
-            abs(end - halfway)
-            > STILL_GROWING * abs(halfway) + TANGENT * self.program.extent[feature]
-        ):
+        touching = TANGENT * self.program.extent[feature]
+        if abs(end - halfway) > STILL_GROWING * abs(halfway) + touching:
             return sign * np.inf
         return float(self._everywhere(furthest, [on_rays])[feature])
 

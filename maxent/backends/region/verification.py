@@ -11,6 +11,7 @@ from maxent.backends.pipeline import GaveUpError, solve_program
 from maxent.backends.region.solver import OnGrid
 from maxent.certify.gate import Checked, Gate, certify
 from maxent.core.program import Survey
+from maxent.core.tolerances import WEIGHTLESS
 from maxent.features.rows import LocalRows
 from maxent.language.enclosure import is_opaque
 from maxent.language.logarithm import refuse_underflow
@@ -56,10 +57,8 @@ def _by_cvxpy(found: OnGrid, tol: float) -> Checked:
     assert p is not None
     sizes = abs(program.local.features.dense())
     weight = p * (1 + (sizes / (p @ sizes + TINY)).max(axis=1, initial=0.0))
-    rows = LocalRows(program.local.rows(np.flatnonzero(weight > 1e-19)))
+    rows = LocalRows(program.local.rows(np.flatnonzero(weight > WEIGHTLESS)))
     posed = solve_program(replace(program, rows=rows, survey=Survey.of(rows)), "cvxpy", tol)
-    return (
-        certify(posed.posed, replace(found.checked, readout=posed.readout), tol)
-        if found.pinned
-        else posed
-    )
+    if found.pinned:
+        return certify(posed.posed, replace(found.checked, readout=posed.readout), tol)
+    return posed

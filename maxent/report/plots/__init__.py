@@ -6,14 +6,6 @@ from maxent.report.plots.geometry import plot_feasible, plot_simplex
 from maxent.report.plots.weights import plot_balance, plot_weighting, plot_weights
 
 __all__ = [
-    "plot_answer",
-    "plot_balance",
-    "plot_dual",
-    "plot_entropy_curve",
-    "plot_exponential_form",
-    "plot_feasible",
-    "plot_heatmap",
-    "plot_simplex",
-    "plot_weighting",
-    "plot_weights",
-]
+    "plot_answer", "plot_balance", "plot_dual", "plot_entropy_curve", "plot_exponential_form",
+    "plot_feasible", "plot_heatmap", "plot_simplex", "plot_weighting", "plot_weights",
+]  # fmt: skip

@@ -22,15 +22,12 @@ DRAWS = 40_000  # for a marginal that has no grid
 def _variable(answer: Answer, variable: str | None) -> str:
     """The one asked for, or else the first that a constraint mentions."""
     names = answer.distribution.names
-    mentioned = [
-        name
-        for item in answer.backend.stated
-        for name in (
-            [node.name for node in walk(item.subject) if isinstance(node, Name)]
-            if isinstance(item, Requirement)
-            else map(str, item.columns)
-        )
-    ]
+    mentioned: list[str] = []
+    for item in answer.backend.stated:
+        if isinstance(item, Requirement):
+            mentioned += [node.name for node in walk(item.subject) if isinstance(node, Name)]
+        else:
+            mentioned += map(str, item.columns)
     if variable is not None and variable not in names:
         raise ProblemError(f"There is no variable '{variable}'.")
     if not names:
@@ -47,25 +44,13 @@ def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) 
     if isinstance(distribution, FiniteDistribution):
         assert isinstance(prior, FiniteDistribution) and isinstance(support, Outcomes)
         values = support.frame().iloc[:, support.position(name)]
-        return _listed(
-            ax,
-            name,
-            values,
-            distribution.p,
-            prior.p,
-            by_row=not isinstance(support, Product) or _on_arrays(answer),
-        )
+        by_row = not isinstance(support, Product) or _on_arrays(answer)
+        return _listed(ax, name, values, distribution.p, prior.p, by_row=by_row)
     if not isinstance(support, Region):
         raise ProblemError("This picture needs the outcomes in memory. Plot a sample of the rows.")
     if len(support.axes) > 1:
-        return _listed(
-            ax,
-            name,
-            distribution.draw(DRAWS, np.random.default_rng(0))[name],
-            np.full(DRAWS, 1 / DRAWS),
-            None,
-            by_row=True,
-        )
+        drawn = distribution.draw(DRAWS, np.random.default_rng(0))[name]
+        return _listed(ax, name, drawn, np.full(DRAWS, 1 / DRAWS), None, by_row=True)
     frame = answer.distribution.frame()
     x, density = frame.iloc[:, 0], frame.iloc[:, 1].to_numpy()
     before = None if prior is None else np.exp(prior.log_density(x))
@@ -96,13 +81,7 @@ def _listed(
         ax.hist(values, edges, weights=p, density=True, color=ANSWER, alpha=0.75, label="answer")
         if prior is not None:
             ax.hist(
-                values,
-                edges,
-                weights=prior,
-                density=True,
-                histtype="step",
-                color=INK,
-                label="prior",
+                values, edges, weights=prior, density=True, histtype="step", ec=INK, label="prior"
             )
         return legend(ax)
     totals = weights.groupby(values.to_numpy(), sort=numeric).sum()
@@ -157,9 +136,7 @@ def plot_heatmap(answer: Answer, ax: Any = None) -> Any:
             axis.set_ticks(places[-1], [plain(value, 16) for value in values])
     heights = table.to_numpy()
     top = (
-        min(heights.max(), 20 * np.quantile(heights, 0.99))
-        if answer.distribution.continuous
-        else None
+        min(heights.max(), 20 * np.quantile(heights, 0.99)) * answer.distribution.continuous or None
     )
     mesh = ax.pcolormesh(
         *places, heights, cmap="Blues", shading="nearest", vmin=0, vmax=top, rasterized=True

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import EPS, TINY, Array
 from maxent.backends.answer import Answer
 from maxent.backends.choice import compile_statement
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError
 from maxent.language.constraints import Statistic
 from maxent.report.evidence import Evidence, conic_form
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
 from maxent.solvers.newton import Search
+
+NARROWEST_VALLEY = 1e-6  # in curvature, beside the steepest direction; it keeps the mesh finite
 
 
 def plot_exponential_form(answer: Answer, ax: Any = None) -> Any:
@@ -25,14 +28,8 @@ def plot_exponential_form(answer: Answer, ax: Any = None) -> Any:
     ends += np.array([-1, 1]) * (0.05 * np.ptp(ends) or 1.0)
     ax.plot(ends, ends - form.log_partition, color=PRIOR, label="η·φ − A")
     step = max(len(form.scores) // 150, 1)
-    ax.plot(
-        form.scores[::step],
-        form.logs[::step],
-        "o",
-        color=ANSWER,
-        markersize=6 if len(form.scores) < 30 else 3,
-        label="CVXPY's p",
-    )
+    size = 6 if len(form.scores) < 30 else 3
+    ax.plot(form.scores[::step], form.logs[::step], "o", color=ANSWER, ms=size, label="CVXPY's p")
     return legend(ax)
 
 
@@ -41,14 +38,14 @@ def _newton_path(evidence: Evidence) -> Array:
     listed = evidence.answer.distribution.listed
     start = evidence.eta * (0.0 if listed else 0.35)
     with np.errstate(all="ignore"):
-        return np.array(Search(evidence.dual, 1e-9).run(start).path)
+        return np.array(Search(evidence.dual, DEFAULT_TOL).run(start).path)
 
 
 def _contours(ax: Any, evidence: Evidence, low: Array, high: Array) -> None:
     """On a polar mesh that is stretched like the valley, so that a narrow one stays smooth."""
     size = high - low
     curvature = evidence.answer.backend.covariance(evidence.answer) * np.outer(size, size)
-    values, vectors = np.linalg.eigh(curvature + 1e-6 * np.trace(curvature) * np.eye(2))
+    values, vectors = np.linalg.eigh(curvature + NARROWEST_VALLEY * np.trace(curvature) * np.eye(2))
     angles = np.linspace(0, 2 * np.pi, 121)
     rays = np.column_stack([np.cos(angles), np.sin(angles)]) / np.sqrt(values) @ vectors.T
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
@@ -70,22 +67,17 @@ def plot_dual(answer: Answer, ax: Any = None) -> Any:
     values = np.array([evidence.objective(point) for point in path])
     if len(labels) > 2:
         ax = prepared(ax, "Newton step", "dual function above its minimum")
-        ax.semilogy((values - values.min()).clip(1e-16)[:-1], "o-", color=ACCENT)
+        ax.semilogy((values - values.min()).clip(EPS)[:-1], "o-", color=ACCENT)
         ax.xaxis.get_major_locator().set_params(integer=True)
         return ax
-    reach = np.maximum(np.ptp(path, axis=0), 0.3 / np.maximum(evidence.spreads, 1e-300))
+    reach = np.maximum(np.ptp(path, axis=0), 0.3 / np.maximum(evidence.spreads, TINY))
     low, high = path.min(axis=0) - 0.25 * reach, path.max(axis=0) + 0.5 * reach
     if not answer.distribution.listed:  # nodes say nothing of A(η) near its edge
         low = np.where(evidence.eta > 0, np.maximum(low, 0.25 * evidence.eta), low)
         high = np.where(evidence.eta < 0, np.minimum(high, 0.25 * evidence.eta), high)
     if len(labels) == 1:
         ax, grid = prepared(ax, labels[0], "A(η) − η·b"), np.linspace(low, high, 200)
-        ax.plot(
-            grid[:, 0],
-            [evidence.objective(point) for point in grid],
-            color=ANSWER,
-            label="dual function",
-        )
+        ax.plot(grid[:, 0], [*map(evidence.objective, grid)], color=ANSWER, label="dual function")
         steps = path[:, 0], values
     else:
         ax = prepared(ax, *labels)
@@ -127,18 +119,11 @@ def plot_entropy_curve(answer: Answer, ax: Any = None, *, constraint: int = 0) -
     entries = answer.layout.entries
     # A variance's feature is centred on the mean, so it has to move when the mean does.
     restate = entries[constraint].is_plain and not all(entry.is_plain for entry in entries)
-    best_at = (
-        partial(_restated, answer, constraint)
-        if restate
-        else partial(evidence.best_entropy, feature)
-    )
+    best_at = partial(evidence.best_entropy, feature)
+    best_at = partial(_restated, answer, constraint) if restate else best_at
     curve = np.array([best_at(move) for move in moves])
     target, best = evidence.target(feature), evidence.best_entropy(feature, 0.0)
-    name = (
-        "entropy"
-        if answer.backend.statement.prior is None and answer.backend.statement.log_prior is None
-        else "entropy relative to h"
-    )
+    name = "entropy relative to h" if answer.backend.statement.has_prior else "entropy"
     ax = prepared(ax, f"target for E[{evidence.labels[feature]}]", name)
     ax.plot(target + moves, curve, color=ANSWER, label="best entropy")
     known = moves[np.isfinite(curve)]

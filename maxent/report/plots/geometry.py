@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import TINY, Array
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
 from maxent.backends.listed.memory import MemoryBackend
 from maxent.core.program import Program
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError
 from maxent.features.rows import Chunk
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
@@ -26,7 +27,7 @@ def plot_simplex(answer: Answer, ax: Any = None) -> Any:
     ax, program = prepared(ax, "", ""), backend.program.centred
     steps = np.array([(a, b, 90 - a - b) for a in range(91) for b in range(91 - a)]) / 90
     points = steps @ CORNERS
-    entropy = -(steps * (np.log(steps.clip(1e-300)) - program.local.log_h.clip(-50))).sum(axis=1)
+    entropy = -(steps * (np.log(steps.clip(TINY)) - program.local.log_h.clip(-50))).sum(axis=1)
     best = -answer.divergence
     levels = np.unique(np.quantile(entropy, np.linspace(0.1, 0.96, 8)))
     ax.tricontour(*points.T, entropy, levels, colors=PRIOR, linewidths=0.6, linestyles="solid")
@@ -35,27 +36,15 @@ def plot_simplex(answer: Answer, ax: Any = None) -> Any:
     ax.plot(*CORNERS[[0, 1, 2, 0]].T, color=INK, linewidth=1)
     moments, targets = steps @ program.local.features.dense(), program.targets
     for feature, style in zip(range(moments.shape[1]), ("-", "--", ":", "-."), strict=False):
-        values, bounds = (
-            moments[:, feature],
-            sorted({targets.lower[feature], targets.upper[feature]}),
-        )
-        ax.tricontour(
-            *points.T,
-            values,
-            np.clip(bounds, values.min() - 1, values.max() + 1),
-            colors=ACCENT,
-            linestyles=style,
-        )
+        values = moments[:, feature]
+        bounds = sorted({targets.lower[feature], targets.upper[feature]})
+        lines = np.clip(bounds, values.min() - 1, values.max() + 1)
+        ax.tricontour(*points.T, values, lines, colors=ACCENT, linestyles=style)
         inside = np.clip(bounds, values.min(), values.max())
         if len(bounds) == 2 and inside[0] < inside[1]:
             ax.tricontourf(*points.T, values, inside, colors=ACCENT, alpha=0.1)
-        ax.plot(
-            [],
-            [],
-            style,
-            color=ACCENT,
-            label=plain(backend.layout.entries[backend.layout.owners[feature]].text, 28),
-        )
+        text = backend.layout.entries[backend.layout.owners[feature]].text
+        ax.plot([], [], style, color=ACCENT, label=plain(text, 28))
     ax.plot(*backend.prior.p @ CORNERS, "o", color=INK, markerfacecolor="white", label="prior")
     ax.plot(
         *answer.distribution.probabilities @ CORNERS, "*", color=INK, markersize=13, label="answer"
@@ -73,7 +62,7 @@ def _outline(program: Program, moments: Array, outcomes: Chunk) -> Array:
     """The furthest E[φ] in each of many directions."""
     angles = np.linspace(0, 2 * np.pi, 241 if moments.shape[1] == 2 else 3)
     directions = np.column_stack([np.cos(angles), np.sin(angles)])[:, : moments.shape[1]]
-    scaled = moments / (np.ptp(moments, axis=0) + 1e-300)
+    scaled = moments / (np.ptp(moments, axis=0) + TINY)
     if program.normaliser.is_simplex:
         return np.asarray(moments[[np.argmax(scaled @ direction) for direction in directions]])
     return np.array(
@@ -97,41 +86,25 @@ def plot_feasible(
     seen = np.vstack(
         [outline, *(np.where(np.isfinite(end), end, outline[0]) for end in (lower, upper))]
     )
-    margin = 0.08 * np.ptp(seen, axis=0) + 1e-9 * (1 + abs(seen).max(axis=0))
+    margin = 0.08 * np.ptp(seen, axis=0) + DEFAULT_TOL * (1 + abs(seen).max(axis=0))
     least, greatest = seen.min(axis=0) - margin, seen.max(axis=0) + margin
     lower, upper = np.maximum(lower, least), np.minimum(upper, greatest)
     labels = [f"E[{backend.layout.entries[owners[at]].feature}]" for at in chosen]
     listed = isinstance(backend, MemoryBackend)
     reach = "reachable" if listed else "reachable, within a window"
-    dots = (
-        moments[:: max(len(moments) // MOST_DOTS, 1)]
-        if listed and program.normaliser.is_simplex
-        else moments[:0]
-    )
+    dots = moments[:: max(len(moments) // MOST_DOTS, 1)]
+    dots = dots if listed and program.normaliser.is_simplex else dots[:0]
     ax = prepared(ax, labels[0], "".join(labels[1:]))
     if len(chosen) == 1:
-        ax.plot(
-            outline[:2, 0],
-            [0, 0],
-            color=ANSWER,
-            alpha=0.25,
-            linewidth=14,
-            solid_capstyle="butt",
-            label=reach,
-        )
+        band = {"alpha": 0.25, "linewidth": 14, "solid_capstyle": "butt"}
+        ax.plot(outline[:2, 0], [0, 0], color=ANSWER, label=reach, **band)
         dots, lower, upper = (np.concatenate([a, 0 * a], axis=-1) for a in (dots, lower, upper))
         ax.set(yticks=[], ylim=(-0.5, 1))
         ax.spines["left"].set_visible(False)
     else:
         ax.fill(*outline.T, facecolor=ANSWER + "30", edgecolor=ANSWER, label=reach)
     if len(dots):
-        ax.plot(
-            *dots.T,
-            "o",
-            color=ANSWER,
-            markersize=5 if len(dots) < 40 else 2,
-            label="single outcomes",
-        )
+        ax.plot(*dots.T, "o", color=ANSWER, ms=5 if len(dots) < 40 else 2, label="single outcomes")
     if (lower == upper).all():
         ax.plot(*lower, "X", color=ACCENT, markersize=10, label="target")
     else:

@@ -40,11 +40,8 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
     if isinstance(expression, NegExpression):
         matrix, constant = affine_parts(arguments[0], variable)
         return -matrix, -constant
-    if (
-        isinstance(expression, AddExpression)
-        and len(arguments) <= MOST_TERMS
-        and all(a.shape == expression.shape for a in arguments)
-    ):
+    is_sum = isinstance(expression, AddExpression) and len(arguments) <= MOST_TERMS
+    if is_sum and all(a.shape == expression.shape for a in arguments):
         matrices, constants = zip(
             *(affine_parts(term, variable) for term in arguments), strict=True
         )

@@ -58,7 +58,6 @@ class Posed:
         else:
             self.shift = np.zeros(block.width)
             features = block.sparse().multiply(1 / self.scale).T.tocsr()
-        lower, upper = ((end - self.shift) / self.scale for end in (targets.lower, targets.upper))
 
         self.p = p = cp.Variable(block.height, name="p")
         self.level = float(outcomes.log_h.max()) if standardise and normaliser.totals.any() else 0.0
@@ -73,13 +72,14 @@ class Posed:
             constraints = [normaliser.members(outcomes) @ p == normaliser.totals]
         soft = targets.softness > 0
         groups = [
-            (sense, np.flatnonzero(chosen & (soft == is_soft)), bound, is_soft)
-            for is_soft in (False, True)
-            for sense, chosen, bound in (
-                ("==", targets.equal, lower),
-                (">=", ~targets.equal & np.isfinite(lower), lower),
-                ("<=", ~targets.equal & np.isfinite(upper), upper),
+            (
+                sense,
+                np.flatnonzero(chosen & (soft == is_soft)),
+                (bound - self.shift) / self.scale,
+                is_soft,
             )
+            for is_soft in (False, True)
+            for sense, chosen, bound in targets.senses
         ]
         self.moments = []
         for sense, chosen, bound, is_soft in groups:
@@ -116,11 +116,7 @@ class Posed:
             duals[sense][chosen] = constraint.dual_value / self.scale[chosen]
             eta[chosen] += ETA_SIGNS[sense] * duals[sense][chosen]
         normaliser, p = self.program.normaliser, np.zeros(len(self.allowed))
-        totals = (
-            np.ravel(self.problem.constraints[0].dual_value)[: len(normaliser.totals)]
-            if self.problem.constraints
-            else np.zeros(0)
-        )
+        totals = np.ravel(self.problem.constraints[0].dual_value if len(normaliser.totals) else [])
         level = normaliser.level_of(totals + 1 + self.level + eta @ self.shift)
         p[self.allowed] = self.p.value
         return Readout(eta, level, p, duals, level + eta @ targets.origin - 1)
