@@ -17,6 +17,7 @@ from maxent.errors import (
 
 if TYPE_CHECKING:
     from maxent import families
+    from maxent.api import plots
     from maxent.api.many import solve_many
     from maxent.api.problem import Problem, solve
     from maxent.api.solution import Solution
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from maxent.files.problems import load
     from maxent.language.constraints import Corr, Cov, E, P, Quantile, Std, Var, margin
     from maxent.learning.likelihood import fit
-    from maxent.report import plots
     from maxent.supports.ranges import Integers, Interval
     from maxent.weighting.balancing import balance
     from maxent.weighting.raking import rake

@@ -97,10 +97,10 @@ class Solutions(Printable):
 
     def _summary(self) -> Summary:
         counts = ", ".join(f"{n:,} {status}" for status, n in self.status.value_counts().items())
-        table = pd.concat([self.status, self.eta], axis=1).head(10)
-        return Summary(
-            f"{len(self):,} problems: {counts}", [], [table.reset_index(allow_duplicates=True)]
+        table = (
+            pd.concat([self.status, self.eta], axis=1).head(10).reset_index(allow_duplicates=True)
         )
+        return Summary(f"{len(self):,} problems: {counts}", [], [table])
 
 
 def solve_many(
@@ -131,9 +131,8 @@ def solve_many(
     """
     check_settings("auto", tol)
     several = list(features) if isinstance(features, list | tuple) else [None]
-    means = [
-        *map(E, several if all(isinstance(f, str) or callable(f) for f in several) else [features])
-    ]
+    listed = all(isinstance(f, str) or callable(f) for f in several)
+    means = [*map(E, several if listed else [features])]
     problem = Problem(support, [mean == 0 for mean in means], prior=prior, log_prior=log_prior)
     labels = backend_of(problem).layout.labels
     if len(means) > 1 and len(labels) != len(means):
@@ -143,9 +142,7 @@ def solve_many(
         if sorted(names) == sorted(labels) and len(set(names)) == len(names):
             targets = targets.iloc[:, [names.index(label) for label in labels]]
         elif any(name in labels and labels[at : at + 1] != [name] for at, name in enumerate(names)):
-            raise ProblemError(
-                f"The targets' columns do not match the features: {listing(labels)}."
-            )
+            raise ProblemError(f"The targets' columns don't match the features: {listing(labels)}.")
     values = np.array(as_numbers(targets, "The targets"), dtype=float)
     values = values[:, None] if values.ndim == 1 and len(labels) == 1 else values
     if not labels or values.shape[1:] != (len(labels),):

@@ -64,9 +64,8 @@ class Problem:
         if not isinstance(start, Solution | None):
             raise ProblemError("start must be a Solution.")
         with self._blamed():
-            return Solution(
-                self, self._backend.solve(method, float(tol), answer_of(start) if start else None)
-            )
+            answer = self._backend.solve(method, float(tol), answer_of(start) if start else None)
+            return Solution(self, answer)
 
     def with_constraints(self, constraints: Constraints) -> "Problem":
         """The same support and prior under other constraints."""

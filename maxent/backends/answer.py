@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,9 +58,7 @@ class Answer(Checked):
         signs = np.zeros(len(self.eta))
         for face in self.faces:
             signs = np.where(signs == 0, np.sign(face.weights), signs)
-        return (
-            self.layout.by_entry(np.where(signs == 0, self.eta, np.copysign(np.inf, signs))) + 0.0
-        )
+        return self.layout.by_entry(np.where(signs, np.copysign(np.inf, signs), self.eta)) + 0.0
 
     @cached_property
     def boundary(self) -> Boundary | None:
@@ -90,15 +89,12 @@ class Answer(Checked):
     def constraints(self) -> pd.DataFrame:
         layout, entries, before = self.layout, self.layout.entries, self.backend.prior_means()
         moments = layout.by_entry(self.means + self.targets.origin)
-        achieved = np.array(
-            [_value(e, m, self.distribution) for e, m in zip(entries, moments, strict=True)]
-        )
-        priors: Any = [None] * len(entries) if before is None else layout.by_entry(before)
+        achieved = np.array([*map(_value, entries, moments, repeat(self.distribution))])
+        means: Any = [None] * len(entries) if before is None else layout.by_entry(before)
+        plain = [m if e.is_plain else None for e, m in zip(entries, means, strict=True)]
         prior = [
-            _value(e, m, None)
-            if m is not None and e.is_plain
-            else _value(e, None, self.backend.prior)
-            for e, m in zip(entries, priors, strict=True)
+            _value(e, m, self.backend.prior if m is None else None)
+            for e, m in zip(entries, plain, strict=True)
         ]
         lower, upper = (np.array([getattr(e, end) for e in entries]) for end in ("lower", "upper"))
         with np.errstate(invalid="ignore"):

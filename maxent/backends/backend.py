@@ -76,9 +76,8 @@ class Backend(ABC):
             linear = self.relations_of(item) if callable(item) else [item]
             items += linear or []
             functions += [item] if callable(item) and linear is None else []
-        requirements = iter(
-            linearise([i for i in items if isinstance(i, Relation)], self.under_prior)
-        )
+        relations = [item for item in items if isinstance(item, Relation)]
+        requirements = iter(linearise(relations, self.under_prior))
         return [next(requirements) if isinstance(i, Relation) else i for i in items], functions
 
     @property
@@ -144,9 +143,7 @@ class Backend(ABC):
             measured = [(item, units[at], gives[at]) for at, item in stated]
             miss = statement_miss(measured, judged.statistics, checked.certificate.tol)
             if not (checked := checked.amended(statement=miss)).passed:
-                raise GaveUpError(
-                    checked, "the answer does not meet a constraint in the form stated"
-                )
+                raise GaveUpError(checked, "a constraint is not met in the form stated")
         return Answer(**vars(checked), backend=self, distribution=distribution)
 
     def emptied_condition(self, position: int, condition: Node) -> InfeasibleError:
@@ -186,9 +183,8 @@ def gave_up(failure: GaveUpError, layout: Layout) -> ConvergenceError:
     worst = ""
     if len(misses) and np.isfinite(misses).all():
         at = int(np.argmax(abs(misses)))
-        worst = (
-            f" The largest miss is {misses.iloc[at]:.3g}, on {shorten(layout.entries[at].text)}."
-        )
+        text = shorten(layout.entries[at].text)
+        worst = f" The largest miss is {misses.iloc[at]:.3g}, on {text}."
     return ConvergenceError(
         f"The solver gave up: {failure.reason} (certificate {certificate}).{worst} This does not "
         "show that the problem has no answer. Try a looser tol, or features that are less nearly "

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from maxent.arrays import EPS, HUGE, Array
 from maxent.core.tolerances import LEAST_JUMP, LEVEL_ROUNDING, QUANTILE_ACCURACY
@@ -57,9 +58,7 @@ class Distribution(ABC):
         nodes = list(dict.fromkeys([*masked, *(c for _, c in pairs if c is not None)]))
         found = dict(zip(nodes, self.averages(nodes) if nodes else [], strict=True))
         shares = [1.0 if c is None else found[c] for _, c in pairs]
-        return [
-            found[f] / share if share else np.nan for f, share in zip(masked, shares, strict=True)
-        ]
+        return [found[f] / s if s else np.nan for f, s in zip(masked, shares, strict=True)]
 
     def allows(self, condition: Node) -> bool:
         """Whether the condition has any probability, however far below floating point."""
@@ -109,7 +108,6 @@ class Distribution(ABC):
         """The least value that `node` stays at or below with this probability."""
         if condition is None and list(self.names) == [getattr(node, "name", None)]:
             return float(self.quantiles(level, upper=False))
-        from scipy.optimize import brentq
 
         def below(value: float, op: str = "<=") -> float:
             return float(self.means([(call(op, node, Number(float(value))), condition)])[0])
@@ -134,23 +132,25 @@ class Distribution(ABC):
             if far == near:
                 raise ConvergenceError(f"The quantile of {shorten(show(node))} is out of range.")
             near, step = far, 4 * step
-        log = brentq(excess, near, far, xtol=QUANTILE_ACCURACY, disp=False)
-        low, high = np.sort(
-            sign * np.exp(log + 8 * QUANTILE_ACCURACY * max(abs(log) / 50, 1) * np.array([-1, 1]))
-        )
+        log = scipy.optimize.brentq(excess, near, far, xtol=QUANTILE_ACCURACY, disp=False)
+        reach = 8 * QUANTILE_ACCURACY * max(abs(log) / 50, 1)
+        low, high = sorted(sign * math.exp(log + side * reach) for side in (-1, 1))
         before, after = below(low), below(high)
         if not before - LEVEL_ROUNDING <= wanted <= after + LEVEL_ROUNDING:
             raise ConvergenceError(f"The quantile of {shorten(show(node))} did not settle.")
         if after - before < LEAST_JUMP * min(level, 1 - level) + LEVEL_ROUNDING:
             return float(sign * np.exp(log))
         # The level falls within a jump, so the quantile is a value that `node` takes.
-        around = call(
-            "and", call(">", node, Number(float(low))), call("<=", node, Number(float(high)))
-        )
-        atom = self.means(
-            [(node, around if condition is None else call("and", condition, around))]
-        )[0]
+        around = call("and", call(">", node, Number(low)), call("<=", node, Number(high)))
+        atom = self.means([(node, call("and", condition, around) if condition else around)])[0]
         return float(f"{atom:.14g}")
+
+    def require_one_variable(self) -> None:
+        if len(self.names) != 1:
+            raise ProblemError(
+                "This needs a support with one variable. For one of several, use "
+                "expect('Quantile[name, level]') or expect('name <= value')."
+            )
 
     def typical(self, node: Node, level: float, condition: Node | None) -> float:
         """Where to start looking for a quantile."""
@@ -197,12 +197,10 @@ class Distribution(ABC):
                 raise ProblemError(f"{shorten(show(node))} cannot stand inside another moment.")
             moment, given = unconditioned(node)
             if moment.op == "Corr" and self.listed:  # which would scale rounding up to size 1
-                moment = Call(
-                    "Corr", tuple(call("denoised", self._resolved(f)) for f in moment.args)
-                )
-            asked.append(
-                (moment.op, [*map(self._resolved, moment.args)], given and self._resolved(given))
-            )
+                denoised = (call("denoised", self._resolved(f)) for f in moment.args)
+                moment = Call("Corr", tuple(denoised))
+            arguments = [*map(self._resolved, moment.args)]
+            asked.append((moment.op, arguments, given and self._resolved(given)))
 
         def found(pairs: list[tuple[Node, Node | None]]) -> dict[tuple[Node, Node | None], Any]:
             return dict(zip(pairs, self.means(pairs), strict=True))
@@ -212,9 +210,7 @@ class Distribution(ABC):
         for at, (op, args, c) in enumerate(asked):
             if op in ("Var", "Std", "Cov", "Corr"):
                 if any(np.ndim(means[f, c]) for f in args):
-                    raise ProblemError(
-                        "A variance or covariance is of one feature, not of a matrix."
-                    )
+                    raise ProblemError("A variance or covariance is of one feature, not a matrix.")
                 if all(np.isfinite(means[f, c]) for f in args):
                     f, g = [minus(f, float(means[f, c])) for f in (args[0], args[-1])]
                     squares = [call("*", f, f), call("*", g, g)] * (op == "Corr")

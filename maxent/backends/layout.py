@@ -66,9 +66,7 @@ class Group:
 
     @property
     def column_count(self) -> int:
-        return (
-            self.count if isinstance(self.stated, Margin) else self.count * len(self.stated.parts)
-        )
+        return self.count * (1 if isinstance(self.stated, Margin) else len(self.stated.parts))
 
     @cached_property
     def column_names(self) -> pd.Index | None:
@@ -110,18 +108,15 @@ class Group:
 
     def rounding(self) -> Array:
         """What arithmetic left in each of its targets."""
-        return np.zeros(self.column_count) + (
-            0.0 if isinstance(self.stated, Margin) else self.stated.rounding
-        )
+        return np.zeros(self.column_count) + getattr(self.stated, "rounding", 0.0)
 
     def entries(self) -> list[Entry]:
         stated = self.stated
         if isinstance(stated, Requirement) and self.width is None:
             feature = show(stated.parts[0].feature)
             lower, upper = (float(np.ravel(end)[0]) for end in (stated.lower, stated.upper))
-            return [
-                Entry(str(stated.relation), feature, show(stated.subject), lower, upper, stated)
-            ]
+            text, quantity = str(stated.relation), show(stated.subject)
+            return [Entry(text, feature, quantity, lower, upper, stated)]
         if isinstance(stated, Margin):
             return _margin_entries(stated)
         if self.column_names is not None:
@@ -138,9 +133,8 @@ def _margin_entries(margin: Margin) -> list[Entry]:
     for level, amount in zip(margin.levels, margin.amounts.tolist(), strict=True):
         feature, share = _cell(margin, level), amount / total
         target = show_number(share, 10) if abs(total - 1) < 0.05 else f"{amount:.10g}/{total:.10g}"
-        entries.append(
-            Entry(f"P[{feature}] == {target}", feature, f"P[{feature}]", share, share, None)
-        )
+        quantity = f"P[{feature}]"
+        entries.append(Entry(f"{quantity} == {target}", feature, quantity, share, share, None))
     return entries
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from maxent.certify.diagnosis import Diagnosis, screen
 from maxent.certify.gate import Checked, Gate
 from maxent.certify.proofs import Finding
 from maxent.core.direction import Direction
@@ -73,7 +74,8 @@ def solve_program(
             if finding is None or (finding.infeasible and not gate.refutes(finding.direction)):
                 return attempts.persist(method, first)
             if finding.infeasible:
-                if faces and not _refuted(stated.centred):  # a face that only rounding made
+                if faces and not Diagnosis(stated.centred).refute(stated.targets.hard):
+                    # Only rounding made the face, so the targets may yet be met off it.
                     with suppress(GaveUpError):
                         uncut = Attempts(stated.centred, Gate(stated, program.targets.origin), tol)
                         return uncut.persist("auto", None)
@@ -86,23 +88,13 @@ def _empty_levels(program: Program) -> Finding | None:
     """Zero targets are common in margins, and cheaper to spot than to converge to."""
     if not (program.rows.pattern.indicators and (program.targets.upper <= 0).any()):
         return None
-    from maxent.certify.diagnosis import screen
-
     finding = screen(program)
     return finding if finding and (finding.infeasible or finding.cuts) else None
 
 
 def _diagnose(program: Program, hint: Checked | None) -> Finding | None:
-    from maxent.certify.diagnosis import Diagnosis  # feasible problems never load scipy.optimize
-
     require_finite(program)
     return Diagnosis(program, hint.eta if hint else None).finding()
-
-
-def _refuted(program: Program) -> bool:
-    from maxent.certify.diagnosis import Diagnosis
-
-    return Diagnosis(program).refute(program.targets.hard) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,9 +137,7 @@ class Attempts:
         if not tried:
             reason = 'CVXPY returned no duals; try method="newton"'
             raise GaveUpError(self.gate(self.program.at_prior, self.tol), reason)
-        best = min(
-            tried, key=lambda checked: np.nan_to_num(checked.certificate.residual, nan=np.inf)
-        )
+        best = min(tried, key=lambda found: np.nan_to_num(found.certificate.residual, nan=np.inf))
         raise GaveUpError(best, "no attempt met the tolerance")
 
     def _second_attempts(self, method: str, first: Checked | None) -> Iterator[Checked | None]:

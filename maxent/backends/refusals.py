@@ -86,9 +86,7 @@ class Conflict:
             if self.outcomes is not None and (pair := conditional_mean(entry.subject)):
                 values, holds = (self.outcomes.flat(Evaluator(self.outcomes)(n)) for n in pair)
                 ends = conditional_range(self.program, given, values * 1.0, holds * 1.0)
-                if np.isfinite(ends).all() and not (
-                    ends[0] <= entry.upper and entry.lower <= ends[1]
-                ):
+                if np.isfinite(ends).all() and (ends[0] > entry.upper or entry.lower > ends[1]):
                     return entry.quantity, *ends, entry.lower, entry.upper
             ends = self.feature_range(feature, given)
         origin = targets.origin[feature]
@@ -112,9 +110,8 @@ class Conflict:
         sample = sample.moved(sample.transposed_times(even))[0]
         spreads = np.sqrt(abs(sample.squares(even) - sample.transposed_times(even) ** 2))
         with np.errstate(all="ignore"):
-            moments = self.nearest_moments(
-                np.where(spreads > ROOT_ROUNDING * hull.scale, spreads, hull.scale)
-            )
+            units = np.where(spreads > ROOT_ROUNDING * hull.scale, spreads, hull.scale)
+            moments = self.nearest_moments(units)
         stated = (targets.nearest(moments) + targets.origin)[hard]
         changes = (moments - targets.nearest(moments))[hard]
         rows = []
@@ -155,9 +152,7 @@ class Conflict:
         if len(texts) == 1:
             message = f"{shorten(texts[0])} cannot hold{within}{': ' * bool(limit)}{limit}."
         else:
-            lines = [
-                f"  {at}: {shorten(text)}" for at, text in zip(self.positions, texts, strict=True)
-            ]
+            lines = [f"  {at}: {shorten(self.layout.entries[at].text)}" for at in self.positions]
             if len(lines) > MOST_NAMED:
                 lines[MOST_NAMED - 1 : -1] = [f"  ... and {len(lines) - MOST_NAMED:,} more"]
             others = "the other" if len(texts) == 2 else "the others"
@@ -213,7 +208,6 @@ def emptied_condition(
         with suppress(ConvergenceError):
             least, greatest = conditional_range(program, features(others), values, holds)
             if np.isfinite(least):
-                message += (
-                    f" {shorten(entry.quantity)} can range from {least:.6g} to {greatest:.6g}."
-                )
+                quantity = shorten(entry.quantity)
+                message += f" {quantity} can range from {least:.6g} to {greatest:.6g}."
     return InfeasibleError(message, sorted([*others, position]))

@@ -20,8 +20,8 @@ from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
 SupportPart: TypeAlias = Iterable[Any] | Integers | Interval
-Compiled: TypeAlias = Outcomes | Region | Partitions
-Support: TypeAlias = SupportPart | pd.DataFrame | Mapping[Any, Any] | os.PathLike[str] | Compiled
+AlreadyRead: TypeAlias = Outcomes | Region | Partitions
+Support: TypeAlias = SupportPart | pd.DataFrame | Mapping[Any, Any] | os.PathLike[str] | AlreadyRead
 Constraint: TypeAlias = str | Relation | Margin | ConstraintFunction
 Constraints: TypeAlias = "Constraint | Iterable[Constraints] | None"
 Prior: TypeAlias = Feature | Mapping[Any, float] | None

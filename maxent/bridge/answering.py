@@ -40,11 +40,9 @@ def _multipliers(translation: Translation, solution: Solution) -> list[Array]:
     """λ for each constraint, such that ∇objective + Σ features·λ = 0."""
     weight, found, excess = translation.objective.weight, [], np.zeros(0)
     level = np.log(translation.total) + 1 - solution.log_partition
-    eta = solution.eta_values
-    if (program := answer_of(solution).posed).normaliser.capped:
-        scores = program.normaliser.log_ratios(
-            answer_of(solution).eta, answer_of(solution).level, program.local
-        )
+    eta, answer = solution.eta_values, answer_of(solution)
+    if (program := answer.posed).normaliser.capped:
+        scores = program.normaliser.log_ratios(answer.eta, answer.level, program.local)
         excess = scores - program.normaliser.clip(scores)
     for linear, shares in zip(translation.linears, translation.shares, strict=True):
         own = level * shares

@@ -24,9 +24,8 @@ def _linearised(expression: Any, stand_ins: list[tuple[Any, Any]]) -> Any:
     if expression.is_constant():
         return expression
     if isinstance(expression, ENTROPIES) or expression.is_affine():
-        stand_ins.append(
-            (expression, cp.Variable(expression.shape, value=np.zeros(expression.shape)))
-        )
+        zeros = np.zeros(expression.shape)
+        stand_ins.append((expression, cp.Variable(expression.shape, value=zeros)))
         return stand_ins[-1][1]
     copy = expression.copy([_linearised(part, stand_ins) for part in expression.args])
     if not copy.is_affine():

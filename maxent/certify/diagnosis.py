@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from maxent.arrays import EPS, Array
 from maxent.certify.hull import MOST_ROUNDS, Clusters, Hull, LinearProgramError, Optimum
@@ -79,9 +80,8 @@ class Diagnosis:
             demanded = Direction.of(self.program, optimum.prices).demanded
             # Outcomes that undo half of the miss come first; without any, the proof may be done.
             halfway = (optimum.level + demanded) / 2
-            if self.program.normaliser.is_simplex and self.hull.columns.grow(
-                optimum.prices, halfway
-            ):
+            simplex = self.program.normaliser.is_simplex
+            if simplex and self.hull.columns.grow(optimum.prices, halfway):
                 continue
             finding = examine(self.program, optimum.prices)
             if finding and finding.infeasible:
@@ -105,9 +105,8 @@ class Diagnosis:
             if finding is None or finding.infeasible or finding.cuts:
                 return finding
             scores, error = finding.direction.scores(outcomes := self.program.local.allowed())
-            held = held | (
-                scores - CLEARLY * error > normaliser.spread(finding.direction.level, outcomes)
-            )
+            level = normaliser.spread(finding.direction.level, outcomes)
+            held = held | (scores - CLEARLY * error > level)
         return None
 
     def _anchor(self, held: Array) -> Array:
@@ -118,9 +117,8 @@ class Diagnosis:
             return np.asarray(sums[1:] / sums[0])
         outcomes = self.program.local.allowed()
         most = normaliser.bounds(outcomes.log_h)[1]
-        return outcomes.features.transposed_times(
-            normaliser.interior(most * held, most * ~held, outcomes)
-        )
+        inside = normaliser.interior(most * held, most * ~held, outcomes)
+        return outcomes.features.transposed_times(inside)
 
     def _polished(self, optimum: Optimum) -> Iterator[Array]:
         """The prices, then versions made exact on the outcomes that they nearly touch."""
@@ -208,8 +206,6 @@ def _count_and_sums(chunk: Chunk) -> Array:
 def _cap_that_reaches(
     direction: Direction, outcomes: Chunk, normaliser: Normaliser
 ) -> float | None:
-    from scipy.optimize import brentq
-
     scores = np.add(*direction.scores(outcomes))
     low = normaliser.ceiling
     high = -float(outcomes.log_h.min())
@@ -217,10 +213,9 @@ def _cap_that_reaches(
     scores, outcomes = scores[order], outcomes.rows(order)
 
     def best(cap: float) -> float:
-        return float(
-            replace(normaliser, ceiling=cap).fill(scores, -direction.demanded, outcomes)[0] @ scores
-        )
+        fullest = replace(normaliser, ceiling=cap).fill(scores, -direction.demanded, outcomes)[0]
+        return float(fullest @ scores)
 
     if low >= high or best(high) < 0:
         return None
-    return low if best(low) >= 0 else float(brentq(best, low, high, xtol=8 * EPS))
+    return low if best(low) >= 0 else float(scipy.optimize.brentq(best, low, high, xtol=8 * EPS))

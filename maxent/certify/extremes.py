@@ -21,13 +21,10 @@ from maxent.core.tolerances import FIGURE_ACCEPTED, FIGURE_AIMED
 MOST_EXACT = 8  # targets; beyond, rational arithmetic is slow, and is kept for when HiGHS fails
 MOST_EXACT_AT_ALL = 40
 MOST_RATIO_STEPS = 50
-
-
-def _unchecked() -> LinearProgramError:
-    return LinearProgramError(
-        "A range could not be checked: the features span too many orders of magnitude for the "
-        "linear program. Narrow the support, or bound the logarithm instead."
-    )
+UNCHECKED = (
+    "A range could not be checked: the features span too many orders of magnitude for the "
+    "linear program. Narrow the support, or bound the logarithm instead."
+)
 
 
 def _solvers(hull: Hull, kept: Array, units: Array) -> Iterator[Simplex | Floating]:
@@ -38,10 +35,7 @@ def _solvers(hull: Hull, kept: Array, units: Array) -> Iterator[Simplex | Floati
         yield Simplex(hull, hull.targets, kept, units)
         # Targets that repeat each other up to rounding conflict in exact arithmetic.
         room = _rounding(hull)
-        wider = replace(
-            hull.targets, lower=hull.targets.lower - room, upper=hull.targets.upper + room
-        )
-        yield Simplex(hull, wider, kept, units)
+        yield Simplex(hull, hull.targets.shifted(-room, room), kept, units)
 
 
 def _rounding(hull: Hull) -> Array:
@@ -71,18 +65,16 @@ def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array,
             direction = Direction.of(program.with_targets(pinned), prices)
             gap = reach(program, direction)[0]
             rounding = DIRECTION_ULPS * EPS * sizes + ~own * targets.resolution(0 * moments)
-            doubt = max(gap, 0.0) + abs(prices) @ (
-                abs(moments - targets.nearest(moments)) + rounding
-            )
+            strayed = abs(moments - targets.nearest(moments)) + rounding
+            doubt = max(gap, 0.0) + abs(prices) @ strayed
             values = abs(hull.columns.features[:, [feature]].data)
             size = sizes[feature] or values[values > 0].min(initial=np.inf)
             at_end = moments[feature] == program.rows.extremes[sign > 0][feature]
             accepted = FIGURE_ACCEPTED + DIRECTION_ULPS * targets.precision.max()
-            if (abs(misses) <= accepted * sizes + _rounding(hull)).all() and (
-                at_end or doubt <= accepted * size
-            ):
+            attained = (abs(misses) <= accepted * sizes + _rounding(hull)).all()
+            if attained and (at_end or doubt <= accepted * size):
                 return moments, direction
-    raise _unchecked()
+    raise LinearProgramError(UNCHECKED)
 
 
 def feature_range(hull: Hull, feature: int, given: Array) -> tuple[float, float]:
@@ -103,13 +95,12 @@ def nearest_moments(hull: Hull, kept: Array, units: Array) -> tuple[Array, Direc
             # Prices no dearer than 1 / unit turn any shortfall that they prove into a distance.
             prices = prices / abs(prices * units).max()
             proved = -reach(hull.program, Direction.of(hull.program, prices))[0]
-            if abs(misses / units)[kept].sum() <= proved + FIGURE_ACCEPTED * (
-                proved + abs(prices) @ sizes
-            ):
+            room = FIGURE_ACCEPTED * (proved + abs(prices) @ sizes)
+            if abs(misses / units)[kept].sum() <= proved + room:
                 moments = hull.targets.nearest(moments) + misses
                 reached = replace(hull.targets, lower=moments, upper=moments)
                 return moments, Direction.of(hull.program.with_targets(reached), prices)
-    raise _unchecked()
+    raise LinearProgramError(UNCHECKED)
 
 
 def _hull_with(program: Program, *columns: Array) -> Hull:
@@ -140,6 +131,6 @@ def conditional_range(
                 break
             level = total / share
         else:
-            raise _unchecked()
+            raise LinearProgramError(UNCHECKED)
         ends.append(float(level))
     return ends[0], ends[1]

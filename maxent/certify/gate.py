@@ -64,9 +64,8 @@ class Gate:
             rows = LocalRows(replace(stated.local, features=moved))
         elif shift.any():
             rows = rows.changed(partial(Chunk.moved, origin=shift))
-        self.program = Program(
-            rows, stated.targets.moved(shift), stated.normaliser, stated.surveyed
-        )
+        targets = stated.targets.moved(shift)
+        self.program = replace(stated, rows=rows, targets=targets, survey=stated.surveyed)
         self.faces, self.unproved = tuple(faces), 0
         for face in faces:
             finding = examine(self.program, face.weights)
@@ -84,9 +83,8 @@ class Gate:
     def __call__(self, proposal: Proposal, tol: float) -> Checked:
         checked = certify(self.program, proposal, tol)
         if self.faces:
-            return replace(
-                checked.amended(zeros=self.unproved), faces=self.faces, emptied=self.emptied
-            )
+            checked = checked.amended(zeros=self.unproved)
+            return replace(checked, faces=self.faces, emptied=self.emptied)
         return checked
 
 
@@ -121,9 +119,8 @@ def _measure(
         deviations = indicator_deviations(first, total, centres)
     else:
         head = slice(0, features.height // GLANCED_SHARE if glance else None)
-        deviations = (features.rows(head) if glance else features).deviations(
-            weights[head], centres
-        )
+        part = features.rows(head) if glance else features
+        deviations = part.deviations(weights[head], centres)
     sums = first, deviations, chunk.total_rounding(weights), normaliser.gather(weights, chunk)
     return peak, np.concatenate([[total, np.dot(weights, ratios)], *sums])
 
@@ -186,9 +183,8 @@ def certify_many(
     for at, errors in outcomes.rounding.items():
         rounding[:, at] = p @ errors
     divergences = (eta * means).sum(axis=1) - log_partitions
-    return log_partitions, judge(
-        targets, eta, means, deviations, divergences, tol, rounding=rounding
-    )
+    certificate = judge(targets, eta, means, deviations, divergences, tol, rounding=rounding)
+    return log_partitions, certificate
 
 
 def certify_primal(base: Checked, p: Array, bound: float, violation: float, tol: float) -> Checked:
@@ -204,7 +200,5 @@ def certify_primal(base: Checked, p: Array, bound: float, violation: float, tol:
         rounding=outcomes.total_rounding(p), normalisation=abs(p.sum() - 1),
     )  # fmt: skip
     feasibility = max(hard.feasibility, violation, float(abs(p.clip(least, most) - p).max()))
-    checked = replace(
-        base, p=p, means=means, divergence=divergence, certificate=hard, exponential=False
-    )
-    return checked.amended(feasibility=feasibility, gap=gap)
+    checked = replace(base, p=p, means=means, divergence=divergence, exponential=False)
+    return replace(checked, certificate=replace(hard, feasibility=feasibility, gap=gap))

@@ -9,8 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
-from scipy.optimize import linprog
+import scipy
 
 from maxent.arrays import ROUNDOFF, Array
 from maxent.core.program import Program, Targets
@@ -177,7 +176,9 @@ class Hull:
         bounds = [self.columns.bounds() * sizes[:, None], ends.T, np.tile(limits, (len(costs), 1))]
         objective = np.concatenate([own_costs / sizes, np.zeros(count), costs])
         wanted = np.append(np.zeros(count), self.totals)
-        problem = partial(linprog, objective, A_eq=matrix, b_eq=wanted, bounds=np.vstack(bounds))
+        problem = partial(
+            scipy.optimize.linprog, objective, A_eq=matrix, b_eq=wanted, bounds=np.vstack(bounds)
+        )
         result = problem(method="highs-ds", options={**TIGHT, "presolve": False})
         if result.status not in (0, 3):
             result = problem(method="highs")
@@ -198,9 +199,7 @@ class Hull:
         """The least total miss of the kept targets, over the working set."""
         identity = scipy.sparse.eye_array(len(kept))
         costs = np.ones(len(kept)) if units is None else self.scale[kept] / units[kept]
-        costs /= (
-            np.sqrt(costs.min(initial=1.0) * costs.max(initial=1.0)) if units is not None else 1
-        )
+        costs /= 1 if units is None else np.sqrt(costs.min(initial=1.0) * costs.max(initial=1.0))
         both = scipy.sparse.hstack([identity, -identity])
         return self.solve(self.targets, kept, both, np.tile(costs, 2), (0.0, np.inf))
 

@@ -45,9 +45,8 @@ def reach(program: Program, direction: Direction) -> tuple[float, float, Directi
     best = np.where(excess > error * (most > 1 / EPS), most, least)
     mean = normaliser.mean(level) + np.sum(best * excess)
     ulps = DIRECTION_ULPS + 4 * abs(outcomes.log_h).max()  # the caps went through a logarithm
-    slop = best @ (error + ulps * EPS * abs(excess)) + error[excess == 0].max(
-        initial=direction.rounding
-    )
+    slop = best @ (error + ulps * EPS * abs(excess))
+    slop += error[excess == 0].max(initial=direction.rounding)
     cuts = normaliser.floor == -np.inf and (excess + CLEARLY * error < 0).any()
     return mean - slop, mean + slop, replace(direction, level=level), bool(cuts)
 

@@ -55,9 +55,7 @@ def statement_miss(
     for requirement, unit, give in stated:
         for node, lower, upper in _checks(requirement, statistics):
             checks.append((np.ravel(lower)[0] - give, np.ravel(upper)[0] - give, unit))
-            share = (
-                Number(1.0) if requirement.condition is None else call("P", requirement.condition)
-            )
+            share = call("P", requirement.condition) if requirement.condition else Number(1.0)
             nodes += [node, share, _squares(node)]
     values, shares, squares = np.reshape(statistics(nodes), (-1, 3)).T
     lower, upper, units = np.reshape(checks, (-1, 3)).T

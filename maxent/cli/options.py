@@ -26,7 +26,7 @@ TableFile = Annotated[Path | None, _support("--table", help=TABLES)]
 Prior = Annotated[str | None, Option(help="h: an expression or a column.")]
 LogPrior = Annotated[str | None, Option(help="log h: an expression or a column.")]
 RatioBounds = Annotated[
-    Ends, Option(metavar="LO HI", help="Bounds on each weight over its starting weight.")
+    Ends, Option(metavar="LO HI", help="Bounds on weight over starting weight.")
 ]
 Weights = Annotated[str | None, Option(help="The column of starting weights.")]
 Tol = Annotated[float, Option(help="The largest miss allowed, in mean deviations.")]

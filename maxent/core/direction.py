@@ -31,9 +31,8 @@ class Direction:
         weights, pressed = np.where(usable, weights, 0.0), np.where(usable, pressed, 0.0)
         rounding = targets.resolution(pressed) / 2 + 2 * EPS * abs(pressed)
         rounding += targets.precision * abs(targets.origin) + targets.rounding / 2
-        return cls(
-            weights, float(weights @ pressed), float(abs(weights) @ rounding), targets.precision
-        )
+        demanded = float(weights @ pressed)
+        return cls(weights, demanded, float(abs(weights) @ rounding), targets.precision)
 
     def scores(self, chunk: Chunk) -> tuple[Array, Array]:
         """d·φ − d·b for each outcome, and a bound on its rounding error."""

@@ -108,9 +108,8 @@ def _levelled_sums(
     scores -= held
     weights = np.exp(held if chunk.log_prior is None else held + chunk.log_prior, out=held)
     free = weights if detail is None else weights * (scores == 0)
-    return float(weights.sum() + np.dot(weights, scores)), _sums(
-        normaliser, chunk, weights, free, detail
-    )
+    value = float(weights.sum() + np.dot(weights, scores))
+    return value, _sums(normaliser, chunk, weights, free, detail)
 
 
 def _within_totals(second: Array, crossed: Array, masses: Array) -> Array:
@@ -239,9 +238,8 @@ class TableDual(GroupDual):
             kernel = kernel.reshape(-1, len(factors))
             shares = self.wanted[chunk.start // len(factors) :][: len(kernel)]
             scales = np.where(shares > 0, shares / np.dot(kernel, factors), 1.0)
-            return np.where(shares > 0, np.log(scales) - top, 0.0), np.dot(
-                scales * (shares > 0), kernel
-            )
+            used = shares > 0
+            return np.where(used, np.log(scales) - top, 0.0), np.dot(scales * used, kernel)
 
         logs, sums = zip(*self.program.rows.map(scaled), strict=True)
         self.latest = point, np.concatenate(logs) - peak
@@ -257,9 +255,7 @@ class JointDual(GroupDual):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.targets = program.targets.joined(
-            Targets.of(self.normaliser.totals, self.normaliser.totals)
-        )
+        self.targets = program.targets.joined(Targets.of(*[self.normaliser.totals] * 2))
 
     def pack(self, start: Multipliers | None) -> Array:
         start = start or self.program.at_prior
@@ -291,17 +287,15 @@ class JointDual(GroupDual):
             rows = np.column_stack(
                 [free.features.dense(), normaliser.members(free).T @ np.eye(len(normaliser.totals))]
             )
-            return np.asarray(
-                np.linalg.qr(rows * np.exp(found.log_p(normaliser, free) / 2)[:, None], mode="r")
-            )
+            roots = np.exp(found.log_p(normaliser, free) / 2)
+            return np.asarray(np.linalg.qr(rows * roots[:, None], mode="r"))
 
         return np.vstack([*self.program.rows.map(factor), np.zeros(len(point))])
 
     def covariance(self, hessian: Array) -> Array:
         width = self.width
-        return _within_totals(
-            hessian[:width, :width], hessian[width:, :width], hessian.diagonal()[width:]
-        )
+        own, levels = slice(width), slice(width, None)
+        return _within_totals(hessian[own, own], hessian[levels, own], hessian.diagonal()[levels])
 
     def noise(self, gradient: Array, variances: Array) -> Array:
         own = self.program.noise(gradient[: self.width], variances[: self.width])

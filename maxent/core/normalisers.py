@@ -54,9 +54,8 @@ class Normaliser:
 
     def bounds(self, log_h: Array) -> tuple[Array, Array]:
         """The least and most probability that each outcome may have."""
-        return np.exp(log_h + self.floor), np.exp(
-            np.minimum(log_h + self.ceiling, np.log(self.greatest))
-        )
+        most = np.minimum(log_h + self.ceiling, np.log(self.greatest))
+        return np.exp(log_h + self.floor), np.exp(most)
 
     def spread(self, level: Any, chunk: Chunk) -> Any:
         """From a number for each total to one for each outcome."""

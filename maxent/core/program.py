@@ -106,6 +106,10 @@ class Targets:
         lower, upper, origin = self.lower - shift, self.upper - shift, self.origin + shift
         return Targets(lower, upper, self.softness, origin, self.precision, self.rounding)
 
+    def shifted(self, down: Array, up: Array) -> "Targets":
+        """With these added to the lower and the upper bounds."""
+        return replace(self, lower=self.lower + down, upper=self.upper + up)
+
     def only(self, kept: Array) -> "Targets":
         """With every other constraint lifted."""
         lower, upper = np.where(kept, self.lower, -np.inf), np.where(kept, self.upper, np.inf)
@@ -150,9 +154,7 @@ class Program:
 
     def _origin(self, least: Array, greatest: Array) -> Array:
         """Without a total, a constant added to a feature would change the answer."""
-        return np.asarray(
-            self.targets.centres.clip(least, greatest) * bool(len(self.normaliser.totals))
-        )
+        return np.asarray(self.targets.centres.clip(least, greatest) * self.normaliser.totals.any())
 
     @property
     def surveyed(self) -> "Survey":
@@ -171,9 +173,8 @@ class Program:
         """The variance that each feature could show from its rounding alone."""
         targets, typical = self.targets, self.surveyed.rounding
         sizes = abs(targets.origin + means) + np.sqrt(variances)
-        return np.asarray(
-            (NOISE_MARGIN * (targets.precision * sizes + targets.rounding + typical)) ** 2
-        )
+        rounding = targets.precision * sizes + targets.rounding + typical
+        return np.asarray((NOISE_MARGIN * rounding) ** 2)
 
     @property
     def local(self) -> Chunk:

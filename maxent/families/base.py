@@ -58,7 +58,7 @@ class Form(NamedTuple):
         vector = np.asarray(values, dtype=float).ravel()
         if len(vector) != len(self.features) or not np.isfinite(vector).all():
             raise ProblemError(
-                f"This family needs {len(self.features)} finite {what}, not {values}."
+                f"The family needs {len(self.features)} finite {what}, not {values}."
             )
         return vector
 
@@ -190,9 +190,7 @@ class Named(ExponentialFamily):
         try:
             return cls.form_of(**fixed)
         except KeyError as missing:
-            raise ProblemError(
-                f"{cls.__name__} needs the keyword {missing.args[0]}= too."
-            ) from None
+            raise ProblemError(f"{cls.__name__} needs the keyword {missing.args[0]}=.") from None
 
     @classmethod
     def from_natural(cls, eta: Any, **fixed: Any) -> Self:

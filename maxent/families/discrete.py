@@ -93,9 +93,8 @@ class Categorical(Named):
     def scipy(self) -> Any:
         """On the values if they are numbers, and on their positions otherwise."""
         numeric = np.asarray(self.values).dtype.kind in "iuf"
-        return scipy.stats.rv_discrete(
-            values=(self.values if numeric else range(len(self.p)), self.p)
-        )()
+        values = self.values if numeric else range(len(self.p))
+        return scipy.stats.rv_discrete(values=(values, self.p))()
 
 
 @dataclass(frozen=True, repr=False, eq=False)

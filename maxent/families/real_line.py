@@ -114,9 +114,8 @@ class MultivariateNormal(Named):
     @classmethod
     def from_natural(cls, eta: Any, **fixed: Any) -> Self:
         count = _dimension(eta)
-        return cls(
-            *cls.usual(cls.form_of(dimension=count).vector(eta, "parameters"), dimension=count)
-        )
+        vector = cls.form_of(dimension=count).vector(eta, "parameters")
+        return cls(*cls.usual(vector, dimension=count))
 
     @classmethod
     def from_mean(cls, means: Any, **fixed: Any) -> Self:

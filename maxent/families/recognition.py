@@ -8,23 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import EPS, ROUNDOFF, TINY, Array, scaled_columns
+from maxent.arrays import EPS, ROUNDOFF, TINY, Array, scaled_columns, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.backends.region.normal import NormalDistribution
 from maxent.core.tolerances import DEFAULT_TOL, MOMENT_ROUNDING
 from maxent.errors import ProblemError
+from maxent.families import half_line
 from maxent.families.base import Named
 from maxent.families.bounded import Beta, TruncatedNormal, Uniform, VonMises
 from maxent.families.discrete import Bernoulli, Binomial, Categorical, Geometric, Poisson
-from maxent.families.half_line import (
-    Exponential,
-    Gamma,
-    InverseGaussian,
-    LogNormal,
-    Pareto,
-    Rayleigh,
-)
 from maxent.families.real_line import Laplace, MultivariateNormal, Normal
 from maxent.supports.finite import Product
 from maxent.supports.ranges import Integers, Interval
@@ -34,6 +27,8 @@ MOST_CATEGORIES = 200
 SAME_LOG = 1e-7  # between two log densities, where η has been through a regression
 SPANNED = 1e-5  # of a feature's range: the most that a family's own features may leave of it
 MOST_RECOGNISED = 1_000_000
+FROM_ZERO = half_line.Rayleigh, half_line.Gamma, half_line.LogNormal, half_line.InverseGaussian
+
 Candidate = tuple[type[Named], dict[str, Any]]
 
 
@@ -53,10 +48,10 @@ def _candidates(ends: Integers | Interval, anchors: Array) -> Iterator[Candidate
         yield from ((Laplace, {"centre": float(anchor)}) for anchor in anchors[:4])
     else:
         if hi == np.inf:
-            yield Exponential, {"lo": float(lo)}
-            yield from [(Pareto, {"lo": float(lo)})] if lo > 0 else []
+            yield half_line.Exponential, {"lo": float(lo)}
+            yield from [(half_line.Pareto, {"lo": float(lo)})] if lo > 0 else []
         if ends == Interval(0):
-            yield from ((kind, {}) for kind in (Rayleigh, Gamma, LogNormal, InverseGaussian))
+            yield from ((kind, {}) for kind in FROM_ZERO)
         if ends == Interval(0, 1):
             yield Beta, {}
         if abs(hi - lo - 2 * np.pi) < ROUNDOFF:
@@ -82,9 +77,7 @@ def _member(candidate: Candidate, x: Array, logs: Array, features: Array) -> tup
     if not np.isfinite(basis).all():
         raise ProblemError("φ is not finite at the nodes.")
     eta = _regressed(basis, logs - form.log_h(x))[0]
-    member = kind.from_natural(
-        np.where(abs(eta) * np.ptp(basis, axis=0) < DEFAULT_TOL, 0.0, eta), **fixed
-    )
+    member = kind.from_natural(zeroed(eta, DEFAULT_TOL / np.ptp(basis, axis=0)), **fixed)
     if isinstance(member, Normal | TruncatedNormal):
         mu = member.mu + centre
         member = replace(member, mu=0.0 if abs(mu) < MOMENT_ROUNDING * member.sigma else mu)
@@ -100,12 +93,8 @@ def _agrees(member: Named, x: Array, logs: Array, blur: Array | float = 0.0) -> 
     return bool((abs(theirs - logs) <= SAME_LOG + blur).all())
 
 
+@np.errstate(all="ignore")
 def recognise(answer: Answer) -> Named | None:
-    with np.errstate(all="ignore"):
-        return _recognise(answer)
-
-
-def _recognise(answer: Answer) -> Named | None:
     distribution, support = answer.distribution, answer.backend.support
     if isinstance(distribution, NormalDistribution):
         return MultivariateNormal(distribution.mean, distribution.covariance)

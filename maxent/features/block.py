@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 
@@ -86,8 +87,6 @@ class Block(ABC):
         """Σ w·|F − centre| for each column."""
         if self.indicators:
             return indicator_deviations(self.transposed_times(weights), weights.sum(), centres)
-        import scipy.sparse
-
         entries = self.sparse()
         entries.sum_duplicates()
         own = centres[entries.indices]

@@ -7,6 +7,7 @@ from itertools import accumulate, combinations
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 from maxent.features.block import CHUNK_ENTRIES, Block, Selection
@@ -104,8 +105,6 @@ class Categorical(Block):
         return matrix
 
     def sparse(self) -> Any:
-        import scipy.sparse
-
         columns = self._positions().ravel()
         starts = np.arange(0, columns.size + 1, len(self.codes))
         return scipy.sparse.csr_array(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 from maxent.features.block import Block, Selection
@@ -51,8 +52,6 @@ class Dense(Block):
         return Dense(self.values[selection], self.shift)
 
     def sparse(self) -> Any:
-        import scipy.sparse
-
         return scipy.sparse.csr_array(self.dense())
 
     def gram(self, weights: Array | None) -> Array:

@@ -11,6 +11,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
+import scipy
 
 from maxent.errors import ProblemError
 from maxent.features.block import Block
@@ -82,8 +83,6 @@ class PartitionedRows(Rows):
         )
 
     def sample(self, count: int) -> LocalRows:
-        import scipy.sparse
-
         if min(count, self.count) * self.entries_per_row > MOST_GATHERED:
             raise ProblemError(
                 "CVXPY, derivations, and the diagnosis of ratio_bounds that cannot be met need the "

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 from maxent.features.block import Block, Selection
@@ -42,16 +43,12 @@ class Sparse(Block):
         return Sparse(_view(self.matrix, "csr", (stop - start, self.width), start, stop))
 
     def sparse(self) -> Any:
-        import scipy.sparse
-
         # A copy, because SciPy sorts and merges entries in place and these are the user's.
         return scipy.sparse.csr_array(self.matrix, dtype=np.float64, copy=True)
 
 
 def _view(matrix: Any, layout: str, shape: tuple[int, int], start: int, stop: int) -> Any:
     """Rows of a CSR matrix that share its entries; SciPy's constructors would copy them."""
-    import scipy.sparse
-
     view = getattr(scipy.sparse, f"{layout}_array")(shape, dtype=matrix.dtype)
     first, last = matrix.indptr[start], matrix.indptr[stop]
     view.data, view.indices = matrix.data[first:last], matrix.indices[first:last]

@@ -1,10 +1,11 @@
 """Blocks of different kinds, side by side."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 from maxent.features.block import Block, Selection
@@ -18,9 +19,7 @@ class Stacked(Block):
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = list(blocks)
         starts = [0, *accumulate(block.width for block in blocks)]
-        self.parts = [
-            (block, slice(*ends)) for block, ends in zip(blocks, pairwise(starts), strict=True)
-        ]
+        self.parts = list(zip(blocks, starmap(slice, pairwise(starts)), strict=True))
         self.height, self.width = blocks[0].height, starts[-1]
         self.entries_per_row = sum(block.entries_per_row for block in blocks)
 
@@ -61,6 +60,4 @@ class Stacked(Block):
         return np.hstack([block.dense() for block in self.blocks])
 
     def sparse(self) -> Any:
-        import scipy.sparse
-
         return scipy.sparse.hstack([block.sparse() for block in self.blocks], format="csr")

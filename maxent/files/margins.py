@@ -97,9 +97,7 @@ def _wide_rows(sheet: Sheet, find: Finder, target: str) -> list[Row]:
 
 def _roles(sheet: Sheet) -> list[str]:
     """The columns of variables, levels and targets: by their names, and failing that, by order."""
-    found = {
-        role: [n for n in sheet.names if n.casefold() in words] for role, words in ROLES.items()
-    }
+    found = {r: [n for n in sheet.names if n.casefold() in words] for r, words in ROLES.items()}
     if len(found["target"]) > 1:
         raise ProblemError(
             f"{sheet.path} has several columns of targets: {listing(found['target'])}. Keep one."

@@ -27,8 +27,8 @@ from maxent.supports.ranges import Integers, Interval
 FORMAT = 1
 MOST_BYTES = 20_000_000
 TEXT_KEYS = ("title", "description", "source")
-PROBLEM_KEYS = "support", "prior", "log_prior", "constraints", "ratio_bounds"
-KEYS = (*TEXT_KEYS, "format", *PROBLEM_KEYS, "expect")
+PRIOR_KEYS = ["prior", "log_prior", "ratio_bounds"]
+KEYS = (*TEXT_KEYS, "format", "support", "constraints", *PRIOR_KEYS, "expect")
 SUPPORTS = ("values", "integers", "interval", "product", "table")
 TABLE_OPTIONS = ("rows", "sheet", "decimal")
 
@@ -93,9 +93,7 @@ def build_problem(
     constraints = [constraints] if isinstance(constraints, str) else constraints
     if not isinstance(constraints, list) or not all(isinstance(c, str) for c in constraints):
         raise ProblemError('constraints must be a list of strings, such as ["E[x] == 4.5"].')
-    options: dict[str, Any] = {
-        key: spec[key] for key in ("prior", "log_prior", "ratio_bounds") if key in spec
-    }
+    options = {key: spec[key] for key in PRIOR_KEYS if key in spec}
     for key in (k for k in ("prior", "log_prior") if not isinstance(spec.get(k, ""), str | list)):
         raise ProblemError(f"{key} must be an expression in quotes, or a list of numbers.")
     options |= {key: spec.get(key, "") for key in ("title", "description")}

@@ -45,13 +45,9 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
 
 
 def weighting_record(result: Weighted) -> dict[str, Any]:
-    return solution_record(result.solution, with_p=False) | {
-        "ess": result.ess,
-        "design_effect": result.design_effect,
-        "extremes": result.extremes.to_dict(),
-        "targets": result.targets.reset_index(),
-        "notes": result.notes,
-    }
+    figures = {name: getattr(result, name) for name in ("ess", "design_effect", "notes")}
+    tables = {"extremes": result.extremes.to_dict(), "targets": result.targets.reset_index()}
+    return solution_record(result.solution, with_p=False) | figures | tables
 
 
 def fit_record(fit: Fit) -> dict[str, Any]:

@@ -60,9 +60,7 @@ class Sheet:
         for _, column in head.items():
             texts = [value for value in column.tolist() if isinstance(value, str)]
             own = marks_that_fit(texts)
-            if len(own) == 1 and all(
-                parse_number(text, min(own)) is not None for text in texts[:50]
-            ):
+            if len(own) == 1 and None not in (parse_number(text, min(own)) for text in texts[:50]):
                 marks &= own
         return marks
 
@@ -156,9 +154,7 @@ class Sheet:
     def frame(self, wanted: Collection[str] | None = None) -> pd.DataFrame:
         """The wanted columns, typed, under the names that were asked for."""
         names: Iterable[str] = wanted or ()
-        if wanted is None or any(
-            self.find(name) is None and name not in CONSTANTS for name in wanted
-        ):
+        if wanted is None or any(self.find(n) is None and n not in CONSTANTS for n in wanted):
             names = [*(n for n in self.names if self.names.count(n) == 1), *names]
         columns = {name: self.typed(name) for name in names if self.find(name) is not None}
         return pd.DataFrame(columns, self.cells.index)

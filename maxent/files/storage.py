@@ -17,9 +17,7 @@ def read_text(path: Path, most_bytes: int) -> str:
     from bs4.dammit import UnicodeDammit
 
     with reading(path), path.open("rb") as file:
-        data = b"".join(
-            islice(iter(partial(file.read, 1_000_000), b""), most_bytes // 1_000_000 + 1)
-        )
+        data = b"".join(islice(iter(partial(file.read, 10**6), b""), most_bytes // 10**6 + 1))
     if len(data) > most_bytes:
         raise ProblemError(f"{path} is larger than the limit of {most_bytes / 1e6:,.0f} MB.")
     if not data:

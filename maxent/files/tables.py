@@ -116,9 +116,8 @@ def _sniffed(lines: Sequence[str]) -> str | None:
 
 def _delimited(path: Path) -> tuple[pd.DataFrame, str]:
     text = re.sub(r"\Asep=.(?=[\r\n])", "", read_text(path, MOST_TEXT_BYTES))  # a hint for Excel
-    lines = [
-        line.rstrip("\r\n") + "\n" for line in islice(io.StringIO(text, newline=""), HEAD_ROWS)
-    ]
+    first = islice(io.StringIO(text, newline=""), HEAD_ROWS)
+    lines = [line.rstrip("\r\n") + "\n" for line in first]
     filled = [line for line in lines if line.strip()]
     if not filled or "\0" in text:
         raise ProblemError(f"{path} is {'not a text file' if filled else 'empty'}.")

@@ -56,9 +56,8 @@ def write_table(path: Path, frame: Any, source: Sheet | None = None) -> None:
 def _mark(source: Sheet | None) -> str:
     if source is None or source.separator in (None, ","):
         return "."
-    return (
-        "," if source.marks == {","} or (source.separator == ";" and source.marks != {"."}) else "."
-    )
+    comma = source.marks == {","} or (source.separator == ";" and source.marks != {"."})
+    return "," if comma else "."
 
 
 def _write_text(path: Path, frame: pd.DataFrame, source: Sheet | None) -> None:
@@ -87,14 +86,7 @@ def _with_plain_numbers(frame: pd.DataFrame, source: Sheet) -> pd.DataFrame:
                 str(level).replace(".", "?").replace(",", ".") if mark == "," else str(level)
                 for level in levels
             ]
-            if all(
-                not text
-                or (
-                    _PLAIN_NUMBER.fullmatch(text.rstrip("0").rstrip(".") if "." in text else text)
-                    and ("." in text or len(text) < 16)
-                )
-                for text in texts
-            ) and any(texts):
+            if any(texts) and all(map(_is_plain_number, filter(None, texts))):
                 values = np.array([float(text or "nan") for text in texts] + [np.nan])[codes]
                 whole = not any("." in text for text in texts)
                 column = pd.Series(values, column.index, "Int64" if whole else float, column.name)
@@ -139,3 +131,8 @@ def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
             page.append([cell(value) for value in row])
     finally:
         book.save(path)  # which also removes openpyxl's own scratch file
+
+
+def _is_plain_number(text: str) -> bool:
+    digits = text.rstrip("0").rstrip(".") if "." in text else text
+    return bool(_PLAIN_NUMBER.fullmatch(digits)) and ("." in text or len(text) < 16)

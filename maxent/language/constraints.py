@@ -85,9 +85,8 @@ class Statistic:
 
     def compared(self, sense: str, targets: Any) -> Relation:
         """For ==, <= or >=, where a bound may be infinite."""
-        return self.between(
-            -np.inf if sense == "<=" else targets, np.inf if sense == ">=" else targets
-        )
+        lower = -np.inf if sense == "<=" else targets
+        return self.between(lower, np.inf if sense == ">=" else targets)
 
     def under_prior(self) -> "Statistic":
         """Its value under the prior, for use in a target."""

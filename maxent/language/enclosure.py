@@ -5,10 +5,11 @@ whose first axis holds its two ends.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 from maxent.language.evaluate import Evaluator
@@ -58,14 +59,8 @@ def _cosine(a: Array) -> Array:
     return ends
 
 
-def _special(name: str, x: Any) -> Any:
-    from scipy import special
-
-    return getattr(special, name)(x)
-
-
 def _lgamma(a: Array) -> Array:
-    ends = np.sort(_special("gammaln", a), axis=0)
+    ends = np.sort(scipy.special.gammaln(a), axis=0)
     ends[0][(a[0] < LGAMMA_LEAST[0]) & (a[1] > LGAMMA_LEAST[0])] = LGAMMA_LEAST[1]
     return np.where((a[0] > 0) | (a[0] == a[1]), ends, [[-np.inf], [np.inf]])
 
@@ -83,7 +78,7 @@ FUNCTIONS: dict[str, tuple[Bound, Bound, float | None]] = {
     "sin": (lambda a: _cosine(a - np.pi / 2), _cosine, 0.5),
     "lgamma": (
         _lgamma,
-        lambda a: np.where(a[0] > 0, _special("digamma", a), [[-np.inf], [np.inf]]),
+        lambda a: np.where(a[0] > 0, scipy.special.digamma(a), [[-np.inf], [np.inf]]),
         None,
     ),
 }
@@ -141,9 +136,7 @@ class Encloser:
         ]
         if len(terms) < 2:
             return Enclosure(*terms[0]) if terms else self.constant(0.0)
-        return self._tightened(
-            Enclosure(*(reduce(np.add, field) for field in zip(*terms, strict=True)))
-        )
+        return self._tightened(Enclosure(*(reduce(np.add, f) for f in zip(*terms, strict=True))))
 
     def _tightened(self, a: Enclosure) -> Enclosure:
         """By the mean value theorem, which sees that the terms move together."""
@@ -210,9 +203,7 @@ class Encloser:
             return Enclosure(_raised(a.range, power), a.centre**power, slopes, unresolved)
         if power in (0, 1):
             return a if power else self.constant(1.0)
-        return self._chained(
-            a, lambda ends: _raised(ends, power), derivative, None, max(abs(power), 1)
-        )
+        return self._chained(a, partial(_raised, power=power), derivative, None, max(abs(power), 1))
 
     def _general_power(self, node: Call, base: Enclosure, exponent: Enclosure) -> Enclosure:
         if exponent.slopes is self.flat and np.ptp(exponent.range) == 0:
@@ -250,12 +241,8 @@ class Encloser:
     def _either(self, truth: Array, a: Enclosure, b: Enclosure, *, jumps: bool) -> Enclosure:
         """`a` where the condition surely holds, `b` where it surely fails, and else both."""
         centre = np.nan if jumps else np.maximum(a.centre, b.centre)
-        both = (
-            _hull(a.range, b.range),
-            centre,
-            _hull(a.slopes, b.slopes),
-            a.unresolved + b.unresolved,
-        )
+        unresolved = a.unresolved + b.unresolved
+        both = _hull(a.range, b.range), centre, _hull(a.slopes, b.slopes), unresolved
         fields = zip(a, b, both, strict=True)
         return Enclosure(*(np.where(truth[0], x, np.where(truth[1], z, y)) for x, y, z in fields))
 

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
+import scipy
 
 from maxent.arrays import EPS
 from maxent.errors import ProblemError, shorten, suggestion
@@ -28,6 +29,7 @@ from maxent.language.tree import (
 from maxent.language.values import Anchored, Labels, collapsed, exact_sum, whole_numbers
 
 CONSTANTS = {"pi": np.pi, "True": 1.0, "False": 0.0, "true": 1.0, "false": 0.0}
+UNROUNDED = (*LOGICAL, "prior", "denoised")  # their operands' rounding does not pass through
 LARGEST_WHOLE_POWER = 1e38  # that is worked out exactly; a larger one is a float
 COMPARE: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -95,11 +97,7 @@ class Evaluator:
             value = self._value(Given(node.value, opaque=True))
             assert self.scope is not None
             return value, self.scope.rounding_of(node.value, value)
-        if (
-            not isinstance(node, Call)
-            or node.op in (*LOGICAL, "prior", "denoised")
-            or is_moment(node)
-        ):
+        if not isinstance(node, Call) or node.op in UNROUNDED or is_moment(node):
             return self._number(node), self._leaf_rounding(node)
         values, roundings = zip(*map(self._rounded, node.args), strict=True)
         result = _apply(node.op, list(values))
@@ -140,9 +138,7 @@ class Evaluator:
         if isinstance(value, Labels):
             if value.levels.dtype.kind in "biuf":
                 return value.spread(np.asarray(value.levels, dtype=float))
-            words = (
-                v for v in map(str, value.levels[:10_000]) if not re.fullmatch(r"[-+\d.e ]+", v)
-            )
+            words = (v for v in map(str, value.levels[:10_000]) if re.search(r"[^-+\d.e]|^$", v))
             example = f"{show(node)} == {next(words, '...')!r}"
             raise ProblemError(
                 f"{show(node)} holds labels, not numbers. Compare it with one: {shorten(example)}."
@@ -202,9 +198,8 @@ class Evaluator:
             if isinstance(right, Labels) and not isinstance(left, Labels):
                 left, right, op = right, left, MIRRORED.get(op, op)
             if isinstance(left, Labels) and (isinstance(right, str | Labels) or not np.ndim(right)):
-                return _compare_labels(
-                    op, left, right, whole=not (self.scope and self.scope.partial)
-                )
+                whole = not (self.scope and self.scope.partial)
+                return _compare_labels(op, left, right, whole=whole)
             if isinstance(left, str) or isinstance(right, str):
                 raise ProblemError(
                     f"{shorten(show(sides[0]))} and {shorten(show(sides[1]))} cannot be compared: "
@@ -316,12 +311,6 @@ def _power(base: Any, exponent: Any) -> Any:
     return collapsed(base) ** exponent
 
 
-def _lgamma(value: Any) -> Any:
-    from scipy.special import gammaln
-
-    return gammaln(value)
-
-
 def _apply(op: str, values: list[Any]) -> Any:
     if op in ("and", "or"):
         return _all(values) if op == "and" else _any(values)
@@ -348,7 +337,7 @@ def _apply(op: str, values: list[Any]) -> Any:
     values = [collapsed(value) for value in values]
     if op in ("min", "max", "logaddexp"):
         return reduce({"min": np.minimum, "max": np.maximum}.get(op, np.logaddexp), values)
-    return _lgamma(values[0]) if op == "lgamma" else getattr(np, op)(values[0])
+    return (scipy.special.gammaln if op == "lgamma" else getattr(np, op))(values[0])
 
 
 def is_sparse(value: Any) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,17 +216,11 @@ class Linearisation:
 
     def _rounding(self, relation: Relation) -> float:
         """Of the numbers that were added up to make a target, as in E[x] + 100 == 100.3."""
-        terms = [
-            term
-            for side in relation.sides
-            for term in (side.args if isinstance(side, Call) and side.op == "+" else [side])
-            if not has_moment(term) and not any(isinstance(part, Given) for part in walk(term))
-        ]
+        sums = (s.args if isinstance(s, Call) and s.op == "+" else [s] for s in relation.sides)
+        terms = [t for t in chain(*sums) if not has_moment(t) and Given not in map(type, walk(t))]
         if len(terms) < len(relation.sides) and not any(isinstance(term, Call) for term in terms):
             return 0.0
-        sizes = [
-            (value, rounding.of(value)) for value, rounding in map(self.constants.rounded, terms)
-        ]
+        sizes = [(value, error.of(value)) for value, error in map(self.constants.rounded, terms)]
         return float(sum(error for value, error in sizes if np.isfinite(value)))
 
     def feature(self, node: Node) -> Node:

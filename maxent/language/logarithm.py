@@ -20,9 +20,8 @@ def logarithm(node: Node, never_negative: Callable[[Node], bool], *, lone: bool)
         if op == "exp":
             return parts[0]
         if op in ("*", "/"):
-            return call(
-                "+", log(parts[0]), log(parts[1]) if op == "*" else call("neg", log(parts[1]))
-            )
+            second = log(parts[1])
+            return call("+", log(parts[0]), second if op == "*" else call("neg", second))
         if op in ("abs", "neg", "sqrt"):
             return call("*", Number(0.5), log(parts[0])) if op == "sqrt" else log(parts[0])
         if op == "^" and any(isinstance(part, Number) and part.value for part in parts):
@@ -63,9 +62,7 @@ def with_logs_taken_apart(
         return node
     if node.op == "log" and isinstance(node.args[0], Call) and never_negative(node.args[0]):
         return logarithm(node.args[0], never_negative, lone=lone)
-    return call(
-        node.op, *(with_logs_taken_apart(part, never_negative, lone=lone) for part in node.args)
-    )
+    return call(node.op, *(with_logs_taken_apart(a, never_negative, lone=lone) for a in node.args))
 
 
 def refuse_underflow(log_h: Array, p: Array | None = None) -> None:

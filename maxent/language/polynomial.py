@@ -89,9 +89,7 @@ def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
     moved = rewritten(node, lambda leaf: minus(leaf, -centres.get(getattr(leaf, "name", ""), 0.0)))
     form = np.zeros((len(names) + 1, len(names) + 1))
     for monomial, coefficient in expand(moved).items():
-        factors = [
-            getattr(factor, "name", None) for factor, power in monomial for _ in range(power)
-        ]
+        factors = [getattr(base, "name", None) for base, power in monomial for _ in range(power)]
         if len(factors) > 2 or not set(factors) <= set(names):
             return None
         row, column = [*(names.index(str(name)) for name in factors), -1, -1][:2]

@@ -106,9 +106,7 @@ def propagated(
         return roundings[0]
     if op == "when":
         relative, absolute = roundings[1]
-        return Rounding(
-            relative, absolute if absolute is None else apply(op, [values[0], absolute])
-        )
+        return Rounding(relative, None if absolute is None else apply(op, [values[0], absolute]))
     if all(rounding.exact for rounding in roundings):
         whole = op in ("+", "*", "min", "max") or (op == "^" and np.all(values[1] >= 0))
         if whole and not is_large(result):
@@ -119,16 +117,14 @@ def propagated(
         if op in ("*", "/"):
             return Rounding(roundings[0].relative + roundings[1].relative + EPS / 2)
         if op == "sqrt" or (op == "^" and np.ndim(values[1]) == 0):
-            return Rounding(
-                roundings[0].relative * abs(float(values[-1]) if op == "^" else 1) + EPS
-            )
+            power = abs(float(values[-1])) if op == "^" else 1
+            return Rounding(roundings[0].relative * power + EPS)
     bounds = [rounding.of(value) for rounding, value in zip(roundings, values, strict=True)]
     if op == "+":
         absolute = sum(bounds)
         if len(values) > 2:  # the partial sums are rounded too, unless every term is whole
-            absolute = absolute + (absolute > 0) * EPS / 2 * (len(values) - 2) * sum(
-                map(abs, values)
-            )
+            sizes = (len(values) - 2) * sum(map(abs, values))
+            absolute = absolute + (absolute > 0) * EPS / 2 * sizes
     else:
         absolute = 0.0
         for at, bound in enumerate(bounds):

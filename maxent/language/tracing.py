@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from maxent.arrays import NOISE_MARGIN
 from maxent.language.evaluate import Evaluator, Scope
-from maxent.language.tree import COMPARISONS, Name, Node, Number, Text, call, number
+from maxent.language.tree import LOGICAL, Name, Node, Number, Text, call, number
 
 AGREEMENT = 1e-5  # a callable may work in single precision
 _SAME_NAME = ("exp", "log", "sqrt", "sin", "cos", "tanh", "log1p", "expm1", "arctan")
@@ -53,9 +53,7 @@ class Tracer(NDArrayOperatorsMixin):
         if name.startswith(("bitwise", "invert")) and not boolean:
             return NotImplemented
         op = {"+": "or", "*": "and", "max": "or", "min": "and"}.get(op, op) if boolean else op
-        return Tracer(
-            call(op, *map(_node, inputs)), boolean=op in (*COMPARISONS, "and", "or", "not")
-        )
+        return Tracer(call(op, *map(_node, inputs)), boolean=op in LOGICAL)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function is np.where and len(arguments) == 3:
@@ -72,9 +70,7 @@ class Tracer(NDArrayOperatorsMixin):
     def isin(self, values: list[Any]) -> "Tracer":
         if not isinstance(values, list | tuple):
             raise TypeError
-        return Tracer(
-            call("in", self.node, _node(values[0]), *map(_node, values[1:])), boolean=True
-        )
+        return Tracer(call("in", self.node, *map(_node, [values[0], *values[1:]])), boolean=True)
 
     def between(self, left: Any, right: Any) -> Any:
         return (self >= left) & (self <= right)

@@ -30,7 +30,7 @@ from maxent.supports.region import Region
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Printable):
-    """A maximum-likelihood fit. A feature that is redundant, or has infinite η, has NaN errors."""
+    """A maximum-likelihood `solution`, with its `log_likelihood` and number of `observations`."""
 
     solution: Solution
     log_likelihood: float
@@ -59,7 +59,7 @@ class Fit(Printable):
 
     @property
     def standard_errors(self) -> pd.Series:
-        """Of η."""
+        """Of η. NaN for a feature that is redundant, or whose η is infinite."""
         return pd.Series(np.sqrt(np.diag(self.covariance)), self.eta.index, name="standard error")
 
     @property
@@ -118,9 +118,8 @@ def fit(
     space = read_support(support)
     if not isinstance(space, Product | Region):
         raise ProblemError("fit needs values, Integers, an Interval or a product as its support.")
-    axes = (
-        space.axes if isinstance(space, Region) else dict(zip(space.names, space.axes, strict=True))
-    )
+    axes: Any = space.axes
+    axes = axes if isinstance(space, Region) else dict(zip(space.names, axes, strict=True))
     table = _observations(data, list(axes), space.lone, weights)
     with naming("the weights"):
         logs = read_log_prior(table, weights, None)
@@ -158,9 +157,7 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
             raise ProblemError(f"The data need one column for each of {names}, not shape {shape}.")
         data = list(data) if isinstance(data, range | tuple) else data
         data = pd.DataFrame(data).set_axis(names, axis=1)
-    others = [
-        column for column in data.columns if not (isinstance(weights, str) and column == weights)
-    ]
+    others = [name for name in data.columns if not (isinstance(weights, str) and name == weights)]
     if lone and "x" not in data.columns and len(others) == 1:
         data = data.rename(columns={others[0]: "x"})
     if not len(data):

@@ -159,9 +159,7 @@ class Boxes:
         """Each box's panel or listed value, by variable."""
         steps = np.unravel_index(self.listed, [*map(self.region.count, self.region.axes)])
         panels = dict(zip(grid.panels, self.runs[PANEL].astype(np.intp), strict=True))
-        return tuple(
-            panels.get(name, step) for name, step in zip(self.region.axes, steps, strict=True)
-        )
+        return tuple(map(panels.get, self.region.axes, steps))
 
     def cut_around(self, grid: Grid, widths: Array) -> Grid:
         """The grid with panels of about these half widths at the boxes' points."""

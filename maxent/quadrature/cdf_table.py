@@ -1,6 +1,7 @@
 """Cumulative probabilities of one variable, accurate in relative terms far into both tails."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from maxent.quadrature.tails import Tails
 from maxent.supports.points import Points
 
 BATCH = 50_000  # points at a time
-HIDDEN_FACTOR = 1e10  # deepest tails, that a box may hide; bounds cannot get down to one
+HIDDEN = 1e10 * DEEPEST_TAIL  # the mass that a box may hide; bounds cannot get lower
 MOST_STEPS = 80
 
 
@@ -29,14 +30,11 @@ class CdfTable:
     def __init__(self, tails: Tails, grid: Grid, multipliers: Multipliers) -> None:
         self.integrand, self.multipliers = tails.integrand, multipliers
         nothing = np.zeros(len(multipliers.eta), dtype=bool)
-        deep = adapt(tails, grid, multipliers, nothing, accuracy=DEEPEST_TAIL, by_panel=_relative)
-        covered = cover(
-            tails.integrand, deep.grid, multipliers, nothing + np.inf, HIDDEN_FACTOR * DEEPEST_TAIL
-        ).grid
+        options: dict[str, Any] = {"accuracy": DEEPEST_TAIL, "by_panel": _relative}
+        deep = adapt(tails, grid, multipliers, nothing, **options)
+        covered = cover(tails.integrand, deep.grid, multipliers, nothing + np.inf, HIDDEN).grid
         if covered is not deep.grid:
-            deep = adapt(
-                tails, covered, multipliers, nothing, accuracy=DEEPEST_TAIL, by_panel=_relative
-            )
+            deep = adapt(tails, covered, multipliers, nothing, **options)
         self.grid = deep.grid
         ((self.name, self.panels),) = self.grid.panels.items()
         self.ends = grid.region.ranges[self.name]
@@ -52,21 +50,18 @@ class CdfTable:
     def _masses(self, panels: Panels) -> Array:
         parts, parents = panels.summable()
         points, log_weights = self.grid.with_panels(self.name, parts).points()
-        p = np.exp(
-            self.integrand.log_density(self.integrand.at(points), self.multipliers) + log_weights
-        )
+        logs = self.integrand.log_density(self.integrand.at(points), self.multipliers)
+        p = np.exp(logs + log_weights)
         return np.bincount(parents, p.reshape(len(parts), -1).sum(axis=1), len(panels))
 
     def _beyond(self, at: Array, offsets: Array, *, upper: bool) -> Array:
         """The mass above or below cuts in the panels `at`."""
         panels = self.panels.take(at)
         outward = (panels.side > 0) == upper
-        part = panels.between(
-            np.where(outward, offsets, panels.near), np.where(outward, panels.far, offsets)
-        )
-        return np.asarray(
-            (self.after if upper else self.before)[at] + self._masses(part) / self.total
-        )
+        near, far = np.where(outward, [offsets, panels.far], [panels.near, offsets])
+        part = panels.between(near, far)
+        outside = (self.after if upper else self.before)[at]
+        return np.asarray(outside + self._masses(part) / self.total)
 
     def tail(self, x: Array, *, upper: bool) -> Array:
         return _in_batches(lambda part: self._tail(part, upper), x)
@@ -110,9 +105,8 @@ class CdfTable:
         for _ in range(MOST_STEPS):
             left, right = low[active], high[active]
             middle = np.where(right > 4 * left, np.sqrt(left) * np.sqrt(right), (left + right) / 2)
-            middle = np.where(
-                left > 0, middle, right * (right / panels.unit).clip(1 / LONGEST_STEP, 0.5)
-            )
+            shrinking = (right / panels.unit).clip(1 / LONGEST_STEP, 0.5)
+            middle = np.where(left > 0, middle, right * shrinking)
             trial = offsets[active]
             trial = np.where((trial > left) & (trial < right), trial, middle)
             if panels.integer:
@@ -125,9 +119,7 @@ class CdfTable:
             x = Anchored(panels.anchor[active], panels.side[active] * trial)
             values = self.integrand.at(Points({self.name: x}, trial.shape, self.grid.region))
             density = np.exp(self.integrand.log_density(values, self.multipliers))
-            step = (
-                np.log(tails / wanted[active]) * tails / density * np.where(rising[active], -1, 1)
-            )
+            step = np.log(tails / wanted[active]) * tails / density * (1 - 2 * rising[active])
             offsets[active] = trial + np.nan_to_num(step, nan=np.inf)
             width = high[active] - low[active]
             done = width <= np.maximum(4 * EPS * high[active], float(panels.integer))

@@ -40,9 +40,7 @@ def bounds_on(integrand: Integrand, enclose: Encloser) -> tuple[list[Enclosure],
     origins = integrand.targets.origin.tolist()
     features = [*map(enclose, map(minus, integrand.features, origins))]
     log_h = enclose(integrand.log_prior or Number(0.0))
-    least = np.array([magnitude(feature.range)[0] for feature in features]).reshape(
-        -1, len(log_h.range[1])
-    )
+    least = np.reshape([magnitude(f.range)[0] for f in features], (-1, len(log_h.range[1])))
     limits = np.where(integrand.targets.bounded, LARGEST_FEATURE, HUGE)
     empty = ~(log_h.range[1] > -np.inf) | (least >= limits[:, None]).any(axis=0)
     for face in integrand.faces:
@@ -80,9 +78,7 @@ class Coverage:
         """Whether the condition holds at all the nodes of each cell, and at any."""
         points = self.grid.points()[0]
         holds = np.broadcast_to(Evaluator(points)(condition) == 1, points.shape)
-        orders = [
-            self.grid.panels[name].order if name in self.grid.panels else 1 for name in points.names
-        ]
+        orders = [getattr(self.grid.panels.get(name), "order", 1) for name in points.names]
         cells = holds.reshape(np.ravel([np.floor_divide(points.shape, orders), orders], "F"))
         within = tuple(range(1, cells.ndim, 2))
         return np.array([cells.all(axis=within), cells.any(axis=within)])
@@ -92,12 +88,9 @@ class Coverage:
         integrand, enclose = self.integrand, boxes.encloser()
         features, log_h, empty = bounds_on(integrand, enclose)
         log_p = log_density(integrand, self.found, enclose, features, log_h)
-        watched = [
-            (f, scale) for f, scale in zip(features, self.scales, strict=True) if scale < np.inf
-        ]
-        lift = np.max(
-            [0 * empty, *(np.log(magnitude(f.range)[1]) - np.log(s) for f, s in watched)], axis=0
-        )
+        watched = list(compress(zip(features, self.scales, strict=True), self.scales < np.inf))
+        lifts = (np.log(magnitude(f.range)[1]) - np.log(scale) for f, scale in watched)
+        lift = np.max([0 * empty, *lifts], axis=0)
         resolved = enclose.steepness(log_p, anchored=True) <= STEEPEST * margin
         resolved |= is_opaque([integrand.log_prior, *compress(integrand.features, self.found.eta)])
         # A steep flank holds mass only over the distance in which it falls by e.
@@ -115,9 +108,8 @@ class Coverage:
         listed = (
             boxes.whole & (boxes.runs[LENGTH] <= [[p.order] for p in self.grid.panels.values()])
         ).all(axis=0)
-        excess = np.where(
-            empty | (listed & ~boxes.outside), -np.inf, log_p.range[1] + stake - self.floor
-        )
+        known = empty | (listed & ~boxes.outside)
+        excess = np.where(known, -np.inf, log_p.range[1] + stake - self.floor)
         return np.nan_to_num(excess, nan=-np.inf), magnitude(log_p.slopes)[1]
 
     def doubtful(self, boxes: Boxes) -> Array:
@@ -141,9 +133,7 @@ def _conditions(trees: Sequence[Node]) -> set[Node]:
     """Each condition, and the side of each kink."""
     parts = [part for tree in trees for part in walk(tree) if isinstance(part, Call)]
     sides = (call(">", kink, Number(0.0)) for part in parts for kink in kinks_of(part))
-    return {
-        node for node in (*(p for p in parts if p.op in LOGICAL), *sides) if not is_opaque([node])
-    }
+    return {n for n in (*(p for p in parts if p.op in LOGICAL), *sides) if not is_opaque([n])}
 
 
 def cover(

@@ -5,9 +5,10 @@ entropy. The supremum is then that of the problem without that moment, and nothi
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult, linprog
+import scipy
 
 from maxent.arrays import Array, scaled_columns
 from maxent.core.program import Targets
@@ -32,14 +33,12 @@ def level_rays(tails: Tails) -> Array | None:
     rises, targets = _normalised(tails.leading[0]), tails.integrand.targets
     count = len(rises)
     signs = np.column_stack([-1e7 * np.isfinite(targets.upper), 1e7 * np.isfinite(targets.lower)])
-    costs, matrix = (
-        np.append(np.zeros(rises.shape[1]), -np.ones(count)),
-        np.hstack([rises, np.eye(count)]),
-    )
-    found = linprog(costs, matrix, np.zeros(count), bounds=[*signs, (1, 1e7), *[(0, 1)] * count])
-    if not _is_feasible(found):
+    costs = np.append(np.zeros(rises.shape[1]), -np.ones(count))
+    matrix = np.hstack([rises, np.eye(count)])
+    found = _feasible_point(costs, matrix, np.zeros(count), [*signs, (1, 1e7), *[(0, 1)] * count])
+    if found is None:
         return None
-    level = found.x[-count:] < 0.5
+    level = found[-count:] < 0.5
     stuck = level & ((rises[:, -1] != 0) | ~rises.any(axis=1))
     return None if stuck.any() else np.asarray(level)
 
@@ -56,9 +55,8 @@ def without_leaders(integrand: Integrand, rises: Array, eta: Array) -> tuple[Int
     lower, upper = targets.lower.copy(), targets.upper.copy()
     for rise in rises / abs(rises).max(axis=1, keepdims=True):
         left = mixing @ rise
-        tied = (abs(left) > TANGENT * (abs(mixing) @ abs(rise))) & (
-            np.isfinite(lower) | np.isfinite(upper)
-        )
+        tied = abs(left) > TANGENT * (abs(mixing) @ abs(rise))
+        tied &= np.isfinite(lower) | np.isfinite(upper)
         if not tied.any():
             continue
         if tied.sum() > 1:  # inequalities among them are taken to bind, or not, as they do now
@@ -89,12 +87,12 @@ def carries(rises: Array, targets: Targets, means: Array, scales: Array) -> bool
     above = np.where(hard, (targets.upper - means) / scales + room, np.inf)
     limits = np.concatenate([above, -below])
     matrix = np.vstack([columns, -columns])[np.isfinite(limits)]
-    found = linprog(np.zeros(len(rises)), A_ub=matrix, b_ub=limits[np.isfinite(limits)])
-    return _is_feasible(found)
+    return _feasible_point(np.zeros(len(rises)), matrix, limits[np.isfinite(limits)]) is not None
 
 
-def _is_feasible(found: OptimizeResult) -> bool:
-    """Of linprog's statuses, only 0 and 2 (infeasible) are findings."""
+def _feasible_point(costs: Array, matrix: Array, limits: Array, bounds: Any = (0, None)) -> Any:
+    """The best, or None. Of linprog's statuses, only 0 and 2 (infeasible) are findings."""
+    found = scipy.optimize.linprog(costs, matrix, limits, bounds=bounds)
     if found.status not in (0, 2):
         raise ConvergenceError(f"The tails could not be analysed: {found.message}")
-    return bool(found.status == 0)
+    return found.x if found.status == 0 else None

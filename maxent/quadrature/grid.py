@@ -40,9 +40,7 @@ class Grid:
         """The nodes and the log of their weights, by each variable's usual rule unless given."""
         values: dict[str, Any] = {}
         shape, weights = [], {}
-        rules = {name: Rule(panels.order) for name, panels in self.panels.items()} | dict(
-            rules or {}
-        )
+        rules = {name: Rule(own.order) for name, own in self.panels.items()} | dict(rules or {})
         for position, name in enumerate(self.region.axes):
             along = [-1 if at == position else 1 for at in range(len(self.region.axes))]
             panels = self.panels.get(name)

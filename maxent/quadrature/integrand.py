@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, HUGE, Array
+from maxent.arrays import EPS, HUGE, Array, zeroed
 from maxent.core.direction import Direction
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Multipliers, Program, Survey, Targets
@@ -77,9 +77,7 @@ class Integrand:
             log_h = face.cut(self.normaliser, Chunk(Dense(features.T), log_h)).log_h
         if self.mixing is not None:
             mixed = self.mixing @ features
-            features = np.where(
-                abs(mixed) > MOMENT_ROUNDING * (abs(self.mixing) @ abs(features)), mixed, 0.0
-            )
+            features = zeroed(mixed, MOMENT_ROUNDING * (abs(self.mixing) @ abs(features)))
         return Values(features, log_h, usable)
 
     def require_defined(self, points: Points, *, exactly: bool) -> None:

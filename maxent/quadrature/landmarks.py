@@ -22,7 +22,7 @@ MOST_ROOTS = 64  # of one expression; an oscillation has no end of them
 NEAREST_KINK = 1e-98  # to zero; the scan starts no nearer, so a nearer one is at zero
 MOST_HINTS = 12
 MOST_ZOOMS = 10
-SCANNED_WINDOWS, SCANNED_POINTS, MOST_SCANNED_INTEGERS = 1.5, 200_001, 4_000_000
+SCANNED_WINDOWS, SCANNED, MOST_SCANNED_INTEGERS = 1.5, 200_001, 4_000_000
 MARGIN = 3.0  # of the first window, in spans of the landmarks
 _OCTAVES = np.concatenate([np.arange(-330, -40, 2.0), np.arange(-40, 40, 0.25), np.arange(40, 333)])
 _OFFSETS = np.concatenate([-(2 ** _OCTAVES[::-1]), [0.0], 2**_OCTAVES])
@@ -169,7 +169,7 @@ class Scanner:
             zeros = self.zeros(switch, centre)
             # A close pair, as in |x − 1000| < 1, shows only from the kink between them.
             inner = [
-                z for s in _switches(switch) if self.concerns(s) for z in self.zeros(s, centre)
+                z for s in filter(self.concerns, _switches(switch)) for z in self.zeros(s, centre)
             ]
             found.update(zeros or (z for at in inner[:4] for z in self.zeros(switch, at)))
         return sorted(kink for kink in found if self.ends.lo < kink < self.ends.hi)
@@ -184,11 +184,7 @@ class Scanner:
         if not hidden:
             return []
         listed = isinstance(self.ends, Integers) and high - low < MOST_SCANNED_INTEGERS
-        x = (
-            np.arange(np.ceil(low), high + 0.5)
-            if listed
-            else np.linspace(low, high, SCANNED_POINTS)
-        )
+        x = np.arange(np.ceil(low), high + 0.5) if listed else np.linspace(low, high, SCANNED)
         centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
         found = (zero for node in hidden for zero in self.zeros(node, centre, more=x))
         inside = (zero for zero in found if self.ends.lo < zero < self.ends.hi)

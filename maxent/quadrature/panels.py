@@ -70,9 +70,7 @@ class Panels:
         return len(self.near)
 
     def take(self, chosen: Array) -> "Panels":
-        return self._with(
-            self.anchor[chosen], self.side[chosen], self.near[chosen], self.far[chosen]
-        )
+        return self._with(*(part[chosen] for part in (self.anchor, self.side, self.near, self.far)))
 
     def _with(self, anchor: Array, side: Array, near: Array, far: Array) -> "Panels":
         return Panels(anchor, side, near, far, self.unit, self.integer, self.order)
@@ -84,9 +82,7 @@ class Panels:
         if self.integer:
             near, far = near - 0.5, far - 0.5
         offsets, weights = near + (far - near) * steps, (far - near) * shares
-        wide = (self.far > 2 * self.near) & (
-            self.near > (SMOOTH_INTEGERS / 2 if self.integer else 0)
-        )
+        wide = (self.far > 2 * self.near) & (self.near > SMOOTH_INTEGERS / 2 * self.integer)
         if self.linear is not None:
             wide &= ~self.linear
         if wide.any():

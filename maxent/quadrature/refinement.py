@@ -88,9 +88,8 @@ def estimate_error(
     scales[scales < VANISHED] = 1.0
     units = np.append(1.0, scales[watched])[:, None]
     # Rounding in η·φ, and in the features, is no fault of the rule.
-    blur = EPS * (
-        8 + 4 * (abs(multipliers.eta) @ sizes + abs(np.nan_to_num(values.log_h, neginf=0)))
-    )
+    log_sizes = abs(multipliers.eta) @ sizes + abs(np.nan_to_num(values.log_h, neginf=0))
+    blur = EPS * (8 + 4 * log_sizes)
     blur += 4 * EPS * abs(multipliers.level) + abs(multipliers.eta) @ integrand.feature_blur
     coarse, open_edges = {}, []
     for name, panels in grid.panels.items():

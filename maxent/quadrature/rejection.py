@@ -59,9 +59,8 @@ def draw(
     frames = [boxes.take(np.zeros(0, int)).points().frame()]
     while (left := count - sum(map(len, frames))) > 0:
         masses = np.exp(high + boxes.log_volume)
-        cells = generator.choice(
-            len(boxes), min(int(left * masses.sum()) + 100, BATCH), p=masses / masses.sum()
-        )
+        size = min(int(left * masses.sum()) + 100, BATCH)
+        cells = generator.choice(len(boxes), size, p=masses / masses.sum())
         points = boxes.take(cells).points(generator.random((len(grid.panels), len(cells))))
         excess = integrand.log_density(integrand.at(points), found) - high[cells]
         if (above := excess > np.sqrt(EPS)).any():  # a callable is not what it was at the centre

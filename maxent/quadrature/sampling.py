@@ -29,16 +29,13 @@ class Sums:
         (self.name,) = grid.panels
 
     def __call__(self, panels: Panels, parts: Array | None = None) -> Array:
-        pieces, parents = (
-            (panels, np.arange(len(panels))) if parts is None else _divided(panels, parts)
-        )
+        whole = panels, np.arange(len(panels))
+        pieces, parents = whole if parts is None else _divided(panels, parts)
         points, log_weights = self.grid.with_panels(self.name, pieces).points()
         values = self.integrand.at(points)
         p = np.exp(self.integrand.log_density(values, self.found) + log_weights)
         along = [-1 if name == self.name else 1 for name in points.names]
-        owners = np.broadcast_to(
-            np.repeat(parents, panels.order).reshape(along), points.shape
-        ).ravel()
+        owners = points.flat(np.repeat(parents, panels.order).reshape(along))
         terms = (p, *(p * values.features / self.scales[:, None]))
         return np.array([np.bincount(owners, term, len(panels)) for term in terms])
 
@@ -101,9 +98,8 @@ def _with_light_nodes(integrand: Integrand, grid: Grid, found: Multipliers) -> G
     """In several variables, no node may stand for more than a part of the finest mass."""
     while True:
         points, log_weights = grid.points()
-        logs = (integrand.log_density(integrand.at(points), found) + log_weights).reshape(
-            points.shape
-        )
+        logs = integrand.log_density(integrand.at(points), found) + log_weights
+        logs = logs.reshape(points.shape)
         heavy = {}
         for name, panels in grid.panels.items():
             own = np.moveaxis(logs, points.names.index(name), 0).reshape(len(panels), -1)

@@ -94,9 +94,7 @@ class Tails:
         usable = self.values.usable.reshape(self.shape) & placed
         log_h = self.values.log_h.reshape(self.shape)
         # A prior that fades to nothing has underflowed; one that drops there is really zero.
-        latest = np.maximum.accumulate(
-            np.where(log_h > -np.inf, np.arange(self.shape[1]), 0), axis=1
-        )
+        latest = np.maximum.accumulate((log_h > -np.inf) * np.arange(self.shape[1]), axis=1)
         faded = np.take_along_axis(log_h, latest, axis=1)
         if not integrand.faces:
             usable &= (log_h > -np.inf) | (faded == -np.inf) | (faded > FADED)
@@ -144,9 +142,7 @@ class Tails:
             name: np.take_along_axis(points.column(name).reshape(self.shape), steps, axis=1)
             for name in self.rays.headings
         }
-        ends = {
-            name: np.array([x[:, :-1].ravel(), x[:, 1:].ravel()]) for name, x in columns.items()
-        }
+        ends = {name: np.reshape([x[:, :-1], x[:, 1:]], (2, -1)) for name, x in columns.items()}
         listed = {
             name: arranged(value, lambda a: np.broadcast_to(a, late.shape).ravel())
             for name, value in points.values.items()

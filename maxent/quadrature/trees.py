@@ -23,9 +23,8 @@ def _probes(region: Region) -> Points:
     generator, values = np.random.default_rng(0), {}
     for name in region.axes:
         if (ends := region.ranges.get(name)) is None:
-            values[name] = listed_values(
-                region, name, generator.integers(0, region.count(name), PROBES)
-            )
+            positions = generator.integers(0, region.count(name), PROBES)
+            values[name] = listed_values(region, name, positions)
             continue
         x = np.clip(0, ends.lo, ends.hi) + generator.standard_normal(
             PROBES
@@ -42,9 +41,8 @@ def traced(region: Region, node: Node) -> Node:
     def leaf(part: Node) -> Node:
         if not isinstance(part, Given) or part.opaque or not callable(part.value):
             return part
-        return trace(part.value, _probes(region), lone=region.lone) or Given(
-            part.value, opaque=True
-        )
+        tree = trace(part.value, _probes(region), lone=region.lone)
+        return tree or Given(part.value, opaque=True)
 
     return rewritten(node, leaf) if is_opaque([node]) else node
 
@@ -69,9 +67,7 @@ def _never_negative(region: Region, node: Node) -> bool:
     names = {getattr(part, "name", None) for part in walk(node)}
     if is_opaque([node]) or names & (region.axes.keys() - region.ranges.keys()):
         return False
-    ends = {
-        name: np.clip([[axis.lo], [axis.hi]], -HUGE, HUGE) for name, axis in region.ranges.items()
-    }
+    ends = {name: np.clip([[a.lo], [a.hi]], -HUGE, HUGE) for name, a in region.ranges.items()}
     with np.errstate(all="ignore"):
         return bool(enclosed(region, {}, ends)(node).range[0, 0] >= 0)
 

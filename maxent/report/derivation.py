@@ -46,9 +46,8 @@ def explain(backend: Backend, answer: Answer | None, unit: str) -> Derivation:
         parts += refusal_parts(backend, symbols, error)
     else:
         parts += Steps(answer, symbols, unit).parts()
-    return Derivation(
-        " ".join(backend.statement.title.split()) or "Maximum entropy, step by step", parts
-    )
+    title = " ".join(backend.statement.title.split())
+    return Derivation(title or "Maximum entropy, step by step", parts)
 
 
 class Steps:
@@ -92,9 +91,8 @@ class Steps:
             "the form above gets there only as their η goes to infinity. So that part is removed "
             "first, and the steps below are on what is left."
         )
-        yield from feasible_picture(
-            self.answer.backend, boundary.constraints, "The targets lie on the edge."
-        )
+        caption = "The targets lie on the edge."
+        yield from feasible_picture(self.answer.backend, boundary.constraints, caption)
 
     def _duals(self) -> Iterator[Part]:
         raw = self.conic.cvxpy if self.conic else None
@@ -171,9 +169,8 @@ class Steps:
             value = family.parameters[name]
             shown = ("", "") if np.ndim(value) else (f" = {latex_number(value)}", f" = {value:.6g}")
             symbol = GREEK.get(name, name if len(name) == 1 else rf"\mathrm{{{name}}}")
-            yield Formula(
-                f"{symbol} = {formula}{shown[0]}", f"{name} = {_in_words(formula)}{shown[1]}"
-            )
+            words = f"{name} = {_in_words(formula)}{shown[1]}"
+            yield Formula(f"{symbol} = {formula}{shown[0]}", words)
 
     def _checks(self) -> Iterator[Part]:
         answer, evidence, certificate = self.answer, self.evidence, self.answer.certificate
@@ -211,9 +208,7 @@ class Steps:
         if not len(evidence.checked):
             return
         if self.small and answer.boundary is None and len(evidence.eta) <= 50:
-            yield Picture(
-                partial(plots.plot_dual, answer), "Newton's method descends the dual function."
-            )
+            yield Picture(partial(plots.plot_dual, answer), "Newton's method descends the dual.")
         yield "A's derivatives are the moments: ∇A = E[φ] and ∇²A = Cov[φ]. By finite differences:"
         yield evidence.derivatives()
         if mixed := evidence.mixed_derivative():
@@ -236,9 +231,7 @@ class Steps:
         )
         yield prices
         if prices.iloc[:, -1].isna().any():
-            yield (
-                "Where there is no slope, the other constraints do not let that target move alone."
-            )
+            yield "Where there is no slope, the others do not let that target move alone."
         table = self.answer.constraints
         if not table["binds"].all():
             slack = listing(table["constraint"][~table["binds"]])

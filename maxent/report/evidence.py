@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from maxent.arrays import ROUNDOFF, Array, scaled_columns
+from maxent.arrays import ROUNDOFF, Array, scaled_columns, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.region.distribution import QuadratureDistribution
@@ -49,18 +50,15 @@ def conic_form(answer: Answer) -> ConicForm | None:
     if conic is None or conic.cvxpy is None:
         return None
     program, p = conic.posed, conic.cvxpy.p
-    kept = np.flatnonzero(
-        p > CONIC_RESOLVED * p.max()
-    )  # smaller values are lost in CVXPY's tolerance
+    kept = np.flatnonzero(p > CONIC_RESOLVED * p.max())
     outcomes, eta = program.local.rows(kept), conic.eta
     features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
     basis = np.column_stack([scaled_columns(features), np.ones(len(kept))])
     roots = np.sqrt(p[kept])
     fitted = basis @ np.linalg.lstsq(basis * roots[:, None], logs * roots)[0]
     scores = features @ eta + program.targets.origin @ eta
-    return ConicForm(
-        scores, logs, conic.log_partition, float(np.linalg.norm(roots * (logs - fitted)))
-    )
+    misfit = float(np.linalg.norm(roots * (logs - fitted)))
+    return ConicForm(scores, logs, conic.log_partition, misfit)
 
 
 def _dual_value(targets: Targets, eta: Array, log_partition: float) -> float:
@@ -116,18 +114,14 @@ class Evidence:
     def best_entropy(self, feature: int, move: float) -> float:
         """The optimum with one target moved; NaN if there is none."""
         shift = move * (np.arange(len(self.eta)) == feature)
-        targets = replace(
-            self.targets, lower=self.targets.lower + shift, upper=self.targets.upper + shift
-        )
-        answer = self.answer
+        targets = self.targets.shifted(shift, shift)
+        answer, tol = self.answer, DEFAULT_TOL
         if answer.program is None:
             with np.errstate(all="ignore"):
                 run = Search(replace(self.dual, targets=targets), DEFAULT_TOL).run(self.eta)  # type: ignore[type-var]
             return _dual_value(targets, run.point, run.value) if run.settled else np.nan
         try:
-            checked = solve_program(
-                answer.posed.with_targets(targets), "newton", DEFAULT_TOL, answer
-            )
+            checked = solve_program(answer.posed.with_targets(targets), "newton", tol, answer)
         except (OutOfReachError, GaveUpError):
             return np.nan
         return -checked.divergence - targets.penalty(checked.means)
@@ -156,17 +150,14 @@ class Evidence:
             return None
         pair = self.checked[:2]
         a, b = map(self._nudge, pair)
-        corners = sum(
-            s * t * self._log_partition(self.eta + s * a + t * b) for s in (1, -1) for t in (1, -1)
-        )
+        at = self._log_partition
+        corners = sum(s * t * at(self.eta + s * a + t * b) for s in (1, -1) for t in (1, -1))
         return corners / (4 * a.sum() * b.sum()), float(
             self.answer.backend.covariance(self.answer)[pair[0], pair[1]]
         )
 
     def likelihood_gap(self) -> float:
         """How far a general optimiser's maximum of η·mean − A(η) is from our η, in spreads."""
-        from scipy.optimize import minimize
-
         chosen = self.checked
 
         def loss(steps: Array) -> tuple[float, Array]:
@@ -178,8 +169,8 @@ class Evidence:
 
         start = -0.2 * (self.eta * self.spreads)[chosen]
         with np.errstate(all="ignore"):
-            result = minimize(
-                loss, start, jac=True, method="BFGS", options={"gtol": DEFAULT_TOL / 10}
+            result = scipy.optimize.minimize(
+                loss, start, jac=True, method="BFGS", tol=DEFAULT_TOL / 10
             )
         return float(np.sqrt(abs(result.x @ loss(result.x)[1])))
 
@@ -187,13 +178,9 @@ class Evidence:
         rows = []
         for feature in self.checked:
             step = STEP * self.spreads[feature]
-            slope = (self.best_entropy(feature, step) - self.best_entropy(feature, -step)) / (
-                2 * step
-            )
+            up, down = (self.best_entropy(feature, move) for move in (step, -step))
             binds = bool(self.targets.equal[feature] or self.eta[feature])
             text = self.answer.layout.entries[self.answer.layout.owners[feature]].text
             noise = DEFAULT_TOL / self.spreads[feature]
-            rows.append(
-                (text, binds, *(0.0 if abs(v) < noise else v for v in (-self.eta[feature], slope)))
-            )
+            rows.append((text, binds, *zeroed([-self.eta[feature], (up - down) / 2 / step], noise)))
         return pd.DataFrame(rows, columns=["constraint", "binds", "−η", "slope, by solving again"])

@@ -28,11 +28,9 @@ def latex(node: Node, within: int = 0) -> str:
     if isinstance(node, Number):
         text = latex_number(node.value)
         return f"({text})" if within and (node.value < 0 or "^" in text) else text
-    if isinstance(node, Name) and (
-        plain := re.fullmatch(r"([A-Za-z]{1,12})([0-9]{0,3})", node.name)
-    ):
+    if plain := re.fullmatch(r"([A-Za-z]{1,12})([0-9]{0,3})", getattr(node, "name", "")):
         word = plain[1] if len(plain[1]) == 1 else rf"\mathrm{{{plain[1]}}}"
-        word = r"\pi" if node.name == "pi" else word
+        word = r"\pi" if plain[0] == "pi" else word
         return f"{word}_{{{plain[2]}}}" if plain[2] else word
     if not isinstance(node, Call) or node.op in ("in", "not"):
         raise UnprintableError

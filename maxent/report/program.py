@@ -69,9 +69,7 @@ def _listed_outcomes(backend: MemoryBackend, names: dict[str, str]) -> list[str]
     support = backend.support
     if not isinstance(support, Product) or support.size > MOST_OUTCOMES:
         raise UnprintableError
-    lines = [
-        f"{name} = {_values(axis)}" for name, axis in zip(names.values(), support.axes, strict=True)
-    ]
+    lines = [f"{x} = {_values(axis)}" for x, axis in zip(names.values(), support.axes, strict=True)]
     if len(names) > 1:
         together = ", ".join(names.values())
         lines.append(f"{together} = (v.ravel() for v in np.meshgrid({together}, indexing='ij'))")
@@ -92,16 +90,12 @@ def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[l
     if not distribution.continuous:
         if high - low > MOST_OUTCOMES:
             raise UnprintableError
-        return [
-            f"{x} = np.arange({low:.1f}, {high + 1:.1f})  # the rest has no mass to speak of"
-        ], False
+        return [f"{x} = np.arange({low:.1f}, {high + 1:.1f})  # all but {CUT_TAIL} a side"], False
     digits = int(2 - np.floor(np.log10(high - low)))
     room = (high - low) / 2
     low = ends.lo if low - room < ends.lo else round(low, digits)
     high = ends.hi if high + room > ends.hi else round(high, digits)
-    kinks = Scanner(backend.support, name).kinks(
-        [*backend.integrand.features, backend.log_prior or as_node(0)]
-    )
+    kinks = Scanner(backend.support, name).kinks(backend.integrand.trees)
     inner = [kink for kink in kinks if low < kink < high] or [round(middle, digits + 1)]
     edges = np.unique([low, *inner, high])
     return [f"edges = np.array({_array(edges)})", *(line.format(x=x) for line in RULE)], True
@@ -113,9 +107,7 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
     too_many = len(backend.layout.owners) > MOST_FEATURES
     if too_many or not isinstance(backend, MemoryBackend | QuadratureBackend):
         raise UnprintableError
-    variables = (
-        backend.support.names if isinstance(backend, MemoryBackend) else list(backend.support.axes)
-    )
+    variables = getattr(backend.support, "names", None) or list(backend.support.axes)
     names = {name: identifier(name, at) for at, name in enumerate(variables)}
     first = next(iter(names.values()), "x")
     if isinstance(backend, MemoryBackend):
@@ -140,9 +132,8 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
     elif isinstance(backend, MemoryBackend) and backend.log_prior is not None:
         worded = isinstance(given, str) and given not in names and _varies(as_node(given), names)
         shown = numpy(as_node(given), names) if worded else f"np.array({_array(backend.log_prior)})"
-        terms.append(
-            f"np.log({shown})" if worded and backend.statement.log_prior is None else shown
-        )
+        logged = backend.statement.log_prior is not None
+        terms.append(f"np.log({shown})" if worded and not logged else shown)
     lines += [f"log_h = {' + '.join(terms)}"] if terms else []
     return [*lines, "", f"p = cp.Variable(len({first}))"], bool(terms)
 
@@ -188,9 +179,8 @@ def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
     if backend.statement.ratio_bounds is not None:
         low, high = backend.statement.ratio_bounds
         lines.append("q = np.exp(log_h) / np.exp(log_h).sum()" if has_prior else "q = 1 / p.size")
-        names += [f"p >= {python_number(low)} * q"] + [f"p <= {python_number(high)} * q"] * (
-            high < np.inf
-        )
+        names += [f"p >= {python_number(low)} * q"]
+        names += [f"p <= {python_number(high)} * q"] * (high < np.inf)
     lines += [
         f"entropy = {objective}",
         f"cp.Problem(cp.Maximize(entropy), [{', '.join(names)}]).solve(cp.CLARABEL)",

@@ -54,15 +54,11 @@ def refusal_parts(backend: Backend, symbols: Symbols, error: MaxEntError) -> Ite
             "where its slope is not zero, so no η gives the stated moments."
         )
     yield str(error)
-    yield from feasible_picture(
-        backend, (), "The targets are within reach; that is not what fails."
-    )
+    yield from feasible_picture(backend, (), "The targets themselves are within reach.")
     windows = _windows(backend)
     if len(windows) > 2:
         unbounded = isinstance(error, UnboundedError)
-        trend = (
-            "grows without limit" if unbounded else "creeps up to a limit that no window reaches"
-        )
+        trend = "grows without limit" if unbounded else "creeps up to a limit that none reaches"
         yield (
             "Any window has an answer, but it is an artefact of the window. As that widens, the "
             f"best entropy {trend}:"
@@ -121,10 +117,9 @@ def _windows(backend: Backend) -> pd.DataFrame:
                 whole = isinstance(ends, Integers)
                 window = Integers(np.floor(low), np.ceil(high)) if whole else Interval(low, high)
                 support = window if backend.support.lone else {name: window}
-                statement = replace(
-                    backend.statement, support=read_support(support), ratio_bounds=None
-                )
-                found = compile_statement(statement).solve("newton")
+                within = replace(backend.statement, support=read_support(support))
+                within = replace(within, ratio_bounds=None)
+                found = compile_statement(within).solve("newton")
                 rows.append((low, high, -found.divergence))
     return pd.DataFrame(rows, columns=["from", "to", "best entropy"])
 

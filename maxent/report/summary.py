@@ -93,10 +93,8 @@ def without_noise(answer: Answer) -> pd.DataFrame:
     known = np.where(extent > 0, extent, np.nan)
     at_zero = (table["target"] == 0) & table["binds"]
     achieved = zeroed(table["achieved"], SHOWN_AS_ZERO * known * at_zero)
-    prior, eta = (
-        zeroed(table["prior"], FULL_PRECISION * known),
-        zeroed(table["eta"], ROUNDOFF / known),
-    )
+    prior = zeroed(table["prior"], FULL_PRECISION * known)
+    eta = zeroed(table["eta"], ROUNDOFF / known)
     return table.assign(prior=prior, achieved=achieved, eta=eta)
 
 
@@ -116,12 +114,8 @@ def verdict_lines(answer: Answer, *, redundancy: bool = True) -> list[str]:
 def summarise(answer: Answer, family: object) -> Summary:
     support = answer.backend.support
     title = f"{answer.backend.statement.title}: " if answer.backend.statement.title else ""
-    figures = {
-        "entropy": answer.distribution.entropy,
-        "KL": answer.kl,
-        "A": answer.log_partition,
-        "effective size": answer.distribution.ess,
-    }
+    figures = {"entropy": answer.distribution.entropy, "KL": answer.kl, "A": answer.log_partition}
+    figures["effective size"] = answer.distribution.ess
     shown = (f"{name} {cell(value)}" for name, value in figures.items() if not np.isnan(value))
     summary = Summary(f"{title}{answer.status} on {support}, by {answer.method}")
     if family is not None:

@@ -1,7 +1,7 @@
 """The problem in symbols: its primal, its Lagrangian, and its exponential form."""
 
 from collections.abc import Iterator
-from itertools import compress, repeat
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -55,9 +55,8 @@ class Symbols:
         given = self.backend.statement.given_prior
         prior = "" if self.flat else ", relative to the prior h"
         if isinstance(given, str):
-            prior += (
-                f" (where {'' if self.backend.statement.log_prior is None else 'log '}h = {given})"
-            )
+            logged = self.backend.statement.log_prior is not None
+            prior += f" (where {'log ' * logged}h = {given})"
         yield f"Among all distributions p on {support}, find the one with the most entropy{prior}:"
         penalty = (r" - \sum_j \frac{m_j^2}{2 s_j^2}", " − Σ m²/(2s²)") if soft else ("", "")
         one = self.total("p(x)", "p")
@@ -77,9 +76,7 @@ class Symbols:
             yield self._moment(at, *feature)
         if self.features is None or any(not entry.is_plain for entry in self.layout.entries):
             entries = self.layout.entries[:MOST_CONSTRAINTS_SHOWN]
-            yield pd.DataFrame(
-                [(e.text, e.feature) for e in entries], columns=["constraint", "feature φ"]
-            )
+            yield pd.DataFrame([(e.text, e.feature) for e in entries], columns=["constraint", "φ"])
             if len(self.layout.entries) > MOST_CONSTRAINTS_SHOWN:
                 yield f"There are {len(self.layout.entries):,} constraints in all."
         if soft:
@@ -99,9 +96,7 @@ class Symbols:
                 rf"{latex_number(lower)} \le {mean.latex} \le {latex_number(upper)}",
                 f"{show_number(lower, 6)} ≤ {mean.text} ≤ {show_number(upper, 6)}",
             )
-        signs = (
-            ("=", "=") if lower == upper else (r"\ge", "≥") if upper == np.inf else (r"\le", "≤")
-        )
+        signs = "==" if lower == upper else (r"\ge", "≥") if upper == np.inf else (r"\le", "≤")
         bound = lower if np.isfinite(lower) else upper
         return Formula(
             f"{mean.latex} {signs[0]} {latex_number(bound)}",
@@ -115,9 +110,8 @@ class Symbols:
         numbers = [(rf"\eta_{at + 1}", f"η{at + 1}") for at in range(self.count)]
         if eta is not None:
             numbers = [(latex_number(value), show_number(value, 6)) for value in eta]
-        terms = list(
-            compress(zip(numbers, self.features, strict=True), repeat(1) if eta is None else eta)
-        )
+        pairs = zip(numbers, self.features, strict=True)
+        terms = list(pairs if eta is None else compress(pairs, eta))
         return Formula(
             " + ".join(rf"{n[0]} \, {f[0]}" for n, f in terms).replace("+ -", "- ") or "0",
             " + ".join(f"{n[1]}·{f[1]}" for n, f in terms).replace("+ -", "− ") or "0",

@@ -139,9 +139,8 @@ class DenseCurvature:
         if self.root is None:
             values, vectors = np.linalg.eigh(hessian)
             floors = 32 * EPS * len(scale) + noise @ vectors**2
-            plain_null = (values < floors) & (
-                abs(gradient @ vectors) <= MOMENT_ROUNDING + rounding.sum()
-            )
+            flat = abs(gradient @ vectors) <= MOMENT_ROUNDING + rounding.sum()
+            plain_null = (values < floors) & flat
             if self.find_root is not None and ((values < WEAK + floors) & ~plain_null).any():
                 self.root = self.find_root()
         if self.root is not None:

@@ -27,7 +27,7 @@ class Effort:
         self.cost = dual.gram_cost
         drawn = max(dual.count / 16, 60 * width, 4000)
         worth_drawing = (
-            not self.always_fresh and self.cost > CHEAP_HESSIAN and drawn < dual.count / 2
+            not self.always_fresh and self.cost > CHEAP_HESSIAN and 2 * drawn < dual.count
         )
         self.quick = replace(self.whole, share=drawn / dual.count) if worth_drawing else self.whole
         self.drawing_error = 1.5 * math.sqrt(width / drawn) if worth_drawing else 0.0

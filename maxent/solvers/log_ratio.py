@@ -29,9 +29,7 @@ class State(NamedTuple):
     point: Array  # η, and then −A
     residuals: Array
     jacobian: Array
-    bounds: (
-        Array  # 1 where the lower bound is the one in play, −1 for the upper, 0 for both or none
-    )
+    bounds: Array  # in play: 1 for the lower, −1 for the upper, 0 for both or none
 
 
 def _sides(
@@ -59,9 +57,7 @@ class LogRatios:
         # Added to both sides, so that a miss that is only rounding gives no residual to speak of.
         floors = np.sqrt(targets.softness) + targets.resolution(targets.centres) / tol
         self.floors = floors[self.columns]
-        self.passes = int(
-            np.clip(WORK / (rows.count * (rows.width + 1)), FEWEST_PASSES, MOST_PASSES)
-        )
+        self.passes = int(np.clip(WORK / rows.count / (rows.width + 1), FEWEST_PASSES, MOST_PASSES))
 
     def at(self, point: Array) -> State:
         self.passes -= 1
@@ -102,9 +98,8 @@ class LogRatios:
             matrix = state.jacobian[np.ix_(free, free)]
             scale = np.sqrt(abs(matrix.diagonal())) * np.sqrt(abs(matrix).max(axis=0)) + TINY
             step[:] = 0.0
-            step[free] = (
-                np.linalg.lstsq(matrix / scale, -state.residuals[free], SUM_ROUNDING)[0] / scale
-            )
+            step[free] = np.linalg.lstsq(matrix / scale, -state.residuals[free], SUM_ROUNDING)[0]
+            step[free] /= scale
             backwards = (state.point == 0) & (step * state.bounds < 0)
             if not backwards.any():
                 break
@@ -127,9 +122,8 @@ class LogRatios:
         """Move one unknown until its residual, which rises with it, is nearly gone."""
         first, own = state.residuals[unknown], np.arange(len(state.point)) == unknown
         length = abs(first / state.jacobian[unknown, unknown])
-        length = (
-            length if 0 < length < np.inf else 1 / (np.append(self.program.extent, 1)[unknown] or 1)
-        )
+        if not 0 < length < np.inf:
+            length = 1 / (np.append(self.program.extent, 1)[unknown] or 1)
         best, short, long, growth = state, 0.0, np.inf, 2.0
         while self.passes > 0 and short < length < long:
             found = self.moved(state, -np.sign(first) * length * own)
@@ -168,6 +162,4 @@ def log_ratio_newton(program: Program, tol: float, start: Proposal | None) -> Pr
             break
     found, dual = Multipliers(best.point[:-1], -float(best.point[-1])), dual_of(program)
     _, gradient, hessian = dual.at(dual.pack(found), Detail())
-    return Proposal(
-        found.eta, found.level, gradient=gradient, hessian=hessian, readout=start.readout
-    )
+    return Proposal(**vars(found), gradient=gradient, hessian=hessian, readout=start.readout)

@@ -31,7 +31,7 @@ from maxent.solvers.presolve import merge_equal_rows
 
 log = logging.getLogger("maxent")
 
-STEPS, PATIENT_STEPS, STEPS_WITHOUT_HESSIAN = 40, 400, 3000
+STEPS, PATIENT_STEPS, DIAGONAL_STEPS = 40, 400, 3000
 SAMPLE_SHARE = 16
 FLAT_PRIOR, UNEVEN_PRIOR = 5, 30  # ranges of log h
 GOAL_SHARE = 8  # of tol, in spreads; the gate measures in smaller units
@@ -61,9 +61,7 @@ class Search:
         self.patient, self.within = patient, within
         self.effort = effort = Effort(dual, patient=patient)
         self.goal = within or (FULL_PRECISION if effort.cheap else tol / GOAL_SHARE)
-        self.steps = (
-            STEPS_WITHOUT_HESSIAN if effort.diagonal else PATIENT_STEPS if patient else STEPS
-        )
+        self.steps = DIAGONAL_STEPS if effort.diagonal else PATIENT_STEPS if patient else STEPS
         self.curvature: DenseCurvature | DiagonalCurvature = DiagonalCurvature(np.zeros(0))
         self.gathered = effort.quick  # what the curvature was made from
         self.age = 0  # steps since then
@@ -136,9 +134,8 @@ class Search:
         previous, least, stalls, reach = 0.0, np.inf, 0, 10.0
         for _ in range(self.steps):
             step, slope, precision = self._step(point, found)
-            line = Line(
-                dual, point, found, step, targets.pressed(np.where(point == 0, step, point))
-            )
+            pressed = targets.pressed(np.where(point == 0, step, point))
+            line = Line(dual, point, found, step, pressed)
             size = math.sqrt(max(-line.start.slope, 0.0))  # the distance left, in spreads
             log.debug("%d outcomes, step %d: %.1e to go", dual.count, len(path), size)
             ratio = size / previous if previous else 1.0
@@ -265,10 +262,8 @@ def _thinness(dual: LogPartition) -> Callable[[Array], Array | float]:
         return lambda spreads: np.minimum(2 * spreads, 1.0)
 
     def sums(chunk: Chunk) -> Array:
-        ones = np.ones(chunk.features.height)
-        return np.array(
-            [chunk.features.deviations(ones, np.zeros(rows.width)), chunk.features.squares(ones)]
-        )
+        features, ones = chunk.features, np.ones(chunk.features.height)
+        return np.array([features.deviations(ones, np.zeros(rows.width)), features.squares(ones)])
 
     distances, squares = np.sum(rows.map(sums), axis=0) / rows.count
     shares = np.ones(len(dual.targets.lower))

@@ -19,9 +19,8 @@ MOST_CELLS = 100_000
 def _cell_totals(chunk: Chunk) -> tuple[float, Array]:
     features = chunk.features
     assert isinstance(features, Categorical)
-    peak, prior = (
-        (0.0, None) if chunk.log_prior is None else exponentiate(chunk.log_prior, keep=True)
-    )
+    logs = chunk.log_prior
+    peak, prior = (0.0, None) if logs is None else exponentiate(logs, keep=True)
     return peak, np.bincount(features.cells, prior, math.prod(features.sizes))
 
 

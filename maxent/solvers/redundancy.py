@@ -35,9 +35,8 @@ def tight(program: Program, eta: Array, means: Array, variances: Array) -> Array
     if targets.all_equal and not targets.any_soft:
         return np.arange(len(variances))
     room = np.minimum(means - targets.lower, targets.upper - means)
-    close = room <= ROUGH_TOL * np.sqrt(
-        variances
-    ) + DEFAULT_TOL * program.extent + targets.resolution(means)
+    near = ROUGH_TOL * np.sqrt(variances) + DEFAULT_TOL * program.extent
+    close = room <= near + targets.resolution(means)
     chosen = np.flatnonzero((targets.softness == 0) & (close | (eta != 0)))
     return np.asarray(chosen[np.argsort(~targets.equal[chosen], kind="stable")])
 
@@ -108,9 +107,8 @@ def settle_redundancy(program: Program, proposal: Proposal) -> tuple[Proposal, C
         if proposal.implied:
             chosen = chosen[~np.isin(chosen, proposal.implied)]
             least = least_variance(covariance, chosen)
-    return proposal, Curvature(
-        chosen, variances, least, program.targets.resolution(means) + np.sqrt(noise)
-    )
+    rounding = program.targets.resolution(means) + np.sqrt(noise)
+    return proposal, Curvature(chosen, variances, least, rounding)
 
 
 def survives_lifting(program: Program, found: Proposal, misses: Array, tol: float) -> bool:
@@ -119,23 +117,19 @@ def survives_lifting(program: Program, found: Proposal, misses: Array, tol: floa
     whole_table = rows.pattern.lines and normaliser.is_simplex and program.targets.lower.min() > 0
     if not rows.width or (whole_table and program.local.log_h.min() > -np.inf):
         return True  # the product of the margins has no zeros
-    floor = np.log(
-        100 * (abs(misses) / np.where(program.extent > 0, program.extent, 1.0)).max() + SUM_ROUNDING
-    )
+    worst = (abs(misses) / np.where(program.extent > 0, program.extent, 1.0)).max()
+    floor = np.log(100 * worst + SUM_ROUNDING)
 
     def shortfalls(at: Multipliers, chunk: Chunk) -> Array:
-        return np.where(
-            chunk.log_h > -np.inf, np.maximum(floor - at.log_p(normaliser, chunk), 0.0), 0.0
-        )
+        return np.where(chunk.log_h > -np.inf, (floor - at.log_p(normaliser, chunk)).clip(0), 0.0)
 
     def deepest(at: Multipliers, within: Program) -> float:
         return float(max(within.rows.map(lambda chunk: shortfalls(at, chunk).max())))
 
     if deepest(found, program) == 0:
         return True
-    lifted = replace(
-        program, rows=rows.changed(lambda c: c.with_prior(c.log_h + shortfalls(found, c)))
-    )
+    raised = rows.changed(lambda chunk: chunk.with_prior(chunk.log_h + shortfalls(found, chunk)))
+    lifted = replace(program, rows=raised)
     again = newton(lifted, tol, found)
     return again.settled and deepest(again, lifted) < 2
 
@@ -162,9 +156,7 @@ def find_redundancy(program: Program, means: Array, covariance: Array, chosen: A
     faint = MOMENT_ROUNDING + NOISE_MARGIN * program.targets.precision.max(initial=0.0)
     combinations[sizes < faint * sizes.max(axis=1, keepdims=True, initial=0.0)] = 0.0
 
-    room = (
-        SOLVE_ROUNDING * program.extent + 2 * resolution + ROUNDOFF * abs(means) + np.sqrt(stored)
-    )
+    room = SOLVE_ROUNDING * program.extent + 2 * resolution + ROUNDOFF * abs(means) + stored**0.5
 
     def is_constant(combination: Array) -> bool:
         strays = program.rows.map(

@@ -66,9 +66,8 @@ def _without_overflow(function: Any, argument: Any) -> Any:
         for at in whole:
             column = frame.iloc[:, at]
             if plain is not np.int64 or column.dtype.itemsize < 8 or column.max() < 2**63:
-                frame.isetitem(
-                    at, column.astype(plain if isinstance(column.dtype, np.dtype) else nullable)
-                )
+                dtype = plain if isinstance(column.dtype, np.dtype) else nullable
+                frame.isetitem(at, column.astype(dtype))
         return function(frame)
 
     values = with_type(np.int64, "Int64")
@@ -84,9 +83,8 @@ def probed_rounding(function: Any, argument: Any, values: Array) -> Array | None
     """What its arguments' rounding does to its results; None if no result looks like that."""
     table = pd.DataFrame(argument, copy=False)
     floats = {at: table.iloc[:, at] for at, dtype in enumerate(table.dtypes) if dtype.kind == "f"}
-    faint = max(
-        (SUSPICIOUS * type_precision(c.dtype) * c.abs().max() for c in floats.values()), default=0.0
-    )
+    sizes = (type_precision(column.dtype) * column.abs().max() for column in floats.values())
+    faint = SUSPICIOUS * max(sizes, default=0.0)
     gaps = abs(np.array([values, values - values[len(values) // 2]], dtype=float))
     if not ((gaps > 0) & (gaps < faint)).any():
         return None

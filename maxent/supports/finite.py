@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -87,10 +88,8 @@ class Outcomes(ABC):
 
     def labels(self, name: Hashable) -> Labels:
         position = self.position(name)
-        labels: Labels = arranged(
-            as_labels(str(name), self.column(position)), partial(self._shaped, position)
-        )
-        return labels
+        labels = as_labels(str(name), self.column(position))
+        return replace(labels, codes=self._shaped(position, labels.codes))
 
     def argument(self) -> Any:
         """What a user's callable is given."""
@@ -225,9 +224,8 @@ class Product(Outcomes):
 
     def frame(self, rows: Array | None = None) -> pd.DataFrame:
         steps = np.unravel_index(np.arange(self.size) if rows is None else rows, self.shape)
-        return pd.DataFrame(
-            {name: self.column(at).take(steps[at]) for at, name in enumerate(self.columns)}
-        )
+        columns = (self.column(at).take(step) for at, step in enumerate(steps))
+        return pd.DataFrame(dict(zip(self.columns, columns, strict=True)))
 
     def __repr__(self) -> str:
         return f"{self.size:,} outcome{'s' * (self.size != 1)}"

@@ -113,9 +113,7 @@ def cell_codes(margin: Margin, variables: Sequence[Labels]) -> Array:
         strays, counts = np.unique(cells[codes < 0], return_counts=True)
         where = np.unravel_index(strays, sizes)
         named = zip(*(axis[step] for axis, step in zip(axes, where, strict=True)), strict=True)
-        shown = listing(
-            f"{cell} ({count:,} rows)" for cell, count in zip(named, counts, strict=True)
-        )
+        shown = listing(map("{} ({:,} rows)".format, named, counts))
         raise ProblemError(
             f"{margin.name} has cells with no target: {shown}. Give each a target (0 for no "
             "weight), merge levels, or drop those rows first."

@@ -51,9 +51,8 @@ def _read_piece(piece: Piece, schema: Any, columns: list[str] | None = None) -> 
     with _reading(path), pyarrow.parquet.ParquetFile(path) as file:
         table = file.read_row_groups(groups, [name for name in columns if name not in keys])
         for name in (name for name in columns if name in keys):
-            table = table.append_column(
-                name, pa.repeat(pa.scalar(keys[name], pa.string()), len(table))
-            )
+            key = pa.scalar(keys[name], pa.string())
+            table = table.append_column(name, pa.repeat(key, len(table)))
         table = table.select(columns).cast(pa.schema(map(schema.field, columns)))
     return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
 

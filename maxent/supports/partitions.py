@@ -112,12 +112,9 @@ def beside(source: Any, columns: list[Any], extra: dict[str, Any]) -> Any:
     if len(set(map(len, parts))) > 1:
         raise ProblemError(UNPAIRED)
     empty = [collection._meta for collection in (source[columns], *extra.values())]
-    meta = empty[0].assign(
-        **{name: piece.array for name, piece in zip(extra, empty[1:], strict=True)}
-    )
-    return dask.dataframe.from_delayed(
-        lazily(partial(_paired, list(extra)), *parts), meta, verify_meta=False
-    )
+    meta = empty[0].assign(**{name: a.array for name, a in zip(extra, empty[1:], strict=True)})
+    paired = lazily(partial(_paired, list(extra)), *parts)
+    return dask.dataframe.from_delayed(paired, meta, verify_meta=False)
 
 
 class FramePartitions(Partitions):
@@ -127,14 +124,10 @@ class FramePartitions(Partitions):
 
     def __init__(self, source: Any) -> None:
         self.source, self.names = source, [str(column) for column in source.columns]
-        self.labelled = {
-            str(name) for name, kind in source.dtypes.items() if kind.kind not in "biuf"
-        }
+        self.labelled = {str(n) for n, dtype in source.dtypes.items() if dtype.kind not in "biuf"}
 
     def _read(self, columns: Columns, collections: Sequence[Any]) -> Any:
-        if any(
-            collection.ndim != 1 or not hasattr(collection, "index") for collection in collections
-        ):
+        if any(other.ndim != 1 or not hasattr(other, "index") for other in collections):
             raise ProblemError(
                 "Beside a Dask DataFrame, use its columns, expressions or Dask Series."
             )
@@ -202,9 +195,7 @@ class ArrayPartitions(Partitions):
 
         values = lazily(function, self.tables(columns, collections))
         parts = zip(values, self._filled(self.heights or []), strict=True)
-        return dask.array.concatenate(
-            [dask.array.from_delayed(part, (height,), float) for part, height in parts]
-        )
+        return dask.array.concatenate([dask.array.from_delayed(a, (n,), float) for a, n in parts])
 
 
 def _sized(collection: Any) -> Any:

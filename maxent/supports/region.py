@@ -37,7 +37,5 @@ class Region:
         return math.prod(map(self.count, self.axes))
 
     def __repr__(self) -> str:
-        shown = [
-            repr(a) if n in self.ranges else f"{self.count(n)} values" for n, a in self.axes.items()
-        ]
+        shown = [str(self.ranges.get(name, f"{self.count(name)} values")) for name in self.axes]
         return shorten(" × ".join(shown))

@@ -80,7 +80,7 @@ def _population(treated: Array, estimand: str) -> Array:
 
 
 class Balancing(Weighted):
-    """Each group's weights add up to its starting weights. The target group keeps its own."""
+    """Each group's `weights` add up to its starting weights. The target group keeps its own."""
 
     def __init__(self, study: Study, solution: Solution, weights: Array) -> None:
         self.study, self.solution, self.notes = study, solution, []
@@ -213,21 +213,18 @@ def _constraints(study: Study, tolerances: Array) -> tuple[Array, list[Any]]:
     rooms = tolerances * study.spreads if tolerances.any() else tolerances
     if study.estimand != "ATE":
         rows = np.flatnonzero(~study.population)
-        features = pd.DataFrame(
-            study.features[:, rows].T, study.table.index[rows], study.labels, copy=False
-        )
-        return rows, [
-            replace(E(features).between(targets - rooms, targets + rooms), rounding=study.rounding)
-        ]
+        values, index = study.features[:, rows].T, study.table.index[rows]
+        features = pd.DataFrame(values, index, study.labels, copy=False)
+        within = E(features).between(targets - rooms, targets + rooms)
+        return rows, [replace(within, rounding=study.rounding)]
     constraints = []
     for arm, members in study.arms.items():
         share = study.start @ members / study.start.sum()
         gaps = ((study.features - targets[:, None]) * members / share).T
         labels = [f"({f}) - {b:.6g} | {arm}" for f, b in zip(study.labels, targets, strict=True)]
         features = pd.DataFrame(gaps, study.table.index, labels, copy=False)
-        constraints.append(
-            replace(E(features).between(-rooms / 2, rooms / 2), rounding=study.rounding / share)
-        )
+        within = E(features).between(-rooms / 2, rooms / 2)
+        constraints.append(replace(within, rounding=study.rounding / share))
     treated = pd.Series(study.treated, study.table.index, name="treated")
     constraints.append(E(treated) == study.start @ study.treated / study.start.sum())
     return np.arange(study.table.size), constraints
@@ -280,9 +277,7 @@ def _treated_rows(table: Table, treatment: Any, treated: Any) -> Array:
 
 def _merged(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:
     """With labels that differ only in case or stray spaces taken as one."""
-    keys = [
-        " ".join(level.split()).casefold() if isinstance(level, str) else level for level in levels
-    ]
+    keys = [" ".join(v.split()).casefold() if isinstance(v, str) else v for v in levels]
     groups = pd.factorize(pd.Series(keys, dtype=object))[0]
     first = [levels[at] for at in np.unique(groups, return_index=True)[1]]
     return groups[codes], [level.strip() if isinstance(level, str) else level for level in first]
@@ -302,9 +297,7 @@ def _features(
         codes, levels = _merged(*_levels(table, name))
         if len(levels) > MOST_LEVELS:
             raise ProblemError(f"{name} has {len(levels):,} levels; the limit is {MOST_LEVELS:,}.")
-        return {
-            f"{shown} == {level!r}": ((codes == at) * 1.0, 0.0) for at, level in enumerate(levels)
-        }
+        return {f"{shown} == {v!r}": ((codes == at) * 1.0, 0.0) for at, v in enumerate(levels)}
     values = numbers(table, name)
     carried = Evaluator(table).rounded(column_or_node(name, table.names))[1]
     rounding = float(carried.relative * abs(values).mean() + np.mean(carried.of(0.0)))

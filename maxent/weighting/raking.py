@@ -29,16 +29,16 @@ from maxent.supports.conversion import is_partitioned, read_support
 from maxent.supports.finite import Table
 from maxent.supports.levels import SAME_TOTAL, are_shares
 from maxent.supports.partitions import Partitions
-from maxent.weighting.result import Weighted, share_imbalance
+from maxent.weighting.result import Weighted, scaled_targets, share_imbalance
 from maxent.weighting.totals import common_total
 from maxent.weighting.variance import Design, Estimate, numbers, regress, replicate_error
 
 MOST_JACKKNIFE_CLUSTERS = 5000
-ERROR_METHODS = ("linearisation", "jackknife")
+METHODS = ("linearisation", "jackknife")
 
 
 class Raking(Weighted):
-    """The weights add up to `population`, and include the design weights."""
+    """The `weights` add up to `population`, and include the design weights."""
 
     def __init__(self, solution: Solution, population: float, scales: Array, notes: list[str]):
         self.solution, self.population, self.notes = solution, population, notes
@@ -77,9 +77,7 @@ class Raking(Weighted):
 
     @cached_property
     def targets(self) -> pd.DataFrame:
-        table = self.solution.constraints[["target", "prior", "achieved"]]
-        table = table.set_axis(["target", "before", "after"], axis=1).rename_axis("quantity")
-        return table.mul(self._scales, axis=0)
+        return scaled_targets(self.solution, self._scales[:, None])
 
     @cached_property
     def imbalance(self) -> pd.DataFrame:
@@ -136,10 +134,8 @@ class Raking(Weighted):
             replicates: Your own replicate starting weights, as `replicate` takes them.
             scale: For `replicates`, the factor on each one's squared deviation from their mean.
         """
-        if method not in ERROR_METHODS:
-            raise ProblemError(
-                f"There is no method {method!r}. {suggestion(method, ERROR_METHODS)}"
-            )
+        if method not in METHODS:
+            raise ProblemError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
         values, weights = numbers(self._table, outcome), self.weights.to_numpy()
         if replicates is not None or scale is not None:
             if any(option is not None for option in (cluster, strata, fpc)):

@@ -13,9 +13,11 @@ from maxent.report.summary import Printable, Summary, cell, verdict_lines
 
 
 class Weighted(Printable):
+    """Every weighting has its `solution`, `notes` on what was reconciled, and the following."""
+
     solution: Solution
     heading: str
-    notes: list[str]  # what was done to the inputs, such as totals reconciled
+    notes: list[str]
 
     @property
     @abstractmethod
@@ -29,8 +31,7 @@ class Weighted(Printable):
 
     @property
     @abstractmethod
-    def units(self) -> tuple[Array, Array | None]:
-        """The weights that the solver set, and how many units carry each (None for one)."""
+    def units(self) -> tuple[Array, Array | None]: ...  # the weights set, and how many carry each
 
     @property
     def certificate(self) -> Any:
@@ -41,9 +42,8 @@ class Weighted(Printable):
     def design_effect(self) -> float:
         """Kish's: the factor by which unequal weights raise the variance of a mean."""
         weights, counts = self.units
-        return float(
-            np.average(weights**2, weights=counts) / np.average(weights, weights=counts) ** 2
-        )
+        mean, square = (np.average(weights**power, weights=counts) for power in (1, 2))
+        return float(square / mean**2)
 
     @property
     def count(self) -> float:
@@ -90,6 +90,11 @@ class Weighted(Printable):
         ]
         lines += self.notes + verdict_lines(answer_of(self.solution), redundancy=False)
         return Summary(self.heading, lines, [self.targets.reset_index()])
+
+
+def scaled_targets(solution: Solution, scales: Any) -> pd.DataFrame:
+    table = solution.constraints[["target", "prior", "achieved"]] * scales
+    return table.set_axis(["target", "before", "after"], axis=1).rename_axis("quantity")
 
 
 def share_imbalance(solution: Solution) -> pd.DataFrame:

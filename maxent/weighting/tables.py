@@ -20,7 +20,7 @@ from maxent.language.constraints import Margin, Shares, margin
 from maxent.supports.callables import as_numbers
 from maxent.supports.finite import Product, Table
 from maxent.supports.levels import SAME_TOTAL
-from maxent.weighting.result import Weighted, share_imbalance
+from maxent.weighting.result import Weighted, scaled_targets, share_imbalance
 from maxent.weighting.totals import common_total
 
 Cells: TypeAlias = ArrayLike | pd.Series | pd.DataFrame
@@ -32,9 +32,8 @@ class FittedTable(Weighted):
     def __init__(self, solution: Solution, seed: Any, cells: Array, total: float, notes: list[str]):
         self.solution, self.total, self.notes, self._cells = solution, total, notes, cells
         self.heading = f"Fitted a table of {cells.size:,} cells to a total of {total:,.10g}"
-        self.table: Any = threaded_elementwise(partial(np.multiply, total), solution.p).reshape(
-            cells.shape
-        )
+        fitted = threaded_elementwise(partial(np.multiply, total), solution.p)
+        self.table: Any = fitted.reshape(cells.shape)
         if isinstance(seed, pd.DataFrame):
             self.table = pd.DataFrame(self.table, seed.index, seed.columns, copy=False)
         elif isinstance(seed, pd.Series):
@@ -47,9 +46,7 @@ class FittedTable(Weighted):
 
     @cached_property
     def targets(self) -> pd.DataFrame:
-        table = self.solution.constraints[["target", "prior", "achieved"]]
-        scaled = table * [self.total, self._cells.sum(), self.total]
-        return scaled.set_axis(["target", "before", "after"], axis=1).rename_axis("quantity")
+        return scaled_targets(self.solution, [self.total, self._cells.sum(), self.total])
 
     @property
     def imbalance(self) -> pd.DataFrame:

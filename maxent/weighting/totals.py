@@ -18,9 +18,8 @@ def common_total(counts: Sequence[Margin]) -> tuple[float, list[str]]:
         if difference <= SAME_TOTAL * first.total:
             continue
         rounding = rounding_of(first.amounts) + rounding_of(other.amounts)
-        if difference >= max(
-            min(rounding, MOST_ROUNDING * first.total), ALWAYS_ROUNDING * first.total
-        ):
+        room = max(min(rounding, MOST_ROUNDING * first.total), ALWAYS_ROUNDING * first.total)
+        if difference >= room:
             raise ProblemError(
                 f"The targets for {first.name} add up to {first.total:,.10g}, but those for "
                 f"{other.name} to {other.total:,.10g}. That is more than rounding. Correct one, or "

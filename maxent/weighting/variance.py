@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from maxent.arrays import ROUNDOFF, Array
 from maxent.core.tolerances import SOLVE_ROUNDING
@@ -19,16 +20,16 @@ WIDEST_REGRESSION = 5000
 
 
 class Estimate(NamedTuple):
+    """A `value` and its `standard_error`."""
+
     value: float
     standard_error: float
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """A normal confidence interval."""
-        from scipy.special import ndtri
-
         if not 0 < level < 1:
             raise ProblemError(f"The level lies between 0 and 1, as in 0.95, not {level}.")
-        reach = float(ndtri(0.5 + level / 2)) * self.standard_error
+        reach = float(scipy.special.ndtri(0.5 + level / 2)) * self.standard_error
         return self.value - reach, self.value + reach
 
     def __repr__(self) -> str:
@@ -64,9 +65,8 @@ class Design:
     def __init__(self, table: Table, cluster: Any, strata: Any, fpc: Any) -> None:
         rows = np.arange(table.size)
         self.stratum: Array
-        self.stratum, names = (
-            (rows * 0, pd.Index(["all"])) if strata is None else _groups(table, strata)
-        )
+        single = rows * 0, pd.Index(["all"])
+        self.stratum, names = single if strata is None else _groups(table, strata)
         if cluster is None:
             self.unit, first = rows, rows
         else:

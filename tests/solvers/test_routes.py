@@ -126,9 +126,7 @@ def test_large_problems(kind, rng):
 
 
 def test_a_feasible_problem_pays_for_no_linear_program(rng, monkeypatch):
-    from maxent.certify import hull
-
-    monkeypatch.delattr(hull, "linprog")
+    monkeypatch.delattr("scipy.optimize.linprog")
     features = rng.normal(size=(50_000, 10))
     assert maxent.solve(range(50_000), E(features).between(0.1, 0.3)).certificate.passed
 

@@ -13,6 +13,7 @@ from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Layout
 from maxent.backends.listed.convex import solve_with
 from maxent.backends.pipeline import NotFiniteError, OutOfReachError, require_finite, solve_program
+from maxent.backends.refusals import Conflict
 from maxent.certify.gate import Checked
 from maxent.core.dual import LogPartition
 from maxent.core.normalisers import Normaliser
@@ -89,8 +90,6 @@ class ListedBackend(Backend):
         return self.finished(checked, self.distribution(checked))
 
     def _infeasible(self, failure: OutOfReachError) -> InfeasibleError:
-        from maxent.backends.refusals import Conflict
-
         if failure.program.rows.width == self.program.rows.width:
             with self.program.rows.working():
                 outcomes = self.support if isinstance(self.support, Outcomes) else None

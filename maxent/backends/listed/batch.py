@@ -1,6 +1,7 @@
 """Many equality problems on the same outcomes, solved and judged together."""
 
 from dataclasses import fields, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -17,9 +18,8 @@ from maxent.solvers.batch import Batch
 
 BATCH_ENTRIES = 250_000  # outcomes × problems at a time
 LARGEST_BATCHED = 2_000_000  # outcomes × features²
-RESIDUALS = [
-    f.name for f in fields(Certificate) if f.name not in ("tol", "misses", "units", "sampled")
-]
+NOT_RESIDUALS = "tol", "misses", "units", "sampled"
+RESIDUALS = [field.name for field in fields(Certificate) if field.name not in NOT_RESIDUALS]
 
 
 def from_medians(program: Program) -> tuple[Chunk, Array]:
@@ -45,12 +45,9 @@ def solve_together(backend: Backend, targets: Array, tol: float) -> Array:
         stated = replace(known, lower=targets[rows], upper=targets[rows]).moved(origin)
         eta, inside = batch.solve(stated.lower)
         levels, certificate = certify_many(outcomes, stated, eta, tol)
-        figures = np.broadcast_arrays(
-            levels + eta @ origin, *(getattr(certificate, name) for name in RESIDUALS)
-        )
-        found[rows] = np.where(
-            (inside & certificate.passed)[:, None], np.column_stack([eta, *figures]), np.nan
-        )
+        figures = np.broadcast_arrays(levels + eta @ origin, *attrgetter(*RESIDUALS)(certificate))
+        passed = inside & certificate.passed
+        found[rows] = np.where(passed[:, None], np.column_stack([eta, *figures]), np.nan)
 
     with np.errstate(all="ignore"):
         batch = Batch(outcomes, known.precision * (abs(origin) + survey.extent) + survey.rounding)

@@ -114,11 +114,7 @@ class FiniteDistribution(Distribution):
     @cached_property
     def _cdf_table(self) -> tuple[Array, Array, Array]:
         """The lone variable in order, with the mass before each step and from it on."""
-        if len(self.names) != 1:
-            raise ProblemError(
-                "This needs a support with one variable. For one of several, use "
-                "expect('Quantile[name, level]') or expect('name <= value')."
-            )
+        self.require_one_variable()
         values, p = self._ordered(Name(self.names[0]), self.p)
         below, above = np.append(0.0, np.cumsum(p)), np.append(np.cumsum(p[::-1])[::-1], 0.0)
         return values, below / below[-1], above / above[0]

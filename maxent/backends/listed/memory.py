@@ -12,6 +12,8 @@ from maxent.backends.layout import Layout
 from maxent.backends.listed.backend import ListedBackend
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.backends.listed.features import compile_features, read_log_prior, unusable_feature
+from maxent.backends.refusals import emptied_condition
+from maxent.certify.extremes import conditional_range, mean_range
 from maxent.certify.gate import Checked
 from maxent.errors import InfeasibleError, ProblemError
 from maxent.features.rows import LocalRows, Rows, exponentiate
@@ -55,11 +57,8 @@ class MemoryBackend(ListedBackend):
         return FiniteDistribution(self.support, checked.p, logs if checked.exponential else None)
 
     def emptied_condition(self, position: int, condition: Node) -> InfeasibleError:
-        from maxent.backends.refusals import emptied_condition
-
-        return emptied_condition(
-            self.program.centred, self.layout, self.support, position, condition
-        )
+        program, layout = self._compiled
+        return emptied_condition(program.centred, layout, self.support, position, condition)
 
     def _values(self, feature: Node) -> Array:
         values = self.support.flat(Evaluator(self.support)(feature)) * 1.0
@@ -70,8 +69,6 @@ class MemoryBackend(ListedBackend):
         return values
 
     def bounds(self, expression: Any) -> tuple[float, float, float]:
-        from maxent.certify.extremes import conditional_range, mean_range
-
         if self.functions:
             raise ProblemError("bounds cannot take nonlinear constraints on p into account.")
         node, program = as_node(expression), self.program.centred

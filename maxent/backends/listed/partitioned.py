@@ -113,9 +113,8 @@ class Recipe:
 @dataclass(frozen=True, eq=False)
 class PartitionedBackend(ListedBackend):
     def recipe(self) -> Recipe:
-        return Recipe(
-            self.support.names, (self.statement.prior, self.statement.log_prior), self.stated
-        )
+        priors = self.statement.prior, self.statement.log_prior
+        return Recipe(self.support.names, priors, self.stated)
 
     def features(self) -> tuple[Rows, Layout]:
         recipe = self.recipe()
@@ -249,9 +248,8 @@ class PartitionedDistribution(Distribution):
 
     def allows(self, condition: Node) -> bool:
         formula = self._formula()
-        return any(
-            each(partial(formula.allows, formula.recipe.slotted(condition)), self._tables(formula))
-        )
+        allows = partial(formula.allows, formula.recipe.slotted(condition))
+        return any(each(allows, self._tables(formula)))
 
     def frame(self) -> Any:
         if not isinstance(self.support, FramePartitions):

@@ -22,6 +22,7 @@ from maxent.backends.region.solver import (
     QuadratureSolver,
     finer_everywhere,
 )
+from maxent.backends.region.verdicts import infeasible, not_attained, unbounded
 from maxent.backends.region.verification import certified
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Program
@@ -107,17 +108,13 @@ class QuadratureBackend(Backend):
                 "most quadratic, with a variance or a square for each variable."
             )
         trees = integrand.trees
-        misses = [
-            minus(*pair) for pair in zip(integrand.features, integrand.targets.origin, strict=True)
-        ]
+        misses = list(map(minus, integrand.features, integrand.targets.origin))
         panels = {}
         for name, ends in region.ranges.items():
             scanner = Scanner(region, name)
             kinks, hints = scanner.kinks(trees), self.hints.get(name) or scanner.hints(misses)
             panels[name] = first_panels(ends, kinks, hints, ORDERS[len(region.ranges)])
-            if jumps := scanner.jumps(
-                integrand.features, panels[name].edge(-1), panels[name].edge(1)
-            ):
+            if jumps := scanner.jumps(integrand.features, *map(panels[name].edge, (-1, 1))):
                 panels[name] = first_panels(ends, kinks + jumps, hints, panels[name].order)
         grid = Grid(region, panels, creases_of(region, trees))
         points = grid.points()[0]
@@ -132,9 +129,7 @@ class QuadratureBackend(Backend):
     def _require_defined(self, points: Points, *, exactly: bool) -> None:
         if self.statement.prior is not None:
             with naming("the prior"):
-                negative = np.broadcast_to(
-                    Evaluator(points)(as_node(self.statement.prior)) < 0, points.shape
-                )
+                negative = points.flat(Evaluator(points)(as_node(self.statement.prior)) < 0)
             if negative.any():
                 raise PriorError(f" is negative at {points.describe(int(negative.argmax()))}.")
         self.integrand.require_defined(points, exactly=exactly)
@@ -155,10 +150,12 @@ class QuadratureBackend(Backend):
         rays = Rays.of(grid)
         try:
             return self._refined(grid, rays, method, tol)
-        except (NoFiniteSumError, EscapeError, NoDensityError) as failure:
-            from maxent.backends.region.verdicts import verdict
-
-            raise verdict(failure, self.integrand, self.layout, rays) from None
+        except NoFiniteSumError as failure:
+            raise unbounded(rays, failure.ray) from None
+        except EscapeError as failure:
+            raise not_attained(failure, self.integrand, self.layout, rays) from None
+        except NoDensityError as failure:
+            raise infeasible(failure, self.layout, rays) from None
         except NotFiniteError:
             raise ProblemError(
                 f"A feature is below {1 / LARGEST_FEATURE:g} in size; change its units."

@@ -14,7 +14,7 @@ from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.certify.gate import Checked
 from maxent.core.program import Multipliers
 from maxent.core.tolerances import ACCURACY, PRODUCT_ACCURACY, SPENT, UNDERFLOWED
-from maxent.errors import ConvergenceError, ProblemError, shorten
+from maxent.errors import ConvergenceError, shorten
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import Evaluator
 from maxent.language.logarithm import logarithm
@@ -86,9 +86,7 @@ class QuadratureDistribution(Distribution):
         creases = dict.fromkeys((*self.grid.creases, *creases_of(self.region, nodes)))
         grid = replace(self.grid, creases=tuple(creases))
         integrand.require_defined(grid.points()[0], exactly=False)
-        multipliers = replace(
-            self.multipliers, eta=np.append(self.multipliers.eta, np.zeros(count))
-        )
+        multipliers = replace(self.multipliers, eta=np.pad(self.multipliers.eta, (0, count)))
         for name, panels in grid.panels.items():
             kinks = np.array(Scanner(self.region, name).kinks(nodes))
             on_a_line = len(self.names) == 1 and self.continuous and len(kinks)
@@ -149,9 +147,7 @@ class QuadratureDistribution(Distribution):
             points, lost = self.rays.points, share < UNDERFLOWED
             rays = lost and FiniteDistribution(points, (self._logs(points) > -np.inf) * 1.0)
             if rays and (share or rays.allows(condition)):
-                raise ConvergenceError(
-                    f"{shorten(show(condition))} is too rare for floating point."
-                )
+                raise ConvergenceError(f"{shorten(show(condition))} is too rare for float64.")
         return found[: len(pairs)]
 
     def typical(self, node: Node, level: float, condition: Node | None) -> float:
@@ -192,9 +188,8 @@ class QuadratureDistribution(Distribution):
             nearest = np.where(abs(x - nearest) <= abs(x) / 2, nearest, 0.0)
             # At a finite end itself, the density is its limit from inside.
             nudge = 0.0 if panels.integer else TINY * ((x == ends.lo) * 1 - (x == ends.hi))
-            values[name] = Anchored(
-                np.where(nudge, x, nearest), np.where(nudge, nudge, x - nearest)
-            )
+            anchor = np.where(nudge, x, nearest)
+            values[name] = Anchored(anchor, np.where(nudge, nudge, x - anchor))
             inside &= fits
         return Points(values, inside.shape, self.region), inside
 
@@ -208,11 +203,7 @@ class QuadratureDistribution(Distribution):
 
     @cached_property
     def _cdf_table(self) -> CdfTable:
-        if len(self.names) > 1:
-            raise ProblemError(
-                "This needs a support with one variable. For one of several, use "
-                "expect('Quantile[name, level]')."
-            )
+        self.require_one_variable()
         with np.errstate(all="ignore"):
             return CdfTable(self._tails, self.grid, self.multipliers)
 
@@ -260,6 +251,5 @@ class QuadratureDistribution(Distribution):
             whole = isinstance(axis, Integers)
             axes[name] = np.unique(values.round().astype(np.int64)) if whole else values
         frame = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
-        return frame.assign(
-            **{"pdf" if self.continuous else "pmf": np.exp(self.log_density(frame))}
-        )
+        frame["pdf" if self.continuous else "pmf"] = np.exp(self.log_density(frame))
+        return frame

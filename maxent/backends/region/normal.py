@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from maxent.arrays import Array
 from maxent.backends.answer import Answer
@@ -45,9 +46,7 @@ class NormalBackend(QuadratureBackend):
         if len(integrand.features) * len(names) ** 2 > MOST_ENTRIES:
             raise ProblemError(f"Features × variables² is above the limit of {MOST_ENTRIES:,}.")
         pairs = list(zip(integrand.features, integrand.targets.origin.tolist(), strict=True))
-        linear = [
-            pair for pair in pairs if not any(getattr(n, "op", "") == "^" for n in walk(pair[0]))
-        ]
+        linear = [(f, b) for f, b in pairs if all(getattr(n, "op", "") != "^" for n in walk(f))]
         centres = {name: implied_value(Name(name), linear) or 0.0 for name in names}
         trees = [*(minus(*pair) for pair in pairs), integrand.log_prior or Number(0.0)]
         forms = [quadratic_form(tree, centres) for tree in trees]
@@ -92,9 +91,8 @@ class NormalBackend(QuadratureBackend):
         raise GaveUpError(checked, "no normal distribution met the targets")
 
     def dual(self, answer: Answer) -> Dual:
-        return (
-            self._quadratic[1] if self._quadratic and not answer.program else super().dual(answer)
-        )
+        closed = self._quadratic if answer.program is None else None
+        return closed[1] if closed else super().dual(answer)
 
     def covariance(self, answer: Answer) -> Array:
         if answer.program:
@@ -131,10 +129,8 @@ class NormalDistribution(Distribution):
 
     @cached_property
     def frozen(self) -> Any:
-        from scipy import stats
-
-        factor = stats.Covariance.from_cholesky(np.linalg.cholesky(self.covariance))
-        return stats.multivariate_normal(self.mean, factor)
+        factor = scipy.stats.Covariance.from_cholesky(np.linalg.cholesky(self.covariance))
+        return scipy.stats.multivariate_normal(self.mean, factor)
 
     @property
     def entropy(self) -> float:
@@ -149,9 +145,8 @@ class NormalDistribution(Distribution):
     def _marginal(self, node: Node) -> Distribution:
         """The variables that the node mentions, by quadrature."""
         mentioned = {getattr(part, "name", None) for part in walk(node)}
-        used = [at for at, name in enumerate(self.names) if name in mentioned] or range(
-            len(self.names)
-        )
+        used = [at for at, name in enumerate(self.names) if name in mentioned]
+        used = used or list(range(len(self.names)))
         if len(used) > 3:
             raise ProblemError(
                 f"E[{shorten(show(node))}] is not quadratic and involves more than three "
@@ -166,9 +161,7 @@ class NormalDistribution(Distribution):
         )
         region = Region(dict.fromkeys(names, Interval()), lone=False)
         spreads = np.sqrt(self.covariance.diagonal())
-        hints = {
-            self.names[at]: [self.mean[at] + k * spreads[at] for k in (0, -1, 1)] for at in used
-        }
+        hints = {self.names[a]: [self.mean[a] + k * spreads[a] for k in (0, -1, 1)] for a in used}
         statement = Statement(region, log_prior=Statistic(call("+", *terms)))
         return QuadratureBackend(statement, hints).solve("newton").distribution
 
@@ -180,7 +173,8 @@ class NormalDistribution(Distribution):
         if len(self.names) <= 3:
             return super().tail(points, upper=upper)
         columns, shape = self.point_columns(points)
-        below = np.reshape(self.frozen.cdf(np.column_stack(columns).astype(float)), shape)[()]
+        seeded = scipy.stats.multivariate_normal(self.mean, self.covariance, True, seed=0)
+        below = np.reshape(seeded.cdf(np.column_stack(columns).astype(float)), shape)[()]
         return 1 - below if upper else below
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:

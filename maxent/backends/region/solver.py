@@ -8,6 +8,7 @@ import numpy as np
 
 from maxent.arrays import ROUNDOFF, Array
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
+from maxent.certify.diagnosis import Diagnosis
 from maxent.certify.gate import Checked, certify
 from maxent.certify.proofs import Finding, examine, reach
 from maxent.core.direction import Direction
@@ -17,6 +18,7 @@ from maxent.errors import ProblemError
 from maxent.language.logarithm import refuse_underflow
 from maxent.quadrature.adaptation import Adapted, adapt, too_large
 from maxent.quadrature.coverage import Covered, cover
+from maxent.quadrature.escape import can_carry, carries, level_rays, without_leaders
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
 from maxent.quadrature.refinement import split
@@ -141,8 +143,6 @@ class QuadratureSolver:
         try:
             answer = solve_program(program, "newton", self.tol, start)
         except OutOfReachError as failure:
-            from maxent.certify.diagnosis import Diagnosis
-
             if not failure.faces:
                 owners = np.arange(program.rows.width)
                 proof = Diagnosis(program).minimise(failure.proof, owners)[0]
@@ -183,9 +183,8 @@ class QuadratureSolver:
                     self.unproved, self.fruitless = NOT_MET, self.patience + 1
                 return
             heights = self.tails.heights(prior, prior.eta != 0, prior.eta)
-            self.grid = self.tails.widened(
-                finer_everywhere(before), heights, np.log(self.accuracy), 1e6
-            )
+            finer, floor = finer_everywhere(before), np.log(self.accuracy)
+            self.grid = self.tails.widened(finer, heights, floor, 1e6)
             return
         separation, self.grid = check_separation(self.tails, before, direction, self.growth)
         self._note_growth(before)
@@ -258,16 +257,13 @@ class QuadratureSolver:
 
     def _examine_ends(self, adapted: Adapted, multipliers: Multipliers) -> OnGrid | None:
         """Some rays do not fall. Is that the window's doing, or the problem's?"""
-        from maxent.quadrature.escape import can_carry, carries, level_rays, without_leaders
-
         if adapted.diverging.tobytes() in self.examined:
             return None
         self.examined.add(adapted.diverging.tobytes())
         level = level_rays(self.tails)
         if level is None:
-            self._verdict(
-                NoFiniteSumError(int(adapted.diverging.argmax())), "the entropy has no upper bound"
-            )
+            ray = int(adapted.diverging.argmax())
+            self._verdict(NoFiniteSumError(ray), "the entropy has no upper bound")
             return None
         forced = bool(level.any())
         rays = level if forced else adapted.diverging & can_carry(self.tails)

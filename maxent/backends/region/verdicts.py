@@ -9,12 +9,7 @@ from maxent.arrays import Array
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import OutOfReachError
 from maxent.backends.refusals import Conflict, tidied
-from maxent.backends.region.solver import (
-    EscapeError,
-    NoDensityError,
-    NoFiniteSumError,
-    finer_everywhere,
-)
+from maxent.backends.region.solver import EscapeError, NoDensityError, finer_everywhere
 from maxent.certify.extremes import extreme, feature_range, nearest_moments
 from maxent.certify.hull import Hull
 from maxent.core.direction import Direction
@@ -22,7 +17,6 @@ from maxent.core.tolerances import CAPPED_AGREEMENT, SHOWN_AS_ZERO, TANGENT
 from maxent.errors import (
     ConvergenceError,
     InfeasibleError,
-    MaxEntError,
     NotAttainedError,
     UnboundedError,
     listing,
@@ -45,19 +39,6 @@ def _where(rays: Rays, ray: int) -> tuple[str, str]:
     moving = moving or {name: show_number(values[name].anchor[ray, 0]) for name in inward}
     limits = " and ".join(f"{show_name(name)} goes to {end}" for name, end in moving.items())
     return next(iter(moving), "x"), limits
-
-
-def verdict(
-    failure: NoFiniteSumError | EscapeError | NoDensityError,
-    integrand: Integrand,
-    layout: Layout,
-    rays: Rays,
-) -> MaxEntError:
-    if isinstance(failure, NoFiniteSumError):
-        return unbounded(rays, failure.ray)
-    if isinstance(failure, EscapeError):
-        return not_attained(failure, integrand, layout, rays)
-    return infeasible(failure, layout, rays)
 
 
 def unbounded(rays: Rays, ray: int) -> UnboundedError:
@@ -98,14 +79,10 @@ class RegionConflict(Conflict):
 
     def __init__(self, failure: NoDensityError, layout: Layout, rays: Rays) -> None:
         self.integrand, self.grid, self.rays = failure.integrand, failure.grid, rays
-        super().__init__(
-            OutOfReachError(self.integrand.on(self.grid), failure.proof, ()), layout, None
-        )
+        super().__init__(OutOfReachError(self.integrand.on(self.grid), failure.proof), layout, None)
 
     def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
-        if (
-            self.program.normaliser.capped
-        ):  # the ends are integrals then, and a finer rule tests them
+        if self.program.normaliser.capped:  # the ends are integrals, which a finer rule tests
             ends, finer = (
                 np.array(feature_range(Hull(self.integrand.on(grid)), feature, given))
                 for grid in (self.grid, finer_everywhere(self.grid))
@@ -129,9 +106,7 @@ class RegionConflict(Conflict):
         possible = tails.usable & (tails.values.log_h.reshape(tails.shape) > -np.inf)
         on_rays = tails.values.features[:, possible.ravel()]
         inner = (OCTAVES[tails.last, None] / 2 >= OCTAVES)[possible]
-        halfway, end = (
-            furthest(self._hull([more]))[0][feature] for more in (on_rays[:, inner], on_rays)
-        )
+        halfway, end = (furthest(self._hull([a]))[0][feature] for a in (on_rays[:, inner], on_rays))
         touching = TANGENT * self.program.extent[feature]
         if abs(end - halfway) > STILL_GROWING * abs(halfway) + touching:
             return sign * np.inf

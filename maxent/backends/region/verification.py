@@ -38,9 +38,7 @@ def certified(found: OnGrid, method: str, tol: float) -> tuple[Checked, FiniteDi
     noise = 4 * EPS * abs(checked.level) + abs(checked.eta) @ integrand.feature_blur
     drift = abs(finer.level - checked.level) / max(1.0, noise / tol)
     certificate = replace(finer.certificate, quadrature=float(drift), sampled=not found.proved)
-    checked = replace(
-        checked, certificate=certificate, faces=integrand.faces, emptied=finer.emptied
-    )
+    checked = replace(checked, certificate=certificate, faces=gate.faces, emptied=gate.emptied)
     if not checked.passed:
         raise GaveUpError(checked, "the answer does not hold on a finer quadrature rule")
     assert finer.p is not None

@@ -56,18 +56,15 @@ def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) 
     before = None if prior is None else np.exp(prior.log_density(x))
     if not distribution.continuous and len(x) <= MOST_BARS:
         return _bars(ax, name, x, density, before)
-    ax = _curves(
-        ax, name, "density" if distribution.continuous else "probability", x, density, before
-    )
+    height = "density" if distribution.continuous else "probability"
+    ax = _curves(ax, name, height, x, density, before)
     ax.set_ylim(0, 1.08 * min(density.max(), 4 * np.quantile(density, 0.98)))
     return ax
 
 
 def _on_arrays(answer: Answer) -> bool:
     subjects = (item.subject for item in answer.backend.stated if isinstance(item, Requirement))
-    return any(
-        isinstance(node, Given) and not callable(node.value) for s in subjects for node in walk(s)
-    )
+    return any(isinstance(n, Given) and not callable(n.value) for s in subjects for n in walk(s))
 
 
 def _listed(
@@ -80,9 +77,8 @@ def _listed(
         ax = prepared(ax, name, "density")
         ax.hist(values, edges, weights=p, density=True, color=ANSWER, alpha=0.75, label="answer")
         if prior is not None:
-            ax.hist(
-                values, edges, weights=prior, density=True, histtype="step", ec=INK, label="prior"
-            )
+            steps = np.histogram(values, edges, density=True, weights=prior)[0]
+            ax.stairs(steps, edges, color=INK, label="prior")
         return legend(ax)
     totals = weights.groupby(values.to_numpy(), sort=numeric).sum()
     totals = totals if numeric or len(totals) <= MOST_BARS else totals.nlargest(MOST_BARS, "p")
@@ -135,11 +131,8 @@ def plot_heatmap(answer: Answer, ax: Any = None) -> Any:
         if listed:
             axis.set_ticks(places[-1], [plain(value, 16) for value in values])
     heights = table.to_numpy()
-    top = (
-        min(heights.max(), 20 * np.quantile(heights, 0.99)) * answer.distribution.continuous or None
-    )
-    mesh = ax.pcolormesh(
-        *places, heights, cmap="Blues", shading="nearest", vmin=0, vmax=top, rasterized=True
-    )
+    continuous = answer.distribution.continuous
+    top = min(heights.max(), 20 * np.quantile(heights, 0.99)) if continuous else None
+    mesh = ax.pcolormesh(*places, heights, cmap="Blues", vmin=0, vmax=top, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label="density" if top else "probability")
     return ax

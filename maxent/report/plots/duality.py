@@ -90,18 +90,15 @@ def plot_dual(answer: Answer, ax: Any = None) -> Any:
 
 def _restated(answer: Answer, position: int, move: float) -> float:
     """The best entropy with one stated target moved."""
-    backend, moved = answer.backend, answer.layout.entries[position].requirement
+    statement, moved = answer.backend.statement, answer.layout.entries[position].requirement
     if moved is None:
         return Evidence(answer).best_entropy(position, move)
     relation = Statistic(moved.subject).between(moved.lower + move, moved.upper + move)
     relation = relation.soft(moved.spread) if moved.spread else relation
     try:
-        constraints = [
-            relation if c is moved.relation else c for c in backend.statement.constraints
-        ]
-        again = compile_statement(backend.statement.with_constraints(constraints)).solve(
-            "auto" if backend.functions else "newton"
-        )
+        constraints = [relation if c is moved.relation else c for c in statement.constraints]
+        backend = compile_statement(statement.with_constraints(constraints))
+        again = backend.solve("auto" if backend.functions else "newton")
     except MaxEntError:
         return np.nan
     return Evidence(again).primal
@@ -129,9 +126,8 @@ def plot_entropy_curve(answer: Answer, ax: Any = None, *, constraint: int = 0) -
     known = moves[np.isfinite(curve)]
     near = np.array([-1, 1]) * (np.ptp(known) / 5 or evidence.spreads[feature] / 5)
     slope = 0.0 - evidence.eta[feature]
-    ax.plot(
-        target + near, best + slope * near, color=ACCENT, label=plain(f"slope −η = {slope:.4g}")
-    )
+    label = plain(f"slope −η = {slope:.4g}")
+    ax.plot(target + near, best + slope * near, color=ACCENT, label=label)
     ax.set_ylim(np.array(ax.get_ylim()) + np.array([-1e-3, 1e-3]))
     ax.plot(target, best, "o", color=INK)
     return legend(ax)

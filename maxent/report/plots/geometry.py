@@ -24,7 +24,7 @@ def plot_simplex(answer: Answer, ax: Any = None) -> Any:
     backend = answer.backend
     if not isinstance(backend, MemoryBackend) or backend.support.size != 3:
         raise ProblemError("The simplex can be drawn for exactly three outcomes.")
-    ax, program = prepared(ax, "", ""), backend.program.centred
+    ax, program, describe = prepared(ax, "", ""), backend.program.centred, backend.support.describe
     steps = np.array([(a, b, 90 - a - b) for a in range(91) for b in range(91 - a)]) / 90
     points = steps @ CORNERS
     entropy = -(steps * (np.log(steps.clip(TINY)) - program.local.log_h.clip(-50))).sum(axis=1)
@@ -46,13 +46,9 @@ def plot_simplex(answer: Answer, ax: Any = None) -> Any:
         text = backend.layout.entries[backend.layout.owners[feature]].text
         ax.plot([], [], style, color=ACCENT, label=plain(text, 28))
     ax.plot(*backend.prior.p @ CORNERS, "o", color=INK, markerfacecolor="white", label="prior")
-    ax.plot(
-        *answer.distribution.probabilities @ CORNERS, "*", color=INK, markersize=13, label="answer"
-    )
+    ax.plot(*answer.distribution.probabilities @ CORNERS, "*", color=INK, ms=13, label="answer")
     for outcome, (corner, lift) in enumerate(zip(CORNERS, (-0.06, -0.06, 0.03), strict=True)):
-        ax.text(
-            corner[0], corner[1] + lift, plain(backend.support.describe(outcome), 24), ha="center"
-        )
+        ax.text(*(corner + np.array([0, lift])), plain(describe(outcome), 24), ha="center")
     ax.set(aspect="equal", xlim=(-0.1, 1.45), ylim=(-0.1, 0.95))
     ax.set_axis_off()
     return legend(ax, loc="upper right")
@@ -65,9 +61,8 @@ def _outline(program: Program, moments: Array, outcomes: Chunk) -> Array:
     scaled = moments / (np.ptp(moments, axis=0) + TINY)
     if program.normaliser.is_simplex:
         return np.asarray(moments[[np.argmax(scaled @ direction) for direction in directions]])
-    return np.array(
-        [program.normaliser.fill(scaled @ d, 0.0, outcomes)[0] @ moments for d in directions]
-    )
+    fill = program.normaliser.fill
+    return np.array([fill(scaled @ d, 0.0, outcomes)[0] @ moments for d in directions])
 
 
 def plot_feasible(
@@ -83,9 +78,7 @@ def plot_feasible(
     moments = np.column_stack([outcomes.features.times(pick) for pick in picks]) + origin
     outline = _outline(program, moments, outcomes)
     lower, upper = targets.lower[chosen] + origin, targets.upper[chosen] + origin
-    seen = np.vstack(
-        [outline, *(np.where(np.isfinite(end), end, outline[0]) for end in (lower, upper))]
-    )
+    seen = np.vstack([outline, np.where(np.isfinite([lower, upper]), [lower, upper], outline[0])])
     margin = 0.08 * np.ptp(seen, axis=0) + DEFAULT_TOL * (1 + abs(seen).max(axis=0))
     least, greatest = seen.min(axis=0) - margin, seen.max(axis=0) + margin
     lower, upper = np.maximum(lower, least), np.minimum(upper, greatest)

@@ -41,9 +41,7 @@ def plot_weights(result: Weighted, ax: Any = None) -> Any:
     weights, counts = result.units
     ax = prepared(ax, "weight", "count")
     ax.hist(weights, 40, range=(0, weights.max() * 1.02), weights=counts, color=ANSWER)
-    ax.axvline(
-        np.average(weights, weights=counts), color=INK, linestyle="--", linewidth=1, label="mean"
-    )
+    ax.axvline(np.average(weights, weights=counts), color=INK, ls="--", lw=1, label="mean")
     ax.set_title(f"effective size {result.ess:,.0f} of {result.count:,.0f}", fontsize="small")
     return legend(ax)
 

@@ -5,6 +5,7 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxent.arrays import EPS, NOISE_MARGIN, Array
 
@@ -17,7 +18,6 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
     G is dense or sparse. Common spellings are read off the tree, and the rest are differentiated.
     """
     import cvxpy as cp
-    import scipy.sparse
     from cvxpy.atoms.affine.add_expr import AddExpression
     from cvxpy.atoms.affine.binary_operators import MulExpression
     from cvxpy.atoms.affine.sum import Sum
@@ -42,9 +42,7 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
         return -matrix, -constant
     is_sum = isinstance(expression, AddExpression) and len(arguments) <= MOST_TERMS
     if is_sum and all(a.shape == expression.shape for a in arguments):
-        matrices, constants = zip(
-            *(affine_parts(term, variable) for term in arguments), strict=True
-        )
+        matrices, constants = zip(*(affine_parts(a, variable) for a in arguments), strict=True)
         terms = [scipy.sparse.csr_array(matrix) for matrix in matrices]
         total, sizes = reduce(add, terms), reduce(add, map(abs, terms))
         # Terms that cancel to their rounding, as in an identity, leave no coefficient.

@@ -9,9 +9,7 @@ from maxent.solvers.conic.affine import linear_constraint
 from maxent.solvers.conic.posing import cvxpy_lock
 
 MOST_LINEAR_ROWS = 400
-ConstraintFunction = Callable[
-    [Any], Any
-]  # the user's function, from p to a constraint or a list of them
+ConstraintFunction = Callable[[Any], Any]  # from p to a CVXPY constraint, or a list of them
 
 
 def constraints_of(functions: Sequence[ConstraintFunction], p: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 from maxent.core.program import Multipliers, Program, Proposal
@@ -72,12 +73,7 @@ class Posed:
             constraints = [normaliser.members(outcomes) @ p == normaliser.totals]
         soft = targets.softness > 0
         groups = [
-            (
-                sense,
-                np.flatnonzero(chosen & (soft == is_soft)),
-                (bound - self.shift) / self.scale,
-                is_soft,
-            )
+            (sense, np.flatnonzero(chosen & (soft == is_soft)), bound, is_soft)
             for is_soft in (False, True)
             for sense, chosen, bound in targets.senses
         ]
@@ -91,7 +87,7 @@ class Posed:
                 objective -= cp.sum_squares(miss) / 2
                 moments -= cp.multiply(np.sqrt(targets.softness[chosen]) / self.scale[chosen], miss)
             relation = {"==": moments.__eq__, "<=": moments.__le__, ">=": moments.__ge__}[sense]
-            constraints.append(relation(bound[chosen]))
+            constraints.append(relation(((bound - self.shift) / self.scale)[chosen]))
             self.moments.append((sense, chosen, constraints[-1]))
         floors, ceilings = normaliser.bounds(outcomes.log_h)
         constraints += [p >= floors] if normaliser.floor > -np.inf else []
@@ -104,8 +100,6 @@ class Posed:
         """The variable, with zeros put back where the prior has them."""
         if self.allowed.all():
             return self.p
-        import scipy.sparse
-
         return scipy.sparse.eye_array(len(self.allowed), format="csc")[:, self.allowed] @ self.p
 
     def read(self) -> Readout:
