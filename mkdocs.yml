@@ -2,6 +2,7 @@ site_name: maxent
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [tables.css]
 use_directory_urls: false
 nav:
   - Start: index.md

@@ -195,6 +195,8 @@ class Steps:
             "complementary slackness": certificate.complementarity,
             "duality gap": abs(certificate.gap),
         }
+        if not all(entry.is_plain for entry in answer.layout.entries):
+            conditions["worst miss in the form stated"] = certificate.statement
         if not answer.distribution.listed and answer.program:
             conditions["change on a finer quadrature rule"] = certificate.quadrature
         residuals = [(name, float(f"{value:.1e}")) for name, value in conditions.items()]

@@ -73,8 +73,9 @@ def plot_dual(answer: Answer, ax: Any = None) -> Any:
     reach = np.maximum(np.ptp(path, axis=0), 0.3 / np.maximum(evidence.spreads, TINY))
     low, high = path.min(axis=0) - 0.25 * reach, path.max(axis=0) + 0.5 * reach
     if not answer.distribution.listed:  # nodes say nothing of A(η) near its edge
-        low = np.where(evidence.eta > 0, np.maximum(low, 0.25 * evidence.eta), low)
-        high = np.where(evidence.eta < 0, np.minimum(high, 0.25 * evidence.eta), high)
+        tilts = evidence.eta * evidence.spreads  # a slight one is far from any edge
+        low = np.where(tilts > 0.1, np.maximum(low, 0.25 * evidence.eta), low)
+        high = np.where(tilts < -0.1, np.minimum(high, 0.25 * evidence.eta), high)
     if len(labels) == 1:
         ax, grid = prepared(ax, labels[0], "A(η) − η·b"), np.linspace(low, high, 200)
         ax.plot(grid[:, 0], [*map(evidence.objective, grid)], color=ANSWER, label="dual function")
