@@ -13,6 +13,7 @@ from maxent.certify.certificate import Certificate
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.language import constraints
 from maxent.learning.likelihood import Fit
+from maxent.weighting import tables
 from maxent.weighting.balancing import Balancing
 from maxent.weighting.raking import Raking
 from maxent.weighting.result import Weighted
@@ -25,8 +26,9 @@ OPENING = """# API
 
 <!-- Made from the docstrings by `python -m tests.api_page`. -->
 
-The modules [`families`](distributions.md#named-families), [`plots`](teaching.md) and
-[`exercises`](teaching.md) are public too. The rest is not.
+This page, [`maxent.families`](distributions.md#named-families), and the attributes
+[`maxent.plots` and `maxent.exercises`](teaching.md) are all that is public. Results other than
+`Solution` are returned to you, and not imported.
 
 Inputs are never changed, and solves in several threads are independent. Problems, solutions and
 errors can be pickled if their callables can; a pickle is for the release that made it. Whatever
@@ -35,6 +37,9 @@ solves can raise [`ConvergenceError`](verdicts.md).
 ```pycon
 >>> import cvxpy, maxent, pandas
 ```"""
+TYPES = """`E` and its kin return a `Statistic`, comparing one gives a `Relation`, and `margin` a
+`Margin`. A `ConstraintFunction` takes [the CVXPY variable p](cvxpy.md).
+`AlreadyRead` is internal."""
 
 
 def public(names):
@@ -86,7 +91,9 @@ def _members(kind):
         if name[0] == "_" or not (is_method or isinstance(member, property | cached_property)):
             continue
         if is_method:
-            name += f"({', '.join(list(inspect.signature(member).parameters)[1:])})"
+            parts = list(inspect.signature(member).parameters.values())[1:]
+            bare = [part.replace(annotation=part.empty) for part in parts]
+            name += str(inspect.Signature(bare))
         if member.__doc__:
             text = inspect.cleandoc(member.__doc__).replace("Args:", "")
             text = re.sub(r"\n    (\w+):", r"<br>`\1`:", text)
@@ -103,7 +110,7 @@ def _entry(item):
 
 
 def _aliases():
-    trees = (ast.parse(inspect.getsource(module)) for module in (statement, constraints))
+    trees = (ast.parse(inspect.getsource(module)) for module in (statement, constraints, tables))
     nodes = (node for tree in trees for node in tree.body if isinstance(node, ast.AnnAssign))
     lines = (f"{node.target.id} = {ast.unparse(node.value)}" for node in nodes)
     return "\n".join(lines).replace("'", '"')
@@ -113,7 +120,7 @@ def page():
     blocks = [OPENING]
     for title, items in SECTIONS.items():
         blocks += [f"## {title}", *(block for item in items for block in _entry(item))]
-    return "\n\n".join([*blocks, "## Types", f"```python\n{_aliases()}\n```"]) + "\n"
+    return "\n\n".join([*blocks, "## Types", TYPES, f"```python\n{_aliases()}\n```"]) + "\n"
 
 
 if __name__ == "__main__":

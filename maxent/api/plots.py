@@ -1,10 +1,12 @@
 """Pictures. Each takes a result and optional matplotlib axes, and returns the axes."""
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 from maxent.api.problem import Problem, backend_of
 from maxent.api.solution import Solution, answer_of
+from maxent.errors import ProblemError
 from maxent.report import plots as drawn
 from maxent.report.plots import plot_balance as plot_balance
 from maxent.report.plots import plot_weighting as plot_weighting
@@ -14,10 +16,12 @@ __all__ = drawn.__all__
 
 
 def _of_a_solution(plot: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(plot, assigned=("__name__", "__qualname__", "__doc__"))
     def draw(solution: Solution, ax: Any = None, **options: Any) -> Any:
+        if not isinstance(solution, Solution):
+            raise ProblemError(f"{plot.__name__} takes a Solution, not {type(solution).__name__}.")
         return plot(answer_of(solution), ax, **options)
 
-    draw.__name__, draw.__doc__ = plot.__name__, plot.__doc__
     return draw
 
 

@@ -140,7 +140,7 @@ def solve(
             one, and its zeros stay zero.
         log_prior: log h, in place of `prior`.
         ratio_bounds: (lo, hi) on p over the normalised prior.
-        method: "cvxpy", "newton" or "auto". All give the same answer.
+        method: "cvxpy", "newton" or "auto". They agree, but nonlinear constraints need CVXPY.
         tol: The largest miss allowed, as a share of the feature's mean distance from its target.
 
     Returns:

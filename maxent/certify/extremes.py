@@ -22,8 +22,8 @@ MOST_EXACT = 8  # targets; beyond, rational arithmetic is slow, and is kept for 
 MOST_EXACT_AT_ALL = 40
 MOST_RATIO_STEPS = 50
 UNCHECKED = (
-    "A range could not be checked: the features span too many orders of magnitude for the "
-    "linear program. Narrow the support, or bound the logarithm instead."
+    "A range could not be checked. The targets may lie on the very edge, or the features span too "
+    "many orders of magnitude; then narrow the support, or bound the logarithm instead."
 )
 
 

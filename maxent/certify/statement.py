@@ -39,10 +39,14 @@ def _checks(
 def _squares(subject: Node) -> Node:
     """What the rounding of a mean is a share of, once it is squared."""
     spreads = (part for part in walk(subject) if getattr(part, "op", "") in ("Var", "Cov"))
-    sizes = (call("abs", call("*", m.args[0], m.args[-1])) for m in spreads if isinstance(m, Call))
     condition = unconditioned(subject)[1] if is_moment(subject) else None
-    total = call("+", Number(0.0), *sizes)
-    return call("E", total if condition is None else call("when", condition, total))
+
+    def root_mean_square(f: Node) -> Node:
+        square = call("*", f, f)
+        return call("sqrt", call("E", call("when", condition, square) if condition else square))
+
+    pairs = ((m.args[0], m.args[-1]) for m in spreads if isinstance(m, Call))
+    return call("+", Number(0.0), *(call("*", *map(root_mean_square, pair)) for pair in pairs))
 
 
 def statement_miss(

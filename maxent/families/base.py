@@ -18,6 +18,7 @@ from maxent.errors import ProblemError, UnboundedError
 from maxent.language.constraints import E, Statistic, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node, Number, call, scaled, show_number
+from maxent.supports.columns import as_floats
 from maxent.supports.finite import Table
 
 
@@ -55,7 +56,7 @@ class Form(NamedTuple):
         return compile_statement(statement).solve("newton").eta_values
 
     def vector(self, values: Any, what: str) -> Array:
-        vector = np.asarray(values, dtype=float).ravel()
+        vector = as_floats(values).ravel()
         if len(vector) != len(self.features) or not np.isfinite(vector).all():
             raise ProblemError(
                 f"The family needs {len(self.features)} finite {what}, not {values}."

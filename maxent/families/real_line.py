@@ -108,7 +108,11 @@ class MultivariateNormal(Named):
         count = fixed["dimension"]
         upper = np.zeros((count, count))
         upper[np.triu_indices(count)] = eta[count:]
-        cov = np.linalg.inv(-(upper + upper.T))
+        cov = (
+            np.linalg.inv(-(upper + upper.T))
+            if np.linalg.slogdet(upper + upper.T)[0]
+            else 0 * upper
+        )
         return cov @ eta[:count], cov
 
     @classmethod

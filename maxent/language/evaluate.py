@@ -138,7 +138,7 @@ class Evaluator:
         if isinstance(value, Labels):
             if value.levels.dtype.kind in "biuf":
                 return value.spread(np.asarray(value.levels, dtype=float))
-            words = (v for v in map(str, value.levels[:10_000]) if re.search(r"[^-+\d.e]|^$", v))
+            words = (v for v in map(str, value.levels[:10_000]) if re.search(r"[^-+\d.e ]", v))
             example = f"{show(node)} == {next(words, '...')!r}"
             raise ProblemError(
                 f"{show(node)} holds labels, not numbers. Compare it with one: {shorten(example)}."

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from maxent.api.problem import Problem, solve
 from maxent.errors import ProblemError, import_extra, suggestion
 from maxent.learning.likelihood import fit
+from maxent.supports.columns import as_floats
 from maxent.supports.ranges import Integers, Interval
 
 DIE = range(1, 7)
@@ -102,7 +103,8 @@ def check(name: str, answer: float | None) -> str:
     exercise = _exercise(name)
     if answer is None:
         return "Type an answer, to three figures."
-    if math.isclose(answer, exercise.answer(), rel_tol=THREE_FIGURES, abs_tol=NEAR_ZERO):
+    given = float(as_floats(answer))
+    if math.isclose(given, exercise.answer(), rel_tol=THREE_FIGURES, abs_tol=NEAR_ZERO):
         return "Right."
     return f"Not yet. {exercise.hint}"
 

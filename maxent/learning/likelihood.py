@@ -152,11 +152,13 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
     if isinstance(data, dict):
         data = pd.DataFrame(data)
     if not isinstance(data, pd.DataFrame):
-        shape = np.shape(data)
-        if not shape or shape[1:] not in ([(), (1,)] if len(names) == 1 else [(len(names),)]):
-            raise ProblemError(f"The data need one column for each of {names}, not shape {shape}.")
-        data = list(data) if isinstance(data, range | tuple) else data
-        data = pd.DataFrame(data).set_axis(names, axis=1)
+        try:
+            data = list(data) if isinstance(data, range | tuple) else data
+            data = data.rename(names[0]) if isinstance(data, pd.Series) else data
+            np.shape(data)[0]  # pandas would pad rows of unequal lengths
+            data = pd.DataFrame(data, columns=names)
+        except (ValueError, IndexError) as error:
+            raise ProblemError(f"The data need one column for each of {names}: {error}") from None
     others = [name for name in data.columns if not (isinstance(weights, str) and name == weights)]
     if lone and "x" not in data.columns and len(others) == 1:
         data = data.rename(columns={others[0]: "x"})

@@ -13,7 +13,7 @@ from maxent.backends.backend import Backend
 from maxent.backends.choice import compile_statement
 from maxent.backends.region.backend import QuadratureBackend
 from maxent.core.direction import Direction
-from maxent.errors import InfeasibleError, MaxEntError, UnboundedError
+from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, UnboundedError
 from maxent.report import plots
 from maxent.report.document import Code, Formula, Heading, Part, Picture
 from maxent.report.plots.style import ANSWER, prepared
@@ -94,12 +94,13 @@ def _infeasible(backend: Backend, error: InfeasibleError) -> Iterator[Part]:
         )
     yield "Along η = t·d, the dual function therefore falls without end as t grows."
     yield Heading("4. What would work")
-    if len(error.conflict) <= MOST_CONSTRAINTS_SHOWN:
-        yield "Given the rest of the conflict, each target could lie in this range:"
-        yield error.ranges
-    nearest = error.nearest
-    yield "These are the nearest targets that can be met:"
-    yield nearest[nearest["target"] != nearest["nearest"]]
+    try:
+        if len(error.conflict) <= MOST_CONSTRAINTS_SHOWN:
+            yield from ("Given the rest of the conflict, each can lie in this range:", error.ranges)
+        changed = error.nearest.query("target != nearest")
+        yield from ("These are the nearest targets that can be met:", changed)
+    except ConvergenceError as unchecked:
+        yield str(unchecked)
 
 
 def _windows(backend: Backend) -> pd.DataFrame:

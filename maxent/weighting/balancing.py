@@ -159,7 +159,7 @@ def balance(
         tolerance: The standardised difference allowed; one number, or by covariate.
         weights: Base weights, as a column's name or an array.
         ratio_bounds: (lo, hi) on each weight over its base weight.
-        treated: The treatment's value that means treated, unless it is 1, True or "yes".
+        treated: The value that means treated, unless it is 1, True, "yes" or "treated".
         tol: As for `solve`.
 
     Returns:

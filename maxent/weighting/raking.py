@@ -86,7 +86,7 @@ class Raking(Weighted):
     def replicate(self, starting_weights: Any) -> pd.DataFrame:
         """Rake each column of replicate weights to the same targets.
 
-        `starting_weights` is a list of column names, a DataFrame, or an array with a row a row.
+        `starting_weights` is a list of column names, a DataFrame, or an array like one.
         """
         table = self._table
         if starting_weights is None or np.isscalar(starting_weights) or not len(starting_weights):
@@ -213,8 +213,9 @@ def rake(
         for item, is_share in zip(stated, shares, strict=True)
         if is_share and abs(item.total - 1) > SAME_TOTAL
     ]
+    size_assumed = totals is not None and len(totals) and not counts
     build = partial(Problem, support, prior=weights, ratio_bounds=ratio_bounds)
-    problem = build() if totals and not counts else None
+    problem = build() if size_assumed else None
     population, more = common_total(counts) if counts else (_starting_total(problem), [])
     scales = [
         np.full(len(m.amounts), 1.0 if s else population)
@@ -222,7 +223,7 @@ def rake(
     ]
     constraints: list[Any] = list(stated)
     for targets, scale in ((means, 1.0), (totals, population)):
-        for name, target in (targets or {}).items():
+        for name, target in () if targets is None else targets.items():
             if not isinstance(target, number_types.Real):
                 raise ProblemError(f"The mean or total of {name} must be a number, not {target!r}.")
             node = column_or_node(str(name), support.names)
@@ -232,7 +233,7 @@ def rake(
     try:
         solution = problem.solve("newton", tol)
     except InfeasibleError as error:
-        if totals and not counts:
+        if size_assumed:
             error.remark = (
                 f" With no margin in counts, totals are taken over a population of "
                 f"{population:,.10g}, the sum of the starting weights."

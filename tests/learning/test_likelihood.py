@@ -48,3 +48,15 @@ def test_far_from_zero_digits_are_kept_or_the_fit_is_refused(rng):
         maxent.fit(x, ["x", "x^2"], support=Interval())
     centred = maxent.fit(x, ["x - 1e6", "(x - 1e6)^2"], support=Interval())
     assert centred.family.sigma == pytest.approx(x.std())
+
+
+@pytest.mark.parametrize("data", [[], range(0), [[1, 2], [3]]], ids=str)
+def test_data_that_are_no_table_are_refused(data):
+    with pytest.raises(maxent.ProblemError):
+        maxent.fit(data, "x", support=Interval(0))
+
+
+def test_labelled_rows_go_by_label():
+    rows = [pd.Series({"j": 0, "i": 1}), pd.Series({"j": 1, "i": 2})]
+    fit = maxent.fit(rows, ["i", "j"], support={"i": range(3), "j": range(3)})
+    assert_allclose(fit.to_frame()["sample mean"], [1.5, 0.5])

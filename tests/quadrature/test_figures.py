@@ -72,3 +72,15 @@ def test_draws_in_several_variables_have_the_right_margins(support, constraints,
     drawn = solve(support, constraints).rvs(50_000, random_state=0)
     assert stats.kstest(drawn[column], cdf).pvalue > 0.01
     assert drawn[column].is_unique
+
+
+def test_a_closed_form_normal_takes_infinite_and_missing_points():
+    normal = solve(dict.fromkeys("abcd", LINE), [f"E[{name}^2] == 1" for name in "abcd"])
+    points = [[0, 0, -np.inf, 0], [0, 0, np.inf, 0], [0, 0, np.nan, 0]]
+    np.testing.assert_allclose(normal.cdf(points), [0, 1 / 8, np.nan], atol=1e-5)
+    np.testing.assert_array_equal(normal.pdf(points), [0, 0, np.nan])
+
+
+def test_a_range_that_cannot_be_checked_does_not_cost_the_derivation():
+    text = maxent.Problem(UNIT, ["E[x] == 0.5", "E[x^2] == 0.25"]).explain().text()
+    assert "The proof" in text

@@ -253,3 +253,10 @@ def test_a_constant_covariate_changes_nothing(constant, estimand, rng):
     found = maxent.balance(frame, "t", ["c", "x"], **options)
     assert_allclose(found.weights, maxent.balance(frame, "t", "x", **options).weights, rtol=1e-9)
     assert found.effect("x").value == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["means", "totals"])
+def test_numeric_targets_can_be_a_series(survey, kind):
+    target = 45 * (len(survey) if kind == "totals" else 1)
+    raked = maxent.rake(survey, {}, **{kind: pd.Series({"age": target})})
+    assert np.average(survey.age, weights=raked.weights) == pytest.approx(45)

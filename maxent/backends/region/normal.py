@@ -1,5 +1,6 @@
 """Quadratic features on the whole of ℝᵈ, where A(η) is known and no nodes are needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,12 +20,13 @@ from maxent.certify.certificate import judge
 from maxent.certify.gate import Checked
 from maxent.core.dual import Detail, Dual
 from maxent.core.normal import NormalDual, normal_of, quadratic_moments
-from maxent.core.tolerances import DEFAULT_TOL
+from maxent.core.tolerances import DEFAULT_TOL, FAINT
 from maxent.errors import InfeasibleError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Statistic
 from maxent.language.polynomial import implied_value, quadratic_form
 from maxent.language.tree import Name, Node, Number, call, minus, show, show_name, walk
 from maxent.solvers.newton import Search
+from maxent.supports.columns import as_floats
 from maxent.supports.ranges import Interval
 from maxent.supports.region import Region
 
@@ -166,16 +168,20 @@ class NormalDistribution(Distribution):
         return QuadratureBackend(statement, hints).solve("newton").distribution
 
     def log_density(self, points: Any) -> Any:
+        return self._at(points, self.frozen.logpdf)
+
+    def _at(self, points: Any, function: Callable[[Array], Any]) -> Any:
+        """SciPy takes finite points only; this far out, the answer is the same."""
         columns, shape = self.point_columns(points)
-        return np.reshape(self.frozen.logpdf(np.column_stack(columns).astype(float)), shape)[()]
+        x, reach = as_floats(np.column_stack(columns)), self.covariance.diagonal() ** 0.5 / FAINT
+        values = function(self.mean + np.nan_to_num((x - self.mean).clip(-reach, reach)))
+        return np.where(np.isnan(x).any(axis=1), np.nan, values).reshape(shape)[()]
 
     def tail(self, points: Any, *, upper: bool) -> Any:
         if len(self.names) <= 3:
             return super().tail(points, upper=upper)
-        columns, shape = self.point_columns(points)
         seeded = scipy.stats.multivariate_normal(self.mean, self.covariance, True, seed=0)
-        below = np.reshape(seeded.cdf(np.column_stack(columns).astype(float)), shape)[()]
-        return 1 - below if upper else below
+        return abs(upper - self._at(points, seeded.cdf))
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:
         raise ProblemError("ppf needs one variable. Use expect('Quantile[name, level]').")

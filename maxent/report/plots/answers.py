@@ -73,7 +73,7 @@ def _listed(
     weights = pd.DataFrame({"p": p, "prior": np.nan if prior is None else prior})
     numeric = values.dtype.kind in "iuf"
     if numeric and by_row and values.nunique() > MOST_BARS:
-        edges = np.histogram_bin_edges(values.dropna(), 50)
+        edges = np.histogram_bin_edges(values[np.isfinite(values).fillna(False)], 50)
         ax = prepared(ax, name, "density")
         ax.hist(values, edges, weights=p, density=True, color=ANSWER, alpha=0.75, label="answer")
         if prior is not None:
