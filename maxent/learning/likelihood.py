@@ -157,8 +157,8 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
             data = data.rename(names[0]) if isinstance(data, pd.Series) else data
             np.shape(data)[0]  # pandas would pad rows of unequal lengths
             data = pd.DataFrame(data, columns=names)
-        except (ValueError, IndexError) as error:
-            raise ProblemError(f"The data need one column for each of {names}: {error}") from None
+        except (ValueError, IndexError):
+            raise ProblemError(f"The data need rows, with a value for each of {names}.") from None
     others = [name for name in data.columns if not (isinstance(weights, str) and name == weights)]
     if lone and "x" not in data.columns and len(others) == 1:
         data = data.rename(columns={others[0]: "x"})
