@@ -32,7 +32,7 @@ PACKAGES = (
 def machine():
     about = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", about.read_text() if about.exists() else "")
-    blas = threadpoolctl.threadpool_info()[0]
+    blas = next(pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
     return (
         f"{(names or [platform.processor()])[0]}, {os.cpu_count()} cores; {platform.system()}; "
         f"Python {platform.python_version()}; {blas['internal_api']} with its "
