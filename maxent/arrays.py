@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 EPS = float(np.finfo(np.float64).eps)
+LARGEST_EXACT = 2**53  # beyond it, float64 skips whole numbers
 NOISE_MARGIN = 2  # roundings; they are bounds, so real noise stays well inside this
 TINY = 1e-300  # keeps a quotient or a logarithm finite where the true figure is zero
 HUGE = 1e300  # stands for an infinity that must survive one more operation

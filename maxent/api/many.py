@@ -97,9 +97,8 @@ class Solutions(Printable):
 
     def _summary(self) -> Summary:
         counts = ", ".join(f"{n:,} {status}" for status, n in self.status.value_counts().items())
-        table = (
-            pd.concat([self.status, self.eta], axis=1).head(10).reset_index(allow_duplicates=True)
-        )
+        table = pd.concat([self.status, self.eta], axis=1).head(10)
+        table = table.reset_index(allow_duplicates=True)
         return Summary(f"{len(self):,} problems: {counts}", [], [table])
 
 

@@ -112,8 +112,8 @@ class Conflict:
         with np.errstate(all="ignore"):
             units = np.where(spreads > ROOT_ROUNDING * hull.scale, spreads, hull.scale)
             moments = self.nearest_moments(units)
-        stated = (targets.nearest(moments) + targets.origin)[hard]
-        changes = (moments - targets.nearest(moments))[hard]
+        closest = targets.nearest(moments)
+        stated, changes = (closest + targets.origin)[hard], (moments - closest)[hard]
         rows = []
         for feature, target, change in zip(hard, stated, changes, strict=True):
             entry = self.layout.entries[self.layout.owners[feature]]

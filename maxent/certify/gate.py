@@ -60,8 +60,8 @@ class Gate:
     def __init__(self, stated: Program, origin: Array, faces: Sequence[Direction] = ()) -> None:
         rows, shift = stated.rows, origin - stated.targets.origin
         if rows.is_small:
-            moved = Dense(np.subtract(stated.local.features.dense(), shift, order="F"))
-            rows = LocalRows(replace(stated.local, features=moved))
+            moved = Dense(np.subtract(rows.pattern.dense(), shift, order="F"))
+            rows = rows.changed(partial(replace, features=moved))
         elif shift.any():
             rows = rows.changed(partial(Chunk.moved, origin=shift))
         targets = stated.targets.moved(shift)

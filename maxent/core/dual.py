@@ -237,8 +237,8 @@ class TableDual(GroupDual):
             top, kernel = chunk.scaled_prior
             kernel = kernel.reshape(-1, len(factors))
             shares = self.wanted[chunk.start // len(factors) :][: len(kernel)]
-            scales = np.where(shares > 0, shares / np.dot(kernel, factors), 1.0)
             used = shares > 0
+            scales = np.where(used, shares / np.dot(kernel, factors), 1.0)
             return np.where(used, np.log(scales) - top, 0.0), np.dot(scales * used, kernel)
 
         logs, sums = zip(*self.program.rows.map(scaled), strict=True)
@@ -255,7 +255,8 @@ class JointDual(GroupDual):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.targets = program.targets.joined(Targets.of(*[self.normaliser.totals] * 2))
+        totals = self.normaliser.totals
+        self.targets = program.targets.joined(Targets.of(totals, totals))
 
     def pack(self, start: Multipliers | None) -> Array:
         start = start or self.program.at_prior
@@ -293,8 +294,7 @@ class JointDual(GroupDual):
         return np.vstack([*self.program.rows.map(factor), np.zeros(len(point))])
 
     def covariance(self, hessian: Array) -> Array:
-        width = self.width
-        own, levels = slice(width), slice(width, None)
+        own, levels = slice(self.width), slice(self.width, None)
         return _within_totals(hessian[own, own], hessian[levels, own], hessian.diagonal()[levels])
 
     def noise(self, gradient: Array, variances: Array) -> Array:

@@ -107,10 +107,8 @@ class Encloser:
 
     def __call__(self, node: Node) -> Enclosure:
         if node not in self.known:
-            moves = isinstance(node, Call) and not (
-                self.variables.keys().isdisjoint(getattr(part, "name", None) for part in walk(node))
-            )
-            if isinstance(node, Call) and moves:
+            names = (part.name for part in walk(node) if isinstance(part, Name))
+            if isinstance(node, Call) and not self.variables.keys().isdisjoint(names):
                 self.known[node] = self._call(node)
             else:
                 self.known[node] = self.constant(self.evaluate(node))
@@ -149,10 +147,10 @@ class Encloser:
         op, (first, *rest) = node.op, node.args
         if op == "in":
             return self(call("or", *(call("==", first, item) for item in rest)))
-        if op == "sqrt" or (op == "^" and isinstance(rest[0], Number)):
-            return self._power(
-                self(first), rest[0].value if rest and isinstance(rest[0], Number) else 0.5
-            )
+        if op == "sqrt":
+            return self._power(self(first), 0.5)
+        if op == "^" and isinstance(rest[0], Number):
+            return self._power(self(first), rest[0].value)
         if op == "log1p":
             logarithm = self(call("log", call("+", Number(1.0), first)))
             return logarithm._replace(

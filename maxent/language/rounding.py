@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, NOISE_MARGIN, Array
+from maxent.arrays import EPS, LARGEST_EXACT, NOISE_MARGIN, Array
 
-LARGEST_EXACT = 2**53  # beyond it, float64 skips whole numbers
 STORED = 2 * EPS  # a float64 column has usually been through a few operations already
 NO_ACCIDENT = 1e-6  # a value rounded more finely than this is whole only if it was meant to be
 NO_CANCELLATION = 1e-13  # rounding below this share of every value needs no array of its own

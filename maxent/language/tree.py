@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from maxent.arrays import LARGEST_EXACT
 from maxent.errors import ProblemError
 
 DEEPEST = 100
@@ -84,7 +85,7 @@ def call(op: str, *args: Node) -> Node:
 
 
 def number(value: Any) -> Number:
-    long = isinstance(value, numbers.Integral) and 2**53 < abs(int(value)) < 10**38
+    long = isinstance(value, numbers.Integral) and LARGEST_EXACT < abs(int(value)) < 10**38
     return Number(int(value) if long else float(value))
 
 

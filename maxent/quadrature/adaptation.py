@@ -14,7 +14,7 @@ from maxent.quadrature.tails import Tails, widened
 
 MOST_NODES = 6_000_000
 MOST_PANELS = 6000
-MOST_PASSES = 150
+MOST_SWEEPS = 150
 
 
 class Adapted(NamedTuple):
@@ -37,7 +37,7 @@ def adapt(
     *,
     accuracy: float = ACCURACY,
     by_panel: Callable[[Array], Array] | None = None,
-    passes: int = MOST_PASSES,
+    passes: int = MOST_SWEEPS,
     growth: float = 1e6,
 ) -> Adapted:
     """Split and widen until the mass and the watched moments are accurate, or the passes are used.

@@ -19,7 +19,7 @@ from maxent.supports.region import Region
 
 INSET = 16 * EPS  # of a position; a switch at a panel's end is known no better
 MOST_BOXES = 150_000
-MOST_LEVELS = 90
+MOST_HALVINGS = 90
 # The log of each tail box's reach, over the window's: many for one variable, few for several.
 TAIL_STEPS = {True: 0.25 * (1.15 ** np.arange(58) - 1) / 0.15, False: np.array([0, 1, 8, 1400])}
 ANCHOR, SIDE, NEAR, FAR, PANEL, LENGTH, SPAN = range(7)
@@ -186,7 +186,7 @@ def branch_and_bound(
     if boxes is None:
         return None, False
     left = MOST_BOXES
-    for _ in range(MOST_LEVELS):
+    for _ in range(MOST_HALVINGS):
         left -= len(boxes)
         if left < 0:
             break

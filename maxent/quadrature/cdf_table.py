@@ -18,7 +18,7 @@ from maxent.supports.points import Points
 
 BATCH = 50_000  # points at a time
 HIDDEN = 1e10 * DEEPEST_TAIL  # the mass that a box may hide; bounds cannot get lower
-MOST_STEPS = 80
+MOST_GUESSES = 80
 
 
 def _relative(masses: Array) -> Array:
@@ -102,7 +102,7 @@ class CdfTable:
         share = ((wanted - (self.after if upper else self.before)[at]) / self.masses[at]).clip(0, 1)
         offsets = low + (high - low) * np.where(rising, share, 1 - share)
         active = np.arange(len(at))
-        for _ in range(MOST_STEPS):
+        for _ in range(MOST_GUESSES):
             left, right = low[active], high[active]
             middle = np.where(right > 4 * left, np.sqrt(left) * np.sqrt(right), (left + right) / 2)
             shrinking = (right / panels.unit).clip(1 / LONGEST_STEP, 0.5)

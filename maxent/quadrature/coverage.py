@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, HUGE, Array
+from maxent.arrays import EPS, Array
 from maxent.core.direction import CLEARLY, Direction
-from maxent.core.program import LARGEST_FEATURE, Multipliers
+from maxent.core.program import Multipliers
 from maxent.core.tolerances import TANGENT
 from maxent.errors import ConvergenceError
 from maxent.language.enclosure import STEEPEST, Encloser, Enclosure, is_opaque, magnitude
@@ -25,7 +25,7 @@ from maxent.quadrature.integrand import Integrand
 from maxent.quadrature.landmarks import kinks_of
 from maxent.quadrature.sampling import sampled_closely
 
-MOST_ROUNDS = 40
+MOST_REPAIRS = 40
 MOST_AT_ONCE = 6  # points that get panels in one round
 MARGIN = 4.0  # between what passes a box and what convicts a point, so that the search ends
 
@@ -41,8 +41,7 @@ def bounds_on(integrand: Integrand, enclose: Encloser) -> tuple[list[Enclosure],
     features = [*map(enclose, map(minus, integrand.features, origins))]
     log_h = enclose(integrand.log_prior or Number(0.0))
     least = np.reshape([magnitude(f.range)[0] for f in features], (-1, len(log_h.range[1])))
-    limits = np.where(integrand.targets.bounded, LARGEST_FEATURE, HUGE)
-    empty = ~(log_h.range[1] > -np.inf) | (least >= limits[:, None]).any(axis=0)
+    empty = ~(log_h.range[1] > -np.inf) | (least >= integrand.limits).any(axis=0)
     for face in integrand.faces:
         highest = enclose.combination(face.weights, features).range[1] - face.demanded
         empty |= highest < -CLEARLY * face.rounding - TANGENT * abs(face.weights) @ least
@@ -140,7 +139,7 @@ def cover(
     integrand: Integrand, grid: Grid, found: Multipliers, scales: Array, allowed: float
 ) -> Covered:
     """The same grid if it hides nothing. `scales` is infinite for a moment that does not matter."""
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MOST_REPAIRS):
         coverage = Coverage(integrand, grid, found, scales, allowed)
         guilty, proved = branch_and_bound(Boxes.covering(grid), coverage.doubtful, coverage.guilty)
         if guilty is None:

@@ -13,7 +13,7 @@ from maxent.arrays import Array
 from maxent.quadrature.panels import Panels, Rule
 
 BISECTIONS = 52
-INSET = 1e-13  # of a panel; a crease nearer its end than this is as good as on it
+AT_END = 1e-13  # of a panel; a crease nearer its end than this is as good as on it
 
 # An expression's sign at a distance from each panel's anchor; panels are the last axis.
 Side = Callable[[Array], Array]
@@ -21,7 +21,7 @@ Side = Callable[[Array], Array]
 
 def _crossings(panels: Panels, sides: Sequence[Side]) -> Array:
     """Where a crease crosses each panel of each line; NaN where none does."""
-    found, inset = np.full(len(panels), np.nan), INSET * (panels.far - panels.near)
+    found, inset = np.full(len(panels), np.nan), AT_END * (panels.far - panels.near)
     for side in sides:
         low, high = panels.near + inset, panels.far - inset
         first = side(low)
@@ -46,8 +46,8 @@ def nodes_around(panels: Panels, rule: Rule, sides: Sequence[Side]) -> tuple[Arr
     inner = replace(crossed, far=at).nodes(Rule(half, rule.closed))
     outer = replace(crossed, near=at).nodes(Rule(rule.order - half, rule.closed))
     if rule.closed:  # rounding must not take a node at the crease to its other side
-        inner[0][:, -1] -= crossed.side * INSET * crossed.far
-        outer[0][:, 0] += crossed.side * INSET * crossed.far
+        inner[0][:, -1] -= crossed.side * AT_END * crossed.far
+        outer[0][:, 0] += crossed.side * AT_END * crossed.far
     offsets, weights = (
         np.broadcast_to(plain, (*crossings.shape, rule.order)).copy()
         for plain in panels.nodes(rule)

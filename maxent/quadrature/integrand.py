@@ -65,11 +65,14 @@ class Integrand:
             log_h[...] = evaluate(self.log_prior)
         return features.reshape(-1, points.size), log_h.reshape(-1)
 
+    @property
+    def limits(self) -> Array:
+        """The solver squares the features that have targets; a plain mean can go further."""
+        return np.where(self.targets.bounded, LARGEST_FEATURE, HUGE)[:, None]
+
     def at(self, points: Points) -> Values:
         features, log_h = self._raw(points)
-        # The solver squares the features that have targets; a plain mean can go further.
-        limits = np.where(self.targets.bounded, LARGEST_FEATURE, HUGE)
-        tame = (abs(features) < limits[:, None]).all(axis=0)
+        tame = (abs(features) < self.limits).all(axis=0)
         usable = (tame & (log_h < np.inf)) | (log_h == -np.inf)
         if not (tame.all() and usable.all()):
             features[:, ~tame], log_h[~(tame & usable)] = 0.0, -np.inf

@@ -21,9 +21,9 @@ from maxent.supports.region import Region
 MOST_ROOTS = 64  # of one expression; an oscillation has no end of them
 NEAREST_KINK = 1e-98  # to zero; the scan starts no nearer, so a nearer one is at zero
 MOST_HINTS = 12
-MOST_ZOOMS = 10
+ROOT_ZOOMS = 10
 SCANNED_WINDOWS, SCANNED, MOST_SCANNED_INTEGERS = 1.5, 200_001, 4_000_000
-MARGIN = 3.0  # of the first window, in spans of the landmarks
+SURROUND = 3.0  # of the first window, in spans of the landmarks
 _OCTAVES = np.concatenate([np.arange(-330, -40, 2.0), np.arange(-40, 40, 0.25), np.arange(40, 333)])
 _OFFSETS = np.concatenate([-(2 ** _OCTAVES[::-1]), [0.0], 2**_OCTAVES])
 _STEPS = np.linspace(0, 1, 129)
@@ -111,7 +111,7 @@ class Scanner:
     def _isolating(self, node: Node, centre: float, offsets: Array) -> Array:
         """More offsets, until bounds show that no two zeros lie between neighbours."""
         found, gaps = [offsets], np.array([offsets[:-1], offsets[1:]])
-        for _ in range(MOST_ZOOMS):
+        for _ in range(ROOT_ZOOMS):
             bounds = enclosed(self.region, {}, {self.name: centre + gaps})(node)
             (low, high), (falls, rises) = bounds.range, bounds.slopes[:, 0]
             monotone = ((falls >= 0) | (rises <= 0)) & ~np.isnan(bounds.centre)
@@ -221,12 +221,12 @@ def first_panels(
     step = float(integer)  # an integer anchor belongs to the panel on its right
     rows = []
     if ends.lo == -np.inf:
-        rows.append((anchors[0], -1.0, step, anchors[0] - marks[0] + MARGIN * unit))
+        rows.append((anchors[0], -1.0, step, anchors[0] - marks[0] + SURROUND * unit))
     for left, right in pairwise(anchors):
         half = np.ceil((right - left) / 2) if integer else (right - left) / 2
         rows += [(left, 1.0, 0.0, half), (right, -1.0, step, right - left - half + step)]
     if ends.hi == np.inf:
-        rows.append((anchors[-1], 1.0, 0.0, marks[-1] - anchors[-1] + MARGIN * unit))
+        rows.append((anchors[-1], 1.0, 0.0, marks[-1] - anchors[-1] + SURROUND * unit))
     elif integer:
         rows.append((anchors[-1], 1.0, 0.0, 1.0))
     anchor, side, near, far = np.array([row for row in rows if row[3] > row[2]]).T.copy()

@@ -17,7 +17,7 @@ from maxent.core.tolerances import SLIVER
 
 FEWEST_SAMPLED_INTEGERS = 256  # fewer are summed one by one; rounded nodes would crowd
 SMOOTH_INTEGERS = 2.0**31  # beyond this offset a sum equals its integral to full precision
-NARROW = 2.0**-8  # of its offset; a narrower panel gets an anchor of its own
+SLENDER = 2.0**-8  # of its offset; a narrower panel gets an anchor of its own
 
 
 class Rule(NamedTuple):
@@ -147,7 +147,7 @@ class Panels:
     def tidied(self) -> "Panels":
         panels = self.summable()[0]
         width = panels.far - panels.near
-        narrow = width < NARROW * panels.near
+        narrow = width < SLENDER * panels.near
         if self.integer or not narrow.any():
             return panels
         shift = np.where(narrow, panels.near - 4 * width, 0.0) * panels.side

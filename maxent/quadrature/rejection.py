@@ -15,7 +15,7 @@ from maxent.quadrature.integrand import Integrand
 
 ACCEPTED_SHARE = 0.4  # of the proposals, at which the bounds are close enough
 FEWEST_ACCEPTED = 1e-3
-MOST_BOXES, MOST_LEVELS, BATCH = 1_500_000, 120, 200_000
+MOST_TILES, MOST_TILINGS, PROPOSALS = 1_500_000, 120, 200_000
 HEADROOM = 0.7  # in log p, over a callable's greatest value seen
 
 
@@ -31,14 +31,14 @@ def _envelope(integrand: Integrand, grid: Grid, found: Multipliers) -> tuple[Box
         kept = ~empty & (high + boxes.log_volume > np.log(SUM_ROUNDING))
         return boxes.take(kept), np.nan_to_num(low[kept], nan=-np.inf), high[kept]
 
-    first = Boxes.covering(grid, MOST_BOXES)
+    first = Boxes.covering(grid, MOST_TILES)
     boxes, low, high = bounded(first) if first else (None, np.zeros(0), np.zeros(0))
-    for _ in range(MOST_LEVELS):
-        if boxes is None or len(boxes) > MOST_BOXES:
+    for _ in range(MOST_TILINGS):
+        if boxes is None or len(boxes) > MOST_TILES:
             break
         masses = np.exp(np.minimum(high + boxes.log_volume, 600))
-        enough = not is_opaque(integrand.trees) or len(boxes) > MOST_BOXES / 20
-        wanted = ACCEPTED_SHARE if len(boxes) < MOST_BOXES / 20 else FEWEST_ACCEPTED
+        enough = not is_opaque(integrand.trees) or len(boxes) > MOST_TILES / 20
+        wanted = ACCEPTED_SHARE if len(boxes) < MOST_TILES / 20 else FEWEST_ACCEPTED
         if masses.sum() * wanted < 1 and enough:
             return boxes, high
         waste = masses * -np.expm1(low - high) * boxes.divisible.any(axis=0)
@@ -59,7 +59,7 @@ def draw(
     frames = [boxes.take(np.zeros(0, int)).points().frame()]
     while (left := count - sum(map(len, frames))) > 0:
         masses = np.exp(high + boxes.log_volume)
-        size = min(int(left * masses.sum()) + 100, BATCH)
+        size = min(int(left * masses.sum()) + 100, PROPOSALS)
         cells = generator.choice(len(boxes), size, p=masses / masses.sum())
         points = boxes.take(cells).points(generator.random((len(grid.panels), len(cells))))
         excess = integrand.log_density(integrand.at(points), found) - high[cells]

@@ -18,7 +18,7 @@ FEWEST_PARTS, PARTS_BEYOND = 8, 128  # of a panel in the window, and of an octav
 OCTAVES_BEYOND = 20
 MOST_INTEGERS = 4_000_000  # listed one by one; more are sampled as an interval is
 NEAR_INTEGERS = 2**17  # listed even where no mass has been seen
-MOST_LEVELS = 60
+MOST_CUTS = 60
 
 
 class Sums:
@@ -76,7 +76,7 @@ def sampled_closely(integrand: Integrand, grid: Grid, found: Multipliers, scales
     middles, inner = panels.anchor + panels.side * (panels.near + panels.far) / 2, grid.panels[name]
     beyond = (middles < inner.edge(-1)) | (middles > inner.edge(1))
     suspects, fewest = np.ones(len(panels), dtype=bool), PARTS_BEYOND * beyond
-    for level in range(MOST_LEVELS):
+    for level in range(MOST_CUTS):
         taken = panels.take(suspects)
         coarse = sums(taken)
         fine = sums(taken, np.maximum(sums.parts(taken, coarse[0]), fewest[suspects]))

@@ -22,7 +22,7 @@ from maxent.supports.finite import Product
 
 MOST_NUMBERS = 300  # written out
 CUT_TAIL = 1e-10  # the mass that a printed program leaves out, far below what CVXPY resolves
-MOST_OUTCOMES = 20_000
+MOST_PRINTED = 20_000
 MOST_FEATURES = 30
 RULE = [
     "t = np.linspace(-3, 3, 121)  # tanh-sinh quadrature on each piece",
@@ -67,7 +67,7 @@ def _values(axis: Any) -> str:
 
 def _listed_outcomes(backend: MemoryBackend, names: dict[str, str]) -> list[str]:
     support = backend.support
-    if not isinstance(support, Product) or support.size > MOST_OUTCOMES:
+    if not isinstance(support, Product) or support.size > MOST_PRINTED:
         raise UnprintableError
     lines = [f"{x} = {_values(axis)}" for x, axis in zip(names.values(), support.axes, strict=True)]
     if len(names) > 1:
@@ -88,7 +88,7 @@ def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[l
     if high - low > 30 * (last - first) + 60 * (not distribution.continuous):
         raise UnprintableError  # a heavy tail needs the solver's own nodes
     if not distribution.continuous:
-        if high - low > MOST_OUTCOMES:
+        if high - low > MOST_PRINTED:
             raise UnprintableError
         return [f"{x} = np.arange({low:.1f}, {high + 1:.1f})  # all but {CUT_TAIL} a side"], False
     digits = int(2 - np.floor(np.log10(high - low)))

@@ -96,7 +96,8 @@ class Symbols:
                 rf"{latex_number(lower)} \le {mean.latex} \le {latex_number(upper)}",
                 f"{show_number(lower, 6)} ≤ {mean.text} ≤ {show_number(upper, 6)}",
             )
-        signs = "==" if lower == upper else (r"\ge", "≥") if upper == np.inf else (r"\le", "≤")
+        one_sided = (r"\ge", "≥") if upper == np.inf else (r"\le", "≤")
+        signs = ("=", "=") if lower == upper else one_sided
         bound = lower if np.isfinite(lower) else upper
         return Formula(
             f"{mean.latex} {signs[0]} {latex_number(bound)}",

@@ -11,7 +11,7 @@ CHEAP_HESSIAN = 2  # plain passes; below this, it is gathered from every outcome
 CHEAP_ROOT = 3e8  # rows × features²
 WIDEST_HESSIAN = 600  # for sparse features; dense ones and second attempts go further
 WIDEST_HESSIAN_AT_ALL = 3000
-FAR = 0.3  # spreads from the answer, beyond which a Hessian is soon out of date
+FAR_OFF = 0.3  # spreads from the answer, beyond which a Hessian is soon out of date
 
 
 class Effort:
@@ -43,7 +43,7 @@ class Effort:
         if self.always_fresh:
             last = size < LAST_HESSIAN and shrinkage < 0.01 and not self.diagonal
             return None if last else self.whole
-        if size > FAR:
+        if size > FAR_OFF:
             return self.quick
         left = size * min(shrinkage, 1.0)
 

@@ -12,7 +12,7 @@ from maxent.language.evaluate import is_sparse
 from maxent.language.rounding import type_precision
 
 NUDGE = 16  # roundings, by which its arguments are moved to see how its results move
-PROBES = 4
+NUDGES = 4
 SUSPICIOUS = 1e3  # roundings of the largest column; results this close may differ by no more
 
 
@@ -89,7 +89,7 @@ def probed_rounding(function: Any, argument: Any, values: Array) -> Array | None
     if not ((gaps > 0) & (gaps < faint)).any():
         return None
     generator, errors = np.random.default_rng(0), np.zeros(len(values))
-    for _ in range(PROBES):
+    for _ in range(NUDGES):
         nudged = table.copy(deep=False)
         for at, column in floats.items():
             shares = NUDGE * type_precision(column.dtype) * generator.uniform(-1, 1, len(table))
@@ -98,4 +98,4 @@ def probed_rounding(function: Any, argument: Any, values: Array) -> Array | None
         again = called(function, moved, len(values))
         moves = abs(np.asarray(again, dtype=float) - values)
         errors = np.maximum(errors, np.where(moves < faint, moves, 0.0))  # a larger one is a jump
-    return np.asarray(errors * PROBES / NUDGE)
+    return np.asarray(errors * NUDGES / NUDGE)

@@ -3,9 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -89,7 +88,7 @@ class Outcomes(ABC):
     def labels(self, name: Hashable) -> Labels:
         position = self.position(name)
         labels = as_labels(str(name), self.column(position))
-        return replace(labels, codes=self._shaped(position, labels.codes))
+        return cast(Labels, arranged(labels, partial(self._shaped, position)))
 
     def argument(self) -> Any:
         """What a user's callable is given."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import Array
+from maxent.arrays import LARGEST_EXACT, Array
 from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.categorical import joint_codes
 from maxent.language.constraints import Margin
@@ -31,7 +31,7 @@ def _numeric(level: Any) -> Hashable:
         number = float(level)
     except (TypeError, ValueError):
         return _trimmed(level)
-    if abs(number) >= 2**53:
+    if abs(number) >= LARGEST_EXACT:
         return _trimmed(level)
     single = np.float32(number) == number  # as a float32 column holds it, 0.3 is 0.30000001192
     shown = str(np.float32(number)) if single else f"{number:.15g}"

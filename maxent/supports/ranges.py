@@ -4,9 +4,9 @@ import math
 import numbers
 from dataclasses import dataclass
 
+from maxent.arrays import LARGEST_EXACT
 from maxent.errors import ProblemError
 
-LARGEST_INTEGER = 2**53  # beyond it, float64 skips integers
 LARGEST_END = 1e100
 
 
@@ -30,7 +30,7 @@ class Integers:
     hi: float = math.inf
 
     def __post_init__(self) -> None:
-        _check_ends("Integers", self.lo, self.hi, LARGEST_INTEGER)
+        _check_ends("Integers", self.lo, self.hi, LARGEST_EXACT)
         if any(math.isfinite(end) and end != int(end) for end in (self.lo, self.hi)):
             raise ProblemError(f"The ends of Integers({self.lo}, {self.hi}) must be whole numbers.")
         if not (self.lo <= self.hi and self.lo < math.inf and self.hi > -math.inf):

@@ -34,7 +34,7 @@ from maxent.weighting.totals import common_total
 from maxent.weighting.variance import Design, Estimate, numbers, regress, replicate_error
 
 MOST_JACKKNIFE_CLUSTERS = 5000
-METHODS = ("linearisation", "jackknife")
+ERROR_METHODS = ("linearisation", "jackknife")
 
 
 class Raking(Weighted):
@@ -134,8 +134,10 @@ class Raking(Weighted):
             replicates: Your own replicate starting weights, as `replicate` takes them.
             scale: For `replicates`, the factor on each one's squared deviation from their mean.
         """
-        if method not in METHODS:
-            raise ProblemError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
+        if method not in ERROR_METHODS:
+            raise ProblemError(
+                f"There is no method {method!r}. {suggestion(method, ERROR_METHODS)}"
+            )
         values, weights = numbers(self._table, outcome), self.weights.to_numpy()
         if replicates is not None or scale is not None:
             if any(option is not None for option in (cluster, strata, fpc)):

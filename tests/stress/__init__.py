@@ -3,13 +3,26 @@
 A judgement is the verdict in lower case if it is right, "gave up", or a fault in capitals.
 """
 
+from functools import partial
 from random import Random
 
 from tests.stress import figures, hidden, polytopes, rounding, units
+from tests.stress.cases import draw
 
 SHARES = {polytopes: 30, units: 22, rounding: 26, hidden: 10, figures: 12}
 MODULES = {module.__name__.rpartition(".")[2]: module for module in SHARES}
-FAMILIES = {name: module.judge for name, module in MODULES.items()}
+
+
+def make_case(family, seed):
+    module = MODULES[family]
+    return module.make_case(seed) if module is polytopes else draw(module.KINDS, seed)
+
+
+def _judge(family, seed):
+    return polytopes.judge(seed) if family == "polytopes" else make_case(family, seed).judge()
+
+
+FAMILIES = {family: partial(_judge, family) for family in MODULES}
 
 
 def family_of(seed):

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.stress import FAMILIES, MODULES, family_of
+from tests.stress import FAMILIES, family_of, make_case
 
 
 def _judge(family, seed):
@@ -13,7 +13,7 @@ def _judge(family, seed):
 
 
 def show(family, seed):
-    print(MODULES[family].make_case(seed).script(), flush=True)
+    print(make_case(family, seed).script(), flush=True)
     result = _judge(family, seed)
     print(f"# {family}, seed {seed}: {result}")
     return result[0].isupper()

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tests.stress.cases import Case, Figure, draw, mean, mp, softmax, spread
+from tests.stress.cases import Case, Figure, mean, mp, softmax, spread
 from tests.stress.exact import extremes, nearest
 
 
@@ -174,11 +174,3 @@ KINDS = {
     covariance: 1.5,
     gamma_covariance: 0.5,
 }
-
-
-def make_case(seed):
-    return draw(KINDS, seed)
-
-
-def judge(seed):
-    return make_case(seed).judge()

@@ -2,7 +2,7 @@
 
 import math
 
-from tests.stress.cases import Case, Figure, draw, mean, mp, softmax, spread
+from tests.stress.cases import Case, Figure, mean, mp, softmax, spread
 
 
 def two_modes(rng):
@@ -155,11 +155,3 @@ KINDS = {
     capped: 2,
     kink: 1,
 }
-
-
-def make_case(seed):
-    return draw(KINDS, seed)
-
-
-def judge(seed):
-    return make_case(seed).judge()

@@ -4,7 +4,7 @@ import math
 import operator
 from fractions import Fraction
 
-from tests.stress.cases import Case, Figure, draw, mean, method, softmax, spread
+from tests.stress.cases import Case, Figure, mean, method, softmax, spread
 
 COMPARISONS = {
     "<": operator.lt,
@@ -183,11 +183,3 @@ KINDS = {
     overflow: 2,
     endless_identity: 2,
 }
-
-
-def make_case(seed):
-    return draw(KINDS, seed)
-
-
-def judge(seed):
-    return make_case(seed).judge()

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.stress.cases import Case, Figure, draw, mean, method, mp, softmax, spread
+from tests.stress.cases import Case, Figure, mean, method, mp, softmax, spread
 
 
 def _optimality(columns, targets, log_prior=0.0):
@@ -145,11 +145,3 @@ KINDS = {
     endless_rare_condition: 1,
     endless_fast_growth: 0.5,
 }
-
-
-def make_case(seed):
-    return draw(KINDS, seed)
-
-
-def judge(seed):
-    return make_case(seed).judge()

@@ -142,9 +142,8 @@ class FiniteDistribution(Distribution):
             allowed = self.allows(condition)
             return self._given(condition).quantile_of(node, level, None) if allowed else np.nan
         values, p = self._ordered(node, self.p)
-        step = np.searchsorted(
-            np.cumsum(p) / p.sum(), level - 2 * DEFAULT_TOL * min(level, 1 - level)
-        )  # targets hold only to tol
+        slack = 2 * DEFAULT_TOL * min(level, 1 - level)  # targets hold only to tol
+        step = np.searchsorted(np.cumsum(p) / p.sum(), level - slack)
         return float(values[min(int(step), len(values) - 1)])
 
     def draw(self, count: int, generator: np.random.Generator) -> Any:

@@ -31,7 +31,7 @@ from maxent.supports.ranges import Interval
 from maxent.supports.region import Region
 
 MOST_ENTRIES = 50_000_000  # features × variables²
-LARGEST_MINIMISED = 60
+MOST_DROPPED = 60
 LEAST_DEVIATION = 0.5  # spreads; no quadratic in a normal has a smaller mean deviation
 
 
@@ -112,7 +112,7 @@ def _infeasible(dual: NormalDual, start: Array, layout: Layout) -> InfeasibleErr
         eta = Search(fewer, DEFAULT_TOL, patient=True).run(start * 0).point
         return fewer.refutes(eta) or fewer.targets.is_edge(eta)
 
-    for feature in np.flatnonzero(kept)[::-1] if kept.sum() <= LARGEST_MINIMISED else ():
+    for feature in np.flatnonzero(kept)[::-1] if kept.sum() <= MOST_DROPPED else ():
         if conflicts(kept & (np.arange(len(kept)) != feature)):
             kept[feature] = False
     positions = np.unique(layout.owners[kept]).tolist()
@@ -181,7 +181,8 @@ class NormalDistribution(Distribution):
         if len(self.names) <= 3:
             return super().tail(points, upper=upper)
         seeded = scipy.stats.multivariate_normal(self.mean, self.covariance, True, seed=0)
-        return abs(upper - self._at(points, seeded.cdf))
+        below = self._at(points, seeded.cdf)
+        return 1 - below if upper else below
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:
         raise ProblemError("ppf needs one variable. Use expect('Quantile[name, level]').")

@@ -25,7 +25,7 @@ from maxent.quadrature.refinement import split
 from maxent.quadrature.separation import check_separation
 from maxent.quadrature.tails import Rays, Tails, open_sides
 
-MOST_ROUNDS = 80
+MOST_GRIDS = 80
 MOST_FRUITLESS = 60_000
 FIRST_GROWTH = 8.0
 NOT_MET = "the targets cannot be met"
@@ -97,7 +97,7 @@ class QuadratureSolver:
 
     def solve(self) -> OnGrid:
         answer, last = None, None
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MOST_GRIDS):
             before = self.grid
             try:
                 answer = self._on_nodes(answer)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import Array, zeroed
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import OutOfReachError
 from maxent.backends.refusals import Conflict, tidied
@@ -60,8 +60,8 @@ def not_attained(
     entries = [layout.entries[layout.owners[feature]] for feature in features]
     repair = "Drop it"
     if failure.means is not None and len(features) == 1:
-        value = failure.means[features[0]] + integrand.targets.origin[features[0]]
-        value = 0.0 if abs(value) < SHOWN_AS_ZERO * abs(failure.means[features[0]]) else value
+        stored = failure.means[features[0]]
+        value = zeroed(stored + integrand.targets.origin[features[0]], SHOWN_AS_ZERO * abs(stored))
         limit = f"{entries[0].linear_quantity} = {entries[0].stated(value):.6g}"
         repair = f"The best distribution without it has {limit}. Use that target"
     return NotAttainedError(

@@ -6,7 +6,7 @@ import numpy as np
 
 from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, new_figure, plain, prepared
 
-MOST_ROWS = 25
+MOST_DRAWN = 25
 
 
 class Weighted(Protocol):
@@ -25,7 +25,7 @@ class Weighted(Protocol):
 def plot_balance(result: Weighted, ax: Any = None) -> Any:
     """Each target's distance, before and after. Of many, those that were furthest."""
     table = result.imbalance
-    table = table.iloc[np.sort(np.argsort(-abs(table["before"].to_numpy()))[:MOST_ROWS])]
+    table = table.iloc[np.sort(np.argsort(-abs(table["before"].to_numpy()))[:MOST_DRAWN])]
     ax, rows = prepared(ax, "difference, in standard deviations", ""), -np.arange(len(table))
     ax.locator_params("x", nbins=5)
     ax.axvline(0, color=PRIOR, linewidth=0.8)

@@ -9,7 +9,7 @@ import scipy
 
 from maxent.arrays import EPS, NOISE_MARGIN, Array
 
-MOST_TERMS = 20  # of a sum that is read term by term
+MOST_ADDED = 20  # of a sum that is read term by term
 
 
 def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
@@ -40,7 +40,7 @@ def affine_parts(expression: Any, variable: Any) -> tuple[Any, Array]:
     if isinstance(expression, NegExpression):
         matrix, constant = affine_parts(arguments[0], variable)
         return -matrix, -constant
-    is_sum = isinstance(expression, AddExpression) and len(arguments) <= MOST_TERMS
+    is_sum = isinstance(expression, AddExpression) and len(arguments) <= MOST_ADDED
     if is_sum and all(a.shape == expression.shape for a in arguments):
         matrices, constants = zip(*(affine_parts(a, variable) for a in arguments), strict=True)
         terms = [scipy.sparse.csr_array(matrix) for matrix in matrices]
