@@ -29,13 +29,14 @@ if TYPE_CHECKING:
     from maxent.weighting.balancing import balance
     from maxent.weighting.raking import rake
     from maxent.weighting.tables import fit_table
+    from maxent.weighting.zones import rake_many
 
 __version__ = "0.1.0"
 __all__ = [
     "ConvergenceError", "Corr", "Cov", "E", "InfeasibleError", "Integers", "Interval",
     "MaxEntError", "NotAttainedError", "P", "Problem", "ProblemError", "Quantile", "Solution",
     "Std", "UnboundedError", "Var", "balance", "exercises", "families", "fit", "fit_table",
-    "from_cvxpy", "load", "margin", "plots", "rake", "solve", "solve_many",
+    "from_cvxpy", "load", "margin", "plots", "rake", "rake_many", "solve", "solve_many",
 ]  # fmt: skip
 
 # Each is loaded at first use, so that `maxent --help` does not wait for pandas.
@@ -51,6 +52,7 @@ _HOMES = {
     "weighting.balancing": ("balance",),
     "weighting.raking": ("rake",),
     "weighting.tables": ("fit_table",),
+    "weighting.zones": ("rake_many",),
 }
 _MODULES = {"families": "families", "exercises": "learning.exercises", "plots": "api.plots"}
 

@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -45,30 +45,42 @@ class InfeasibleError(MaxEntError):
     further linear programs, so each is worked out when it is first read.
     """
 
+    find_tolerance: Callable[[], float | None] | None = None
+
+    def reworded(self, message: str) -> "InfeasibleError":
+        error = InfeasibleError(message, self.conflict, self.evidence)
+        error.problem = self.problem
+        return error
+
     def __init__(self, message: str, conflict: Sequence[int] = (), evidence: Any = None) -> None:
         super().__init__(message)
         self.conflict = list(conflict)
-        self._evidence = evidence
+        self.evidence = evidence
 
     @property
     def proof(self) -> Any:
         """Weights d, one a feature, such that E[d·φ] cannot reach what the targets demand."""
-        return getattr(self._evidence, "proof", None)
+        return getattr(self.evidence, "proof", None)
 
     @property
     def ranges(self) -> Any:
         """The least and greatest value of each conflicting target, given the others."""
-        return getattr(self._evidence, "ranges", None)
+        return getattr(self.evidence, "ranges", None)
 
     @property
     def nearest(self) -> Any:
         """The feasible targets that are nearest to the stated ones."""
-        return getattr(self._evidence, "nearest", None)
+        return getattr(self.evidence, "nearest", None)
 
     @property
     def smallest_cap(self) -> float | None:
         """The least upper ratio bound that would work, if there is one."""
-        return getattr(self._evidence, "smallest_cap", None)
+        return getattr(self.evidence, "smallest_cap", None)
+
+    @property
+    def smallest_tolerance(self) -> float | None:
+        """From `balance`: the least `tolerance` that would work, if there is one."""
+        return None if self.find_tolerance is None else self.find_tolerance()
 
 
 class UnboundedError(MaxEntError):

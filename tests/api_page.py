@@ -13,12 +13,15 @@ from maxent.certify.certificate import Certificate
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.language import constraints
 from maxent.learning.likelihood import Fit
-from maxent.weighting import tables
-from maxent.weighting.balancing import Balancing
-from maxent.weighting.raking import Raking
+from maxent.supports import frames
+from maxent.weighting import estimation, margins, published, tables
+from maxent.weighting.balanced import Balancing
+from maxent.weighting.estimates import Estimate
+from maxent.weighting.raked import Raking
+from maxent.weighting.replicates import Replicates
 from maxent.weighting.result import Weighted
 from maxent.weighting.tables import FittedTable
-from maxent.weighting.variance import Estimate
+from maxent.weighting.zones import Zones
 from tests.manual import ROOT
 
 PAGE = ROOT / "docs" / "api.md"
@@ -48,11 +51,11 @@ def public(names):
 
 SECTIONS = {
     "Solving": public("solve Problem load from_cvxpy solve_many fit"),
-    "Weighting": public("rake balance fit_table"),
+    "Weighting": public("rake rake_many balance fit_table"),
     "Stating": public("Integers Interval E P Var Std Cov Corr Quantile margin"),
     "Results": [
         maxent.Solution, Certificate, Solutions, Fit, Weighted, Raking, Balancing, FittedTable,
-        Estimate,
+        Zones, Estimate, Replicates,
     ],
     "Errors": public(
         "MaxEntError ProblemError InfeasibleError UnboundedError NotAttainedError ConvergenceError"
@@ -96,7 +99,7 @@ def _members(kind):
             name += str(inspect.Signature(bare))
         if member.__doc__:
             text = inspect.cleandoc(member.__doc__).replace("Args:", "")
-            text = re.sub(r"\n    (\w+):", r"<br>`\1`:", text)
+            text = re.sub(r"\n    (\w[\w, ]*):", r"<br>`\1`:", text)
             rows.append(f"| `{name}` | {' '.join(text.split()).replace('|', '&#124;')} |")
     return ["\n".join(["| Member | |", "|---|---|", *rows])] if rows else []
 
@@ -110,7 +113,8 @@ def _entry(item):
 
 
 def _aliases():
-    trees = (ast.parse(inspect.getsource(module)) for module in (statement, constraints, tables))
+    modules = statement, constraints, frames, margins, published, tables, estimation
+    trees = (ast.parse(inspect.getsource(module)) for module in modules)
     nodes = (node for tree in trees for node in tree.body if isinstance(node, ast.AnnAssign))
     lines = (f"{node.target.id} = {ast.unparse(node.value)}" for node in nodes)
     return "\n".join(lines).replace("'", '"')

@@ -79,7 +79,8 @@ class Solutions(Printable):
         if not isinstance(backend, MemoryBackend):
             raise ProblemError("These outcomes cannot be listed. Take one answer, and use its pdf.")
         with np.errstate(all="ignore"):
-            p = batch_probabilities(from_medians(backend.program)[0], self._eta)[0]
+            outcomes = from_medians(backend.program)[0]
+            p = batch_probabilities(outcomes.features.dense(), outcomes.log_h, self._eta)[0]
         for row, solution in self._alone.items():
             p[row] = solution.p
         return p

@@ -31,12 +31,12 @@ from maxent.language.tree import (
 LARGEST_LOG = math.log(HUGE)
 
 
-def _outermost(node: Node) -> Iterator[Call]:
+def outermost_moments(node: Node) -> Iterator[Call]:
     if isinstance(node, Call):
         if is_moment(node) or node.op == "prior":
             yield node
         else:
-            yield from (moment for argument in node.args for moment in _outermost(argument))
+            yield from (moment for argument in node.args for moment in outermost_moments(argument))
 
 
 class Distribution(ABC):
@@ -161,7 +161,7 @@ class Distribution(ABC):
         return self.statistics([node])[0]
 
     def statistics(self, nodes: Sequence[Node]) -> list[Any]:
-        wanted = list(dict.fromkeys(moment for node in nodes for moment in _outermost(node)))
+        wanted = list(dict.fromkeys(moment for node in nodes for moment in outermost_moments(node)))
         found = dict(zip(wanted, self._moments(wanted), strict=True))
         return [Evaluator(None, found.__getitem__)(node) for node in nodes]
 

@@ -71,6 +71,8 @@ class Group:
     @cached_property
     def column_names(self) -> pd.Index | None:
         assert isinstance(self.stated, Requirement)
+        if self.stated.relation.columns is not None:
+            return pd.Index(self.stated.relation.columns)
         given = (n.value for n in walk(self.stated.subject) if isinstance(n, Given))
         return next((value.columns for value in given if isinstance(value, pd.DataFrame)), None)
 
@@ -131,18 +133,18 @@ class Group:
 def _margin_entries(margin: Margin) -> list[Entry]:
     entries, total = [], margin.total
     for level, amount in zip(margin.levels, margin.amounts.tolist(), strict=True):
-        feature, share = _cell(margin, level), amount / total
+        feature, share = cell_name(margin.columns, level), amount / total
         target = show_number(share, 10) if abs(total - 1) < 0.05 else f"{amount:.10g}/{total:.10g}"
         quantity = f"P[{feature}]"
         entries.append(Entry(f"{quantity} == {target}", feature, quantity, share, share, None))
     return entries
 
 
-def _cell(margin: Margin, level: Any) -> str:
-    values = level if len(margin.columns) > 1 else (level,)
+def cell_name(columns: Sequence[Any], level: Any) -> str:
+    values = level if len(columns) > 1 else (level,)
     tests = (
         call("==", Name(str(name)), number(v) if isinstance(v, int | float) else Text(str(v)))
-        for name, v in zip(margin.columns, values, strict=True)
+        for name, v in zip(columns, values, strict=True)
     )
     return " and ".join(map(show, tests))
 

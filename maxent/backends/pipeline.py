@@ -86,7 +86,8 @@ def solve_program(
 
 def _empty_levels(program: Program) -> Finding | None:
     """Zero targets are common in margins, and cheaper to spot than to converge to."""
-    if not (program.rows.pattern.indicators and (program.targets.upper <= 0).any()):
+    pattern = program.rows.pattern
+    if (pattern.is_dense and not pattern.indicators) or not (program.targets.upper == 0).any():
         return None
     finding = screen(program)
     return finding if finding and (finding.infeasible or finding.cuts) else None
@@ -118,7 +119,7 @@ class Attempts:
             retry = proposal.settled and tol is None
             return self.make(newton, checked, self.tol / RETRY_SHARE) if retry else (checked, False)
         misses = checked.certificate.misses
-        if program.normaliser.floor > -np.inf:
+        if program.normaliser.floored:
             return checked, True
         if curvature is None:
             return checked, survives_lifting(program, checked, misses, self.tol)

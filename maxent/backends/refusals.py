@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,9 +34,26 @@ def _distinct(value: float, target: float) -> str:
     return show_number(value)
 
 
-def _rounded_up(cap: float) -> float:
-    unit = 10 ** np.floor(np.log10(cap) - 3)
-    return float(np.ceil(cap / unit - ROOT_ROUNDING) * unit)
+def rounded_up(value: float, digits: int) -> float:
+    unit = 10 ** np.floor(np.log10(value) - digits + 1)
+    return float(np.ceil(value / unit - ROOT_ROUNDING) * unit)
+
+
+class Limit(NamedTuple):
+    """How far a quantity can go, beside the bounds that were asked of it."""
+
+    quantity: str
+    least: float
+    greatest: float
+    lower: float
+    upper: float
+
+    def words(self, scale: float = 1.0, hedge: str = "") -> str:
+        least, greatest, lower, upper = (scale * figure for figure in self[1:])
+        too_high = lower - greatest > least - upper
+        value = _distinct(greatest, lower) if too_high else _distinct(least, upper)
+        fixed = abs(greatest - least) < SHOWN_AS_ZERO * min(abs(least), abs(greatest))
+        return f"{'fixed at' if fixed else 'at most' if too_high else 'at least'} {hedge}{value}"
 
 
 class Conflict:
@@ -128,50 +146,57 @@ class Conflict:
             cap = self.diagnosis.smallest_cap()
         return None if cap is None else float(np.exp(cap + self.program.rows.log_prior_total))
 
-    def _limit(self, position: int) -> str:
-        entry = self.layout.entries[position]
-        quantity, least, greatest, lower, upper = self.range_of(position)
+    @cached_property
+    def limit(self) -> Limit | None:
+        """Of the last constraint, given the others. The verdict stands without it."""
+        with suppress(ConvergenceError):
+            return Limit(*self.range_of(self.positions[-1])) if self.minimal else None
+        return None
+
+    def _limit(self, limit: Limit) -> str:
+        entry, quantity = self.layout.entries[self.positions[-1]], limit.quantity
         alone = len(self.positions) == 1 and not self.program.normaliser.capped
-        if alone and entry.quantity == f"P[{entry.feature}]" and least == greatest:
-            return f"{'every' if least else 'no'} possible outcome has {shorten(entry.feature)}"
+        if alone and entry.quantity == f"P[{entry.feature}]" and limit.least == limit.greatest:
+            return (
+                f"{'every' if limit.least else 'no'} possible outcome has {shorten(entry.feature)}"
+            )
         if alone and entry.quantity == f"E[{entry.feature}]":
             quantity = entry.feature
-        too_high = lower - greatest > least - upper
-        value = _distinct(greatest, lower) if too_high else _distinct(least, upper)
-        word = "at most" if too_high else "at least"
-        fixed = abs(greatest - least) < SHOWN_AS_ZERO * min(abs(least), abs(greatest))
-        return f"{shorten(quantity)} is {'fixed at' if fixed else word} {self.hedge}{value}"
+        return f"{shorten(quantity)} is {limit.words(hedge=self.hedge)}"
+
+    @property
+    def cap_advice(self) -> str:
+        rows = self.program.rows
+        if max(rows.count, 3000) * rows.width**2 > QUICK_TO_ADVISE:
+            return " The error's smallest_cap finds the upper ratio bound that would work."
+        with suppress(ConvergenceError):
+            if cap := self.smallest_cap:
+                return f" An upper ratio bound of {rounded_up(cap, 4):.4g} would work."
+            return " No upper ratio bound is enough; lower the lower one or change a target."
+        return ""
 
     def message(self) -> str:
-        texts = [self.layout.entries[at].text for at in self.positions]
+        texts = [shorten(self.layout.entries[at].text) for at in self.positions]
         capped = self.program.normaliser.capped
-        within = " within ratio_bounds" if capped else ""
-        limit = ""
-        with suppress(ConvergenceError):  # the verdict stands without it
-            limit = self._limit(self.positions[-1]) if self.minimal else ""
+        within, limit = (
+            " within ratio_bounds" * capped,
+            self._limit(self.limit) if self.limit else "",
+        )
         if len(texts) == 1:
-            message = f"{shorten(texts[0])} cannot hold{within}{': ' * bool(limit)}{limit}."
+            message = f"{texts[0]} cannot hold{within}{': ' * bool(limit)}{limit}."
         else:
-            lines = [f"  {at}: {shorten(self.layout.entries[at].text)}" for at in self.positions]
-            if len(lines) > MOST_NAMED:
-                lines[MOST_NAMED - 1 : -1] = [f"  ... and {len(lines) - MOST_NAMED:,} more"]
-            others = "the other" if len(texts) == 2 else "the others"
-            advice = f"Given {others}, {limit}. " if limit else ""
-            advice += "Change or drop one of them." if self.minimal else "Fewer may conflict too."
             heading = f"These {len(texts):,} constraints cannot hold together{within}:"
-            message = "\n".join([heading, *lines, advice])
-        rows = self.program.rows
-        if capped and max(rows.count, 3000) * rows.width**2 <= QUICK_TO_ADVISE:
-            with suppress(ConvergenceError):
-                cap = self.smallest_cap
-                message += (
-                    f" An upper ratio bound of {_rounded_up(cap):.4g} would work."
-                    if cap
-                    else " No upper ratio bound is enough; lower the lower one or change a target."
-                )
-        elif capped:
-            message += " The error's smallest_cap finds the upper ratio bound that would work."
-        return message
+            message = self.listed(heading, list(map("{}: {}".format, self.positions, texts)), limit)
+        return message + (self.cap_advice if capped else "")
+
+    def listed(self, heading: str, texts: list[str], limit: str) -> str:
+        lines = [f"  {text}" for text in texts]
+        if len(lines) > MOST_NAMED:
+            lines[MOST_NAMED - 1 : -1] = [f"  ... and {len(lines) - MOST_NAMED:,} more"]
+        others = "the other" if len(texts) == 2 else "the others"
+        advice = f"Given {others}, {limit}. " if limit else ""
+        advice += "Change or drop one of them." if self.minimal else "Fewer may conflict too."
+        return "\n".join([heading, *lines, advice])
 
     def error(self) -> InfeasibleError:
         return InfeasibleError(self.message(), self.positions, self)

@@ -40,6 +40,7 @@ class Statement:
     title: str = ""
     description: str = ""
     path: str | None = None  # of the problem file, if it came from one
+    p_bounds: tuple[float, float] | None = None  # on each listed outcome that the prior allows
 
     @classmethod
     def read(
@@ -53,7 +54,7 @@ class Statement:
     ) -> "Statement":
         if prior is not None and log_prior is not None:
             raise ProblemError("Give prior or log_prior, not both.")
-        bounds, items = _read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
+        bounds, items = read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
         lazy = isinstance(support, range) and _mentions_dask(items, prior, log_prior)
         outcomes = partitions_of(support) if lazy else read_support(support)
         return cls(outcomes, tuple(items), prior, log_prior, bounds, **about)
@@ -66,6 +67,10 @@ class Statement:
     @property
     def has_prior(self) -> bool:
         return self.given_prior is not None
+
+    @property
+    def is_capped(self) -> bool:
+        return bool(self.ratio_bounds or self.p_bounds)
 
     @property
     def bare(self) -> "Statement":
@@ -100,17 +105,21 @@ def _read_constraints(constraints: Any) -> list[Any]:
     return [item for part in constraints for item in _read_constraints(part)]
 
 
-def _read_ratio_bounds(bounds: Any) -> tuple[float, float] | None:
-    if bounds is None:
-        return None
+def read_ends(option: str, bounds: Any) -> tuple[float, float] | None:
+    """None if they bound nothing."""
     try:
-        low, high = [] if isinstance(bounds, str) else bounds
+        low, high = (None, None) if bounds is None else [] if isinstance(bounds, str) else bounds
         low, high = float(0 if low is None else low), float(np.inf if high is None else high)
     except (TypeError, ValueError):
-        raise ProblemError(f"ratio_bounds must be (lo, hi), not {shorten(repr(bounds))}.") from None
-    if not 0 <= low <= 1 <= high:
-        raise ProblemError(
-            f"ratio_bounds ({low:g}, {high:g}) must have 0 <= lo <= 1 <= hi. They bound p over the "
-            "normalised prior, and that ratio averages 1."
-        )
+        raise ProblemError(f"{option} must be (lo, hi), not {shorten(repr(bounds))}.") from None
     return None if (low, high) == (0, np.inf) else (low, high)
+
+
+def read_ratio_bounds(bounds: Any) -> tuple[float, float] | None:
+    ends = read_ends("ratio_bounds", bounds)
+    if ends and not 0 <= ends[0] <= 1 <= ends[1]:
+        raise ProblemError(
+            f"ratio_bounds ({ends[0]:g}, {ends[1]:g}) must have 0 <= lo <= 1 <= hi. They bound p "
+            "over the normalised prior, and that ratio averages 1."
+        )
+    return ends

@@ -43,7 +43,7 @@ def _multipliers(translation: Translation, solution: Solution) -> list[Array]:
     eta, answer = solution.eta_values, answer_of(solution)
     if (program := answer.posed).normaliser.capped:
         scores = program.normaliser.log_ratios(answer.eta, answer.level, program.local)
-        excess = scores - program.normaliser.clip(scores)
+        excess = scores - program.normaliser.clip(scores, program.local)
     for linear, shares in zip(translation.linears, translation.shares, strict=True):
         own = level * shares
         if linear.role == "moment":

@@ -9,7 +9,7 @@ import scipy
 
 from maxent.arrays import EPS, Array
 from maxent.certify.hull import MOST_ROUNDS, Clusters, Hull, LinearProgramError, Optimum
-from maxent.certify.proofs import Finding, examine
+from maxent.certify.proofs import Finding, examine, reach
 from maxent.core.direction import CLEARLY, Direction
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
@@ -93,7 +93,7 @@ class Diagnosis:
     def _face(self, feasible: Array) -> Finding | None:
         """Push a feasible point towards a distribution with no zeros; a face is what stops it."""
         normaliser, held = self.program.normaliser, np.zeros(1, dtype=bool)
-        if normaliser.floor > -np.inf:
+        if normaliser.floored:
             return None
         for _ in range(len(self.hard) + 1):
             heading = self._anchor(held) - feasible
@@ -116,7 +116,7 @@ class Diagnosis:
             sums = np.sum(self.program.rows.map(_count_and_sums), axis=0)
             return np.asarray(sums[1:] / sums[0])
         outcomes = self.program.local.allowed()
-        most = normaliser.bounds(outcomes.log_h)[1]
+        most = normaliser.bounds(outcomes)[1]
         inside = normaliser.interior(most * held, most * ~held, outcomes)
         return outcomes.features.transposed_times(inside)
 
@@ -219,3 +219,24 @@ def _cap_that_reaches(
     if low >= high or best(high) < 0:
         return None
     return low if best(low) >= 0 else float(scipy.optimize.brentq(best, low, high, xtol=8 * EPS))
+
+
+def smallest_widening(program: Program, units: Array) -> float | None:
+    """The least t for which targets that are each widened by t·unit can be met; None if none is.
+
+    Each proof of infeasibility shows how much more is needed, so a few of them reach it.
+    """
+    widening = 0.0
+    for _ in range(MOST_ROUNDS):
+        room = widening * units
+        wider = program.with_targets(program.targets.shifted(-room, room))
+        proof = screen(wider)
+        if not (proof and proof.infeasible):
+            proof = Diagnosis(wider).refute(wider.targets.hard)
+        if proof is None:
+            break
+        if not (gain := abs(proof.direction.weights) @ units):
+            return None
+        low, high = reach(wider, proof.direction)[:2]
+        widening -= (low + high) / 2 / gain
+    return float(widening)

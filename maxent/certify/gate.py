@@ -110,7 +110,7 @@ def _measure(
 ) -> tuple[float, Array]:
     """The sums that the certificate needs over one chunk, all over exp(peak)."""
     features = chunk.features
-    ratios = normaliser.clip(normaliser.log_ratios(found.eta, found.level, chunk))
+    ratios = normaliser.clip(normaliser.log_ratios(found.eta, found.level, chunk), chunk)
     peak, weights = exponentiate(ratios + chunk.log_h)
     if p is not None:
         p[chunk.span] = weights
@@ -155,6 +155,9 @@ def _certify(program: Program, proposal: Proposal, tol: float, *, glance: bool) 
         program.targets, eta, means, deviations, divergence, tol, rounding=rounding,
         normalisation=abs(masses / totals - 1).max(initial=0.0), terms=rows.count,
     )  # fmt: skip
+    if not totals.any():  # log p is rounded by its mean over the mass, which is then not 1
+        each = {name: getattr(certificate, name) / sums[0] for name in ("stationarity", "noise")}
+        certificate = replace(certificate, **each)
     learned = {name: getattr(proposal, name) for name in _LEARNED}
     return Checked(
         eta, level + shift, targets=program.targets, means=means, divergence=divergence,
@@ -162,9 +165,15 @@ def _certify(program: Program, proposal: Proposal, tol: float, *, glance: bool) 
     )  # fmt: skip
 
 
-def batch_probabilities(outcomes: Chunk, eta: Array) -> tuple[Array, Array]:
+def without_empty_levels(features: Array, log_h: Array, targets: Array) -> Array:
+    """log h for a batch, less the outcomes that a target of zero on an indicator rules out."""
+    empty = (targets == 0) & (features.min(axis=0) >= 0)
+    return np.where(empty @ features.T > 0, -np.inf, log_h) if empty.any() else log_h
+
+
+def batch_probabilities(features: Array, log_h: Array, eta: Array) -> tuple[Array, Array]:
     """p and A for a batch of problems on the same outcomes: one a row."""
-    scores = eta @ outcomes.features.dense().T + outcomes.log_h
+    scores = eta @ features.T + log_h
     peaks = scores.max(axis=1)
     weights = np.exp(scores - peaks[:, None], out=scores)
     totals = weights.sum(axis=1)
@@ -172,19 +181,21 @@ def batch_probabilities(outcomes: Chunk, eta: Array) -> tuple[Array, Array]:
 
 
 def certify_many(
-    outcomes: Chunk, targets: Targets, eta: Array, tol: float
-) -> tuple[Array, Certificate]:
-    """A, and the certificate, for such a batch."""
-    features, (p, log_partitions) = outcomes.features.dense(), batch_probabilities(outcomes, eta)
-    means, deviations = p @ features, np.empty(eta.shape)
-    for at, column in enumerate(features.T):
+    outcomes: Chunk, log_h: Array, targets: Targets, eta: Array, tol: float
+) -> tuple[Array, Array, Certificate]:
+    """p, A and the certificate for such a batch. `log_h` has a row a problem, or one for all."""
+    features = outcomes.features.dense()
+    p, log_partitions = batch_probabilities(features, log_h, eta)
+    means = p @ features
+    deviations = indicator_deviations(means, 1.0, targets.lower)
+    for at, column in enumerate(() if outcomes.features.indicators else features.T):
         deviations[:, at] = np.einsum("ij,ij->i", p, abs(column - targets.lower[:, at, None]))
     rounding = np.zeros(eta.shape)
     for at, errors in outcomes.rounding.items():
         rounding[:, at] = p @ errors
     divergences = (eta * means).sum(axis=1) - log_partitions
     certificate = judge(targets, eta, means, deviations, divergences, tol, rounding=rounding)
-    return log_partitions, certificate
+    return p, log_partitions, certificate
 
 
 def certify_primal(base: Checked, p: Array, bound: float, violation: float, tol: float) -> Checked:
@@ -193,7 +204,7 @@ def certify_primal(base: Checked, p: Array, bound: float, violation: float, tol:
     means, ratios = outcomes.features.transposed_times(p), np.log(p[kept]) - outcomes.log_h[kept]
     divergence = float(p[kept] @ ratios)
     gap = (divergence + targets.penalty(means) - bound) / max(abs(divergence), 1.0)
-    least, most = np.nan_to_num(base.posed.normaliser.bounds(outcomes.log_h))
+    least, most = np.nan_to_num(base.posed.normaliser.bounds(outcomes))
     hard = judge(
         targets.only(targets.softness == 0), means * 0, means,
         outcomes.features.deviations(p, targets.nearest(means)), divergence, tol,

@@ -16,6 +16,7 @@ from maxent.core.program import Program, Targets
 from maxent.core.tolerances import LP_FEASIBILITY, PRICE_TOLERANCE
 from maxent.errors import ConvergenceError
 from maxent.features.rows import Chunk
+from maxent.features.sparse import Sparse
 
 ALL_AT_ONCE = 1500  # outcomes
 MOST_ROUNDS = 200
@@ -80,6 +81,7 @@ class Clusters:
         self.normaliser, self.outcomes = program.normaliser, program.local.allowed()
         count = self.outcomes.features.height
         together = count > ALL_AT_ONCE and len(self.normaliser.totals) == 1
+        together &= self.normaliser.proportional
         self.labels = np.zeros(count, dtype=np.intp) if together else np.arange(count)
         self._summarise()
 
@@ -97,17 +99,18 @@ class Clusters:
         self.features = scipy.sparse.csr_array(
             mixing @ (features.dense() if dense else features.sparse())
         )
-        self.log_masses = peaks + np.log(totals)
+        counts = self.outcomes.log_counts  # which only outcomes that stay apart have
+        self.merged = Chunk(Sparse(self.features), peaks + np.log(totals), log_counts=counts)
         self.members = scipy.sparse.csr_array(self.normaliser.members(self.outcomes) @ mixing.T)
 
     def bounds(self) -> Array:
-        return np.column_stack(self.normaliser.bounds(self.log_masses))
+        return np.column_stack(self.normaliser.bounds(self.merged))
 
     def grow(self, weights: Array, level: float) -> bool:
         above = self.outcomes.features.times(weights) > level
         halves = 2 * self.labels + above
         used = np.bincount(halves) > 0
-        if used.sum() == len(self.log_masses):
+        if used.sum() == self.merged.features.height:
             return False
         self.labels = (np.cumsum(used) - 1)[halves]
         self._summarise()

@@ -38,7 +38,7 @@ def reach(program: Program, direction: Direction) -> tuple[float, float, Directi
         return low, high, direction, shortfall > 0
     outcomes = program.local.allowed()
     scores, error = direction.scores(outcomes)
-    least, most = normaliser.bounds(outcomes.log_h)
+    least, most = normaliser.bounds(outcomes)
     level = normaliser.fill(scores, -direction.demanded, outcomes)[1]
     excess = scores - normaliser.spread(level, outcomes)
     # This bounds the best mean score for any level, and needs no running sum.
@@ -47,7 +47,7 @@ def reach(program: Program, direction: Direction) -> tuple[float, float, Directi
     ulps = DIRECTION_ULPS + 4 * abs(outcomes.log_h).max()  # the caps went through a logarithm
     slop = best @ (error + ulps * EPS * abs(excess))
     slop += error[excess == 0].max(initial=direction.rounding)
-    cuts = normaliser.floor == -np.inf and (excess + CLEARLY * error < 0).any()
+    cuts = not normaliser.floored and (excess + CLEARLY * error < 0).any()
     return mean - slop, mean + slop, replace(direction, level=level), bool(cuts)
 
 

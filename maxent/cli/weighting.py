@@ -10,8 +10,8 @@ from maxent.cli.terminal import say, working
 from maxent.core.tolerances import DEFAULT_TOL
 
 if TYPE_CHECKING:
+    from maxent.weighting.estimates import Estimate
     from maxent.weighting.result import Weighted
-    from maxent.weighting.variance import Estimate
 
 Name = Annotated[str, Option(help="The name of the new column.")]
 

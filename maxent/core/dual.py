@@ -104,7 +104,7 @@ def _levelled_sums(
 ) -> tuple[float, _Sums]:
     """The dual's value too: the integral of p in each outcome's score."""
     scores = normaliser.log_ratios(at.eta, at.level, chunk)
-    held = scores.clip(normaliser.floor, normaliser.ceiling)
+    held = scores.clip(*normaliser.caps(chunk))
     scores -= held
     weights = np.exp(held if chunk.log_prior is None else held + chunk.log_prior, out=held)
     free = weights if detail is None else weights * (scores == 0)
@@ -284,7 +284,7 @@ class JointDual(GroupDual):
 
         def factor(chunk: Chunk) -> Array:
             scores = normaliser.log_ratios(found.eta, found.level, chunk)
-            free = chunk.rows(np.flatnonzero(scores == normaliser.clip(scores)))
+            free = chunk.rows(np.flatnonzero(scores == normaliser.clip(scores, chunk)))
             rows = np.column_stack(
                 [free.features.dense(), normaliser.members(free).T @ np.eye(len(normaliser.totals))]
             )

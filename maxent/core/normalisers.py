@@ -16,15 +16,17 @@ from maxent.features.categorical import Categorical
 from maxent.features.rows import Chunk, Rows
 
 ENDLESS = 1e150  # stands for a probability with no upper bound, so that 0 × it is still 0
+NO_LIMITS = -np.inf, np.inf
 
 
 @dataclass(frozen=True, eq=False)
 class Normaliser:
-    """One total. `floor` and `ceiling` bound log(p/h)."""
+    """One total. `floor` and `ceiling` bound log(p/h), and `limits` bound log p itself."""
 
     floor: float = -np.inf
     ceiling: float = np.inf
     totals: Array = field(default_factory=partial(np.ones, 1))
+    limits: tuple[float, float] = NO_LIMITS
 
     greatest: ClassVar[float] = np.e  # any bound above 1 is idle, so this stands in for them
 
@@ -34,17 +36,48 @@ class Normaliser:
             floor, ceiling = np.log(ratio_bounds or (0, np.inf)) - log_prior_total
         return replace(self, floor=float(floor), ceiling=float(ceiling))
 
+    def limited(self, p_bounds: tuple[float, float] | None) -> Self:
+        """With bounds on each p that the prior allows."""
+        with np.errstate(divide="ignore"):
+            least, most = np.log(p_bounds or (0, np.inf)).tolist()
+        return replace(self, limits=(least, most))
+
+    @property
+    def floored(self) -> bool:
+        return self.floor > -np.inf or self.limits[0] > -np.inf
+
+    @property
+    def ceilinged(self) -> bool:
+        return self.ceiling < np.inf or self.limits[1] < np.inf
+
     @property
     def capped(self) -> bool:
-        return self.floor > -np.inf or self.ceiling < np.inf
+        return self.floored or self.ceilinged
+
+    @property
+    def proportional(self) -> bool:
+        """Whether its caps go with the prior, so that outcomes can be merged or drawn."""
+        return self.limits == NO_LIMITS
 
     @property
     def is_simplex(self) -> bool:
         """Whether p can be any distribution at all, so that each outcome is a vertex."""
         return len(self.totals) == 1 and not self.capped
 
-    def clip(self, ratios: Array) -> Array:
-        return ratios.clip(self.floor, self.ceiling) if self.capped else ratios
+    def caps(self, chunk: Chunk) -> tuple[Any, Any]:
+        """The least and greatest log(p/h)."""
+        if self.proportional:
+            return self.floor, self.ceiling
+        allowed, counts = (
+            chunk.log_h > -np.inf,
+            0.0 if chunk.log_counts is None else chunk.log_counts,
+        )
+        each = np.subtract(chunk.log_h, counts, out=np.zeros(len(allowed)), where=allowed)
+        least, most = (limit - each for limit in self.limits)
+        return np.maximum(least, self.floor), np.minimum(most, self.ceiling)
+
+    def clip(self, ratios: Array, chunk: Chunk) -> Array:
+        return ratios.clip(*self.caps(chunk)) if self.capped else ratios
 
     def log_ratios(self, eta: Array, level: Any, chunk: Chunk) -> Array:
         """log(p/h), before the caps."""
@@ -52,10 +85,10 @@ class Normaliser:
         scores -= self.spread(level, chunk)
         return scores
 
-    def bounds(self, log_h: Array) -> tuple[Array, Array]:
+    def bounds(self, chunk: Chunk) -> tuple[Array, Array]:
         """The least and most probability that each outcome may have."""
-        most = np.minimum(log_h + self.ceiling, np.log(self.greatest))
-        return np.exp(log_h + self.floor), np.exp(most)
+        (floor, ceiling), log_h = self.caps(chunk), chunk.log_h
+        return np.exp(log_h + floor), np.exp(np.minimum(log_h + ceiling, np.log(self.greatest)))
 
     def spread(self, level: Any, chunk: Chunk) -> Any:
         """From a number for each total to one for each outcome."""
@@ -89,7 +122,7 @@ class Normaliser:
 
         `zero` is the score of an outcome whose features are all zero.
         """
-        least, most = self.bounds(chunk.log_h)
+        least, most = self.bounds(chunk)
         order = np.argsort(-scores)
         room = (most - least)[order]
         left = self.totals[0] - least.sum() - (np.cumsum(room) - room)
@@ -136,7 +169,7 @@ class GroupTotals(Normaliser):
     def fill(self, scores: Array, zero: float, chunk: Chunk) -> tuple[Array, Any]:
         p, levels, order = np.empty(len(scores)), np.empty(len(self.totals)), chunk.codes.argsort()
         for at, own in enumerate(np.split(order, np.cumsum(np.bincount(chunk.codes))[:-1])):
-            alone = Normaliser(self.floor, self.ceiling, self.totals[[at]])
+            alone = Normaliser(self.floor, self.ceiling, self.totals[[at]], self.limits)
             p[own], levels[at] = alone.fill(scores[own], zero, chunk.rows(own))
         return p, levels
 
@@ -153,7 +186,7 @@ class FreeTotal(Normaliser):
         return 0.0
 
     def fill(self, scores: Array, zero: float, chunk: Chunk) -> tuple[Array, Any]:
-        least, most = self.bounds(chunk.log_h)
+        least, most = self.bounds(chunk)
         return np.where(scores > zero, most, least), zero
 
     def interior(self, fixed: Array, room: Array, chunk: Chunk) -> Array:

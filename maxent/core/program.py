@@ -217,7 +217,7 @@ class Multipliers:
 
     def log_p(self, normaliser: Normaliser, chunk: Chunk) -> Array:
         ratios = normaliser.log_ratios(self.eta, self.level, chunk)
-        return np.asarray(normaliser.clip(ratios) + chunk.log_h)
+        return np.asarray(normaliser.clip(ratios, chunk) + chunk.log_h)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

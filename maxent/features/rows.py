@@ -25,6 +25,7 @@ class Chunk:
 
     `rounding` has, by column, the error that cancellation left in a feature at each outcome.
     `groups` has each outcome's group, where each group has a total of its own.
+    `log_counts` has how many times each outcome counts, where a limit on p is for one of them.
     """
 
     features: Block
@@ -32,6 +33,7 @@ class Chunk:
     start: int = 0
     rounding: Mapping[int, Array] = field(default_factory=dict)
     groups: Array | None = None
+    log_counts: Array | None = None
 
     @property
     def codes(self) -> Array:
@@ -63,10 +65,10 @@ class Chunk:
         return scores
 
     def rows(self, selection: Selection, start: int = 0) -> "Chunk":
-        log_prior = None if self.log_prior is None else self.log_prior[selection]
+        each = self.log_prior, self.groups, self.log_counts
+        log_prior, groups, counts = (None if own is None else own[selection] for own in each)
         rounding = {column: errors[selection] for column, errors in self.rounding.items()}
-        groups = None if self.groups is None else self.groups[selection]
-        return Chunk(self.features.rows(selection), log_prior, start, rounding, groups)
+        return Chunk(self.features.rows(selection), log_prior, start, rounding, groups, counts)
 
     def with_prior(self, log_prior: Array) -> "Chunk":
         return replace(self, log_prior=log_prior)

@@ -11,7 +11,8 @@ import pandas as pd
 
 from maxent.errors import ProblemError, listing, suggestion
 from maxent.files.numbers import is_number
-from maxent.files.sheet import Sheet, find_column
+from maxent.files.sheet import Sheet
+from maxent.weighting.margins import find_column
 
 ROLES = {
     "variable": {"variable", "var", "column", "margin", "name"},

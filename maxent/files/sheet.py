@@ -14,7 +14,7 @@ from maxent.arrays import Array
 from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.files.numbers import is_code, marks_that_fit, parse_number, plain_numbers, unit_of
 from maxent.language.evaluate import CONSTANTS
-from maxent.supports.levels import match_levels
+from maxent.weighting.margins import find_column
 
 EVIDENCE_ROWS = 2000
 TRUTHS = {"true": True, "false": False}
@@ -158,14 +158,6 @@ class Sheet:
             names = [*(n for n in self.names if self.names.count(n) == 1), *names]
         columns = {name: self.typed(name) for name in names if self.find(name) is not None}
         return pd.DataFrame(columns, self.cells.index)
-
-
-def find_column(name: str, names: list[str]) -> str | None:
-    """A column's own spelling, forgiving case and stray spaces where that is unambiguous."""
-    if names.count(name) > 1:
-        raise ProblemError(f"Two columns are called '{shorten(name)}'. Rename one.")
-    position = match_levels("the header", [name], names)[0]
-    return None if position < 0 else names[position]
 
 
 def _holds_text(column: pd.Series) -> bool:

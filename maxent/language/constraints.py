@@ -43,6 +43,7 @@ class Relation:
     spread: Node | None = None
     source: str | None = None  # the user's own words
     rounding: Any = 0.0  # of the targets, where a front worked them out from rounded data
+    columns: Sequence[str] | None = None  # the names of a matrix's columns, where a front made it
 
     @classmethod
     def parse(cls, text: str) -> "Relation":
@@ -224,7 +225,8 @@ class Margin:
     columns: tuple[Hashable, ...]
     levels: list[Any] | pd.Index  # tuples, when there are several columns
     amounts: Array  # as stated: shares or counts
-    counts: bool = False  # whether they are known to be counts, however small
+    counts: bool | None = None  # whether they are counts or shares, where that is known
+    free: tuple[Any, ...] = ()  # levels without a target, which only `rake` takes
 
     @property
     def name(self) -> str:
@@ -236,6 +238,12 @@ class Margin:
 
     def __repr__(self) -> str:
         return f"margin({self.name})"
+
+
+def in_order(targets: Any, columns: Sequence[Hashable]) -> Any:
+    """With the levels of its index in the order of the columns, where it names them."""
+    named = len(columns) > 1 and set(targets.index.names) == set(columns)
+    return targets.reorder_levels(list(columns)) if named else targets
 
 
 def margin(columns: Hashable | Sequence[Hashable], targets: Shares) -> Margin:
@@ -261,8 +269,7 @@ def margin(columns: Hashable | Sequence[Hashable], targets: Shares) -> Margin:
         targets = targets.stack(future_stack=True) if len(names) > 1 else targets.squeeze(axis=1)
     levels: list[Any] | pd.Index
     if isinstance(targets, pd.Series):
-        if len(names) > 1 and set(targets.index.names) == set(names):
-            targets = targets.reorder_levels(list(names))
+        targets = in_order(targets, names)
         levels, values = targets.index, targets.to_numpy()
     elif isinstance(targets, Mapping):
         levels, values = list(targets), list(targets.values())

@@ -263,14 +263,18 @@ class Linearisation:
         return call("/", call("when", condition, feature), Number(share))
 
     def _quantile_parts(self, moment: Call, lower: float, upper: float) -> tuple[Part, ...]:
-        variable, level = moment.args[0], self.constant(moment.args[1])
-        if np.ndim(level) or not 0 < level < 1:
-            raise ProblemError("a quantile's level lies between 0 and 1, as in Quantile[x, 0.05].")
+        variable, level = moment.args[0], quantile_level(self.constant(moment.args[1]))
         # v is a quantile when P[x < v] ≤ level ≤ P[x ≤ v].
         parts = [Part(call("<=", variable, Number(upper)), level, np.inf)] if upper < np.inf else []
         if lower > -np.inf:
             parts.append(Part(call("<", variable, Number(lower)), -np.inf, level))
         return tuple(parts)
+
+
+def quantile_level(level: Any) -> float:
+    if np.ndim(level) or not 0 < level < 1:
+        raise ProblemError("a quantile's level lies between 0 and 1, as in Quantile[x, 0.05].")
+    return float(level)
 
 
 def _within(condition: Node, part: Part) -> Iterator[Part]:

@@ -35,6 +35,8 @@ def explain(backend: Backend, answer: Answer | None, unit: str) -> Derivation:
         raise ProblemError(
             "A derivation needs the outcomes in memory. Explain a sample of the rows."
         )
+    if backend.statement.p_bounds:
+        raise ProblemError("A derivation cannot take weight_bounds. Use ratio_bounds, or none.")
     symbols = Symbols(backend)
     parts: list[Part] = (
         [" ".join(backend.statement.description.split())] if backend.statement.description else []

@@ -98,7 +98,7 @@ def without_noise(answer: Answer) -> pd.DataFrame:
     return table.assign(prior=prior, achieved=achieved, eta=eta)
 
 
-def verdict_lines(answer: Answer, *, redundancy: bool = True) -> list[str]:
+def verdict_lines(answer: Answer) -> list[str]:
     layout, lines = answer.layout, []
     if boundary := answer.boundary:
         texts = layout.texts(boundary.constraints)
@@ -106,7 +106,7 @@ def verdict_lines(answer: Answer, *, redundancy: bool = True) -> list[str]:
         what = f"{boundary.emptied:,} outcome{'s' * (boundary.emptied != 1)}"
         what = what if listed else "part of the support"
         lines.append(f"Forced to zero: {what}, by {texts} (η is infinite there).")
-    if idle := [at for at in answer.redundant if redundancy and not layout.in_margin[at]]:
+    if idle := [at for at in answer.redundant if not layout.in_margin[at]]:
         lines.append(f"Implied by the others: {layout.texts(idle)}.")
     return [*lines, f"Certificate {answer.certificate}."]
 

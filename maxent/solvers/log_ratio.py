@@ -44,7 +44,9 @@ def _sides(
     peaks = terms.max(axis=0, initial=-np.inf)
     weights = np.exp(terms - np.where(peaks > -np.inf, peaks, 0.0))
     scores = features @ point[:-1] + point[-1]
-    slopes = np.hstack([features, ones]) * (scores == program.normaliser.clip(scores))[:, None]
+    slopes = (
+        np.hstack([features, ones]) * (scores == program.normaliser.clip(scores, chunk))[:, None]
+    )
     return peaks, weights.T @ np.hstack([ones, slopes])
 
 

@@ -277,6 +277,8 @@ def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
     count = min(rows.count // SAMPLE_SHARE, 4_000_000 // max(int(rows.entries_per_row), 1))
     if count < max(25 * rows.width, 1000) or rows.width > WIDEST_HESSIAN:
         return None, None
+    if not program.normaliser.proportional:
+        return None, None
     sample = replace(program, rows=rows.sample(count))
     dual = dual_of(sample)
     search = Search(dual, ROUGH_TOL, within=2 * math.sqrt(rows.width / count))

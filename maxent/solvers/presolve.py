@@ -26,8 +26,9 @@ def _cell_totals(chunk: Chunk) -> tuple[float, Array]:
 
 def merge_equal_rows(program: Program) -> Program:
     """One outcome for each combination of levels, with their priors added."""
-    rows = program.rows
-    if not isinstance(rows.pattern, Categorical) or len(program.normaliser.totals) > 1:
+    rows, normaliser = program.rows, program.normaliser
+    mergeable = normaliser.proportional and len(normaliser.totals) <= 1
+    if not (mergeable and isinstance(rows.pattern, Categorical)):
         return program
     sizes = rows.pattern.sizes
     if math.prod(sizes) > min(rows.count // 2, MOST_CELLS):

@@ -11,6 +11,7 @@ import pandas as pd
 
 from maxent.errors import ProblemError, shorten
 from maxent.supports.finite import Outcomes, Product, Table
+from maxent.supports.frames import as_pandas
 from maxent.supports.parquet import read_folder
 from maxent.supports.partitions import Partitions, partitions_of
 from maxent.supports.ranges import Integers, Interval
@@ -32,6 +33,7 @@ def read_support(support: Any) -> Outcomes | Region | Partitions:
         support = read_folder(Path(support))
     if is_partitioned(support):
         return partitions_of(support)
+    support = as_pandas(support)
     if isinstance(support, pd.Series):
         _axis("x", support)
         return Table.of_values(support)

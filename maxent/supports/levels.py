@@ -13,6 +13,7 @@ from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.categorical import joint_codes
 from maxent.language.constraints import Margin
 from maxent.language.values import Labels
+from maxent.supports.bands import match_bands
 
 SHARE_ROUNDING = 0.005  # a share printed as a whole percentage is off by at most this
 PRINTED_UNITS = 10.0 ** -np.arange(7)  # that a published figure may have been rounded to
@@ -77,7 +78,9 @@ def _recoded(variable: Labels, wanted: list[Any]) -> Array:
     levels = variable.levels.tolist()
     if levels == wanted:
         return codes
-    positions = match_levels(name, levels, wanted)
+    positions = match_bands(variable, wanted)
+    rest = np.flatnonzero(positions < 0)
+    positions[rest] = match_levels(name, [levels[at] for at in rest], wanted)
     if positions.min() < 0:
         counts = np.bincount(codes.ravel(), minlength=len(levels)) * (positions < 0)
         if strays := np.flatnonzero(counts).tolist():
@@ -132,17 +135,16 @@ def rounding_of(amounts: Array) -> float:
 
 def are_shares(margin: Margin) -> bool:
     """Whether the targets are shares of 1, and not counts. Shares far from 1 are refused."""
-    total = margin.total
-    if margin.counts:
+    total, amounts = margin.total, margin.amounts
+    if margin.counts or (margin.counts is None and (amounts.max() >= 1 or total > 1.5)):
         return False
-    if abs(total - 1) < SHARES_OF_ONE:
+    if margin.free or abs(total - 1) < SHARES_OF_ONE:
         return True
-    if margin.amounts.max() >= 1 or total > 1.5:
-        return False
-    room = min(rounding_of(margin.amounts), SHARE_ROUNDING * len(margin.amounts), 0.05)
+    room = min(rounding_of(amounts), SHARE_ROUNDING * len(amounts), 0.05)
     if abs(total - 1) > room + SAME_TOTAL:
+        shown = f"{total:.6g}" if margin.counts is None else f"{100 * total:.6g}%"
         raise ProblemError(
-            f"The shares for {margin.name} add up to {total:.6g}, which is further from 1 than "
-            "rounding explains. Is a level missing, or a figure mistyped?"
+            f"The shares for {margin.name} add up to {shown}, which is further from the whole "
+            "than rounding explains. Is a level missing, or a figure mistyped?"
         )
     return True

@@ -1,165 +1,66 @@
-"""Entropy balancing: weights under which a comparison group has the target group's moments."""
+"""Entropy balancing: weights under which each arm has the target's moments."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from maxent.api.problem import Problem
-from maxent.api.solution import Solution
-from maxent.arrays import NOISE_MARGIN, ROUNDOFF, Array
-from maxent.backends.listed.features import read_log_prior
-from maxent.backends.statement import Column, RatioBounds
-from maxent.core.tolerances import DEFAULT_TOL, SHOWN_AS_ZERO
-from maxent.errors import ProblemError, listing, suggestion
-from maxent.features.dense import Dense
-from maxent.language.constraints import E, Feature, column_or_node
-from maxent.language.evaluate import Evaluator
-from maxent.language.linear import naming
-from maxent.language.tree import show_name
-from maxent.language.values import Labels
+from maxent.api.problem import Problem, backend_of, check_settings
+from maxent.arrays import Array
+from maxent.backends.refusals import QUICK_TO_ADVISE, Conflict, rounded_up
+from maxent.backends.statement import Column, RatioBounds, read_ratio_bounds
+from maxent.certify.diagnosis import smallest_widening
+from maxent.core.tolerances import DEFAULT_TOL
+from maxent.errors import InfeasibleError, ProblemError, listing, shorten, suggestion
 from maxent.supports.finite import Table
-from maxent.supports.levels import match_levels
-from maxent.weighting.result import Weighted
-from maxent.weighting.variance import Design, Estimate, numbers, regress
+from maxent.supports.frames import Frame, as_pandas
+from maxent.weighting.balanced import Balancing
+from maxent.weighting.calibration import Calibration, Caps
+from maxent.weighting.columns import is_categorical, name_of, starting_weights
+from maxent.weighting.covariates import Term, terms_of
+from maxent.weighting.published import Published, published_terms, read_published
+from maxent.weighting.refusals import within
+from maxent.weighting.study import Arms, Study
 
-ESTIMANDS = ("ATT", "ATC", "ATE")
-MOST_LEVELS = 1000
 HIGHEST_MOMENT = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    table: Table
-    treated: Array
-    start: Array
-    features: Array  # a row a feature
-    labels: list[str]
-    estimand: str
-    rounding: Array  # of each feature's values
-
-    @property
-    def arms(self) -> dict[str, Array]:
-        return {"treated": self.treated, "control": ~self.treated}
-
-    @property
-    def reweighted(self) -> list[str]:
-        return {"ATT": ["control"], "ATC": ["treated"]}.get(self.estimand, ["treated", "control"])
-
-    @property
-    def population(self) -> Array:
-        """The rows that the effect is about."""
-        return _population(self.treated, self.estimand)
-
-    def means(self, weights: Array) -> Array:
-        """Measured from one of the rows, so that a constant's mean is exactly that constant."""
-        origin = self.features[:, weights.argmax()]
-        return np.asarray(origin + (self.features - origin[:, None]) @ weights / weights.sum())
-
-    @cached_property
-    def spreads(self) -> Array:
-        """The standard deviations that differences are measured in."""
-
-        def variances(rows: Array) -> Array:
-            shares = self.start * rows / (self.start @ rows)
-            squares = (self.features - self.means(shares)[:, None]) ** 2 @ shares
-            return np.asarray(squares / max(1 - shares @ shares, ROUNDOFF))
-
-        pooled = (variances(self.treated) + variances(~self.treated)) / 2
-        own = pooled if self.estimand == "ATE" else variances(self.population)
-        return np.asarray(
-            np.sqrt(np.where(own > SHOWN_AS_ZERO**2 * pooled, own, np.where(pooled > 0, pooled, 1)))
-        )
-
-
-def _population(treated: Array, estimand: str) -> Array:
-    return np.asarray({"ATT": treated, "ATC": ~treated}.get(estimand, treated | True))
-
-
-class Balancing(Weighted):
-    """Each group's `weights` add up to its starting weights. The target group keeps its own."""
-
-    def __init__(self, study: Study, solution: Solution, weights: Array) -> None:
-        self.study, self.solution, self.notes = study, solution, []
-        self.weights = pd.Series(weights, study.table.index, name="weight")
-        treated = int(study.treated.sum())
-        counts = f"{treated:,} treated and {len(weights) - treated:,} control rows"
-        self.heading = f"Balanced {counts} for the {study.estimand}"
-
-    @property
-    def units(self) -> tuple[Array, None]:
-        rows = np.any([self.study.arms[arm] for arm in self.study.reweighted], axis=0)
-        return self.weights.to_numpy()[rows], None
-
-    @cached_property
-    def targets(self) -> pd.DataFrame:
-        study, columns = self.study, {}
-        columns["target"] = study.means(study.start * study.population)
-        for arm in study.reweighted:
-            prefix = f"{arm} " if study.estimand == "ATE" else ""
-            columns[f"{prefix}before"] = study.means(study.start * study.arms[arm])
-            columns[f"{prefix}after"] = study.means(self.weights.to_numpy() * study.arms[arm])
-        return pd.DataFrame(columns, pd.Index(study.labels, name="quantity"))
-
-    @cached_property
-    def imbalance(self) -> pd.DataFrame:
-        """Treated minus control means, over the standard deviation."""
-        study = self.study
-        differences = {
-            when: (study.means(w * study.treated) - study.means(w * ~study.treated)) / study.spreads
-            for when, w in (("before", study.start), ("after", self.weights.to_numpy()))
-        }
-        return pd.DataFrame(differences, self.targets.index)
-
-    def effect(self, outcome: Feature, *, cluster: Column = None) -> Estimate:
-        """The difference in weighted means. Its standard error allows for fitting the weights."""
-        study, weights = self.study, self.weights.to_numpy()
-        values = numbers(study.table, outcome)
-        target = study.start * study.population / (study.start @ study.population)
-        centred = Dense((study.features - study.means(target)[:, None]).T)
-        binds = self.solution.constraints["binds"].to_numpy()
-        effect, influence = 0.0, np.zeros(len(values))
-        for sign, (arm, rows) in zip((1, -1), study.arms.items(), strict=True):
-            shares, used = weights * rows / (weights @ rows), np.zeros(centred.width, dtype=bool)
-            if arm in study.reweighted:
-                used = binds[study.reweighted.index(arm) * centred.width :][: centred.width]
-            slopes, residuals = regress(centred, shares, values, used)
-            effect += sign * float(shares @ values)
-            influence += sign * (shares * residuals + target * centred.times(slopes))
-        design = Design(study.table, cluster, None, None)
-        if min(len(np.unique(design.unit[rows])) for rows in study.arms.values()) < 2:
-            raise ProblemError("A standard error needs at least two clusters in each group.")
-        return Estimate(effect, design.standard_error(influence))
+ABOVE_EDGE = 1 + 1e-6  # at the least tolerance itself, nearly every weight would be zero
 
 
 def balance(
-    frame: pd.DataFrame,
-    treatment: Feature,
-    covariates: str | Iterable[Any],
+    frame: Frame,
+    treatment: Column = None,
+    covariates: str | Iterable[Any] | None = None,
     *,
-    estimand: str = "ATT",
+    estimand: str | None = None,
     moments: int | Mapping[Any, int] = 1,
     tolerance: float | Mapping[Any, float] = 0.0,
     weights: Column = None,
     ratio_bounds: RatioBounds = None,
     treated: Hashable = None,
+    continuous: bool = False,
+    target: Published | None = None,
     tol: float = DEFAULT_TOL,
 ) -> Balancing:
     """Entropy balancing.
 
     Args:
         frame: A row a unit.
-        treatment: A column, or a condition, with two values.
-        covariates: Columns or expressions. Text and categorical columns are balanced by level.
-        estimand: "ATT", "ATC" or "ATE".
+        treatment: A column, or a condition, with a value for each arm; or the dose.
+        covariates: Columns or expressions. Text and categorical columns are balanced by level, and
+            "age * race" or ("age", "race") is an interaction.
+        estimand: "ATT", which is the default, "ATC" or "ATE".
         moments: The highest moment of numeric covariates to balance; one number, or by covariate.
         tolerance: The standardised difference allowed; one number, or by covariate.
         weights: Base weights, as a column's name or an array.
         ratio_bounds: (lo, hi) on each weight over its base weight.
-        treated: The value that means treated, unless it is 1, True, "yes" or "treated".
+        treated: The value that means treated, unless it is 1, True, "yes" or "treated". Of several
+            arms, the one that the others are weighted to.
+        continuous: Whether the treatment is a dose, to be made uncorrelated with the covariates.
+        target: Published figures that every arm is weighted to, by covariate: a mean, a dict of
+            "mean", "sd" and "median", or shares by level. It needs no treatment or covariates.
         tol: As for `solve`.
 
     Returns:
@@ -167,67 +68,90 @@ def balance(
 
     Raises:
         ProblemError: The input is malformed, or past a limit.
-        InfeasibleError: The groups do not overlap enough; it names the covariates.
+        InfeasibleError: The groups do not overlap enough; it names the covariates, and has the
+            `smallest_tolerance` that would work.
 
     Example:
         >>> study = pandas.DataFrame({"treated": [1, 0, 0], "age": [30, 20, 60]})
         >>> maxent.balance(study, "treated", ["age"]).weights.round(6).tolist()
         [1.0, 1.5, 0.5]
     """
+    check_settings("newton", tol)
+    frame = as_pandas(frame)
     if not isinstance(frame, pd.DataFrame) or not len(frame):
-        raise ProblemError("balance needs a pandas DataFrame with some rows.")
-    if str(estimand).upper() not in ESTIMANDS:
-        raise ProblemError(f"There is no estimand {estimand!r}. {suggestion(estimand, ESTIMANDS)}")
-    table, estimand = Table(frame), estimand.upper()
-    is_treated = _treated_rows(table, treatment, treated)
-    with naming("the weights"):
-        logs = read_log_prior(table, weights, None)
-    start = np.ones(table.size) if logs is None else np.exp(logs)
-    if not (start @ is_treated > 0 and start @ ~is_treated > 0):
-        raise ProblemError("Both groups need some positive base weight.")
-    covariates = list(covariates) if pd.api.types.is_list_like(covariates) else [covariates]
-    population = start * _population(is_treated, estimand)
-    columns: dict[str, tuple[Array, float, float]] = {}
-    for name in covariates:
-        highest = _setting(moments, name, covariates, 1)
-        room = _setting(tolerance, name, covariates, 0.0)
+        raise ProblemError("balance needs a DataFrame with some rows.")
+    table, dose, kept = Table(frame), None, None
+    start, arms = starting_weights(table, weights), Arms.one(table.size)
+    if treatment is None and (target is None or continuous):
+        raise ProblemError("Give the treatment, or published figures as target=.")
+    if continuous:
+        if (
+            target is not None
+            or treated is not None
+            or str(estimand).upper() not in ("NONE", "ATE")
+        ):
+            raise ProblemError(
+                "A dose is balanced over the whole sample: leave out target, treated and estimand."
+            )
+        dose = _dose(table, treatment, start)
+    elif treatment is not None:
+        arms = Arms.read(table, treatment, treated)
+        if target is not None and estimand is not None:
+            raise ProblemError("Each arm is weighted to the target, so leave out estimand.")
+        kept = arms.kept_for(estimand) if target is None else None
+    if not np.bincount(arms.codes, start).all():
+        raise ProblemError("Every group needs some positive base weight.")
+    study = Study(table, start, arms, kept, [], dose)
+    terms = _terms(study, covariates, moments, tolerance, target)
+    study, caps = replace(study, terms=terms), Caps(read_ratio_bounds(ratio_bounds))
+    calibrations, tolerances = [], study.features.each("tolerance")
+    for arm in study.reweighted:
+        rows = np.flatnonzero(arms.codes == arm)
+        problem = _problem(study, rows, caps, tolerances * study.units if tolerances.any() else 0.0)
+        try:
+            solution = problem.solve("newton", tol)
+        except InfeasibleError as error:
+            raise _cannot_balance(error, study, arm, caps) from None
+        kinds, total = np.full(len(tolerances), "mean"), float(start[rows].sum())
+        name = arms.name(arm) * (len(study.reweighted) > 1)
+        calibrations.append(Calibration(solution, total, "estimated", caps, kinds, rows, name))
+    return Balancing(study, calibrations)
+
+
+def _dose(table: Table, treatment: Any, start: Array) -> Term:
+    if is_categorical(table, treatment):
+        raise ProblemError(f"{treatment} holds labels, and a dose must be a number.")
+    (dose,) = terms_of(table, treatment, 1, start)
+    if not np.ptp(dose.values[start > 0]):
+        raise ProblemError(f"The dose {name_of(treatment)} is the same in every row.")
+    return dose
+
+
+def _terms(study: Study, covariates: Any, moments: Any, tolerance: Any, target: Any) -> list[Term]:
+    published = {} if target is None else read_published(target, study.table.names)
+    names = list(published) if covariates is None else covariates
+    names = list(names) if pd.api.types.is_list_like(names) else [names]
+    if published and (odd := set(names) ^ set(published)):
+        raise ProblemError(
+            f"The covariates and the target must agree, but for {listing(map(repr, odd))}."
+        )
+    terms: dict[str, Term] = {}
+    for at, name in enumerate(names):
+        highest = _setting(moments, name, names, 1)
+        room = _setting(tolerance, name, names, 0.0)
         if highest not in range(1, HIGHEST_MOMENT + 1) or not 0 <= room < np.inf:
             raise ProblemError(f"moments runs from 1 to {HIGHEST_MOMENT}, and tolerance from 0 up.")
-        for label, (values, error) in _features(table, name, int(highest), population).items():
-            columns[label] = values, error, room
-    if not columns:
+        if published and highest > 1:
+            raise ProblemError("With a target, give its sd in place of moments.")
+        if published:
+            own = published_terms(study.table, name, published[name])
+        else:
+            own = terms_of(study.table, name, int(highest), study.population)
+        key = name if np.isscalar(name) or isinstance(name, tuple) else at
+        terms |= {f"{key!r} {term.labels[0]}": replace(term, tolerance=room) for term in own}
+    if not terms:
         raise ProblemError("There are no covariates to balance.")
-    features, rounding, rooms = (np.array(part) for part in zip(*columns.values(), strict=True))
-    study = Study(table, is_treated, start, features, list(columns), estimand, rounding)
-    rows, constraints = _constraints(study, rooms)
-    problem = Problem(frame.iloc[rows], constraints, prior=start[rows], ratio_bounds=ratio_bounds)
-    solution = problem.solve("newton", tol)
-    balanced = start.copy()
-    balanced[rows] = solution.p * start[rows].sum()
-    return Balancing(study, solution, balanced)
-
-
-def _constraints(study: Study, tolerances: Array) -> tuple[Array, list[Any]]:
-    """The rows to weight, and what they must meet."""
-    targets = study.means(study.start * study.population)
-    rooms = tolerances * study.spreads if tolerances.any() else tolerances
-    if study.estimand != "ATE":
-        rows = np.flatnonzero(~study.population)
-        values, index = study.features[:, rows].T, study.table.index[rows]
-        features = pd.DataFrame(values, index, study.labels, copy=False)
-        within = E(features).between(targets - rooms, targets + rooms)
-        return rows, [replace(within, rounding=study.rounding)]
-    constraints = []
-    for arm, members in study.arms.items():
-        share = study.start @ members / study.start.sum()
-        gaps = ((study.features - targets[:, None]) * members / share).T
-        labels = [f"({f}) - {b:.6g} | {arm}" for f, b in zip(study.labels, targets, strict=True)]
-        features = pd.DataFrame(gaps, study.table.index, labels, copy=False)
-        within = E(features).between(-rooms / 2, rooms / 2)
-        constraints.append(replace(within, rounding=study.rounding / share))
-    treated = pd.Series(study.treated, study.table.index, name="treated")
-    constraints.append(E(treated) == study.start @ study.treated / study.start.sum())
-    return np.arange(study.table.size), constraints
+    return list(terms.values())
 
 
 def _setting(setting: Any, name: Any, covariates: list[Any], default: float) -> float:
@@ -241,75 +165,58 @@ def _setting(setting: Any, name: Any, covariates: list[Any], default: float) -> 
         raise ProblemError(f"moments and tolerance take numbers, not {setting!r}.") from None
 
 
-def _levels(table: Table, name: Any) -> tuple[Array, list[Any]]:
-    """A column's codes, over the levels that some row has."""
-    labels = table.labels(name)
-    if labels.codes.min() < 0:
-        raise ProblemError(
-            f"{name} is missing in {np.count_nonzero(labels.codes < 0):,} of {table.size:,} rows. "
-            "Fill them in, give them a level of their own, or drop those rows first."
-        )
-    present = np.bincount(labels.codes, minlength=len(labels.levels)) > 0
-    return (np.cumsum(present) - 1)[labels.codes], labels.levels[present].tolist()
-
-
-def _treated_rows(table: Table, treatment: Any, treated: Any) -> Array:
-    if np.isscalar(treatment) and str(treatment) in table.names:
-        codes, levels = _levels(table, treatment)
-    else:
-        values, codes = np.unique(numbers(table, treatment), return_inverse=True)
-        levels = values.tolist()
-    codes, levels = _merged(codes, levels)
-    if len(levels) != 2:
-        raise ProblemError(
-            f"The treatment must take two values, but takes {listing(map(repr, levels))}."
-        )
-    pairs: list[tuple[Any, Any]] = [(0, 1), ("false", "true"), ("no", "yes")]
-    pairs += [("control", "treated"), ("control", "treatment")]
-    for pair in pairs if treated is None else [(object(), treated)]:
-        matches = match_levels("the treatment", levels, pair)
-        if (matches == 1).sum() == 1 and (treated is not None or matches.min() == 0):
-            return np.asarray(matches[codes] == 1)
-    raise ProblemError(
-        f"Say which of {levels[0]!r} and {levels[1]!r} means treated, with treated=..."
+def _problem(study: Study, rows: Array, caps: Caps, rooms: Array | float) -> Problem:
+    constraints = study.features.constraints(
+        rows, study.targets[0] - rooms, study.targets[1] + rooms
+    )
+    return Problem(
+        study.table.frame(rows), constraints, prior=study.start[rows], ratio_bounds=caps.ratio
     )
 
 
-def _merged(codes: Array, levels: list[Any]) -> tuple[Array, list[Any]]:
-    """With labels that differ only in case or stray spaces taken as one."""
-    keys = [" ".join(v.split()).casefold() if isinstance(v, str) else v for v in levels]
-    groups = pd.factorize(pd.Series(keys, dtype=object))[0]
-    first = [levels[at] for at in np.unique(groups, return_index=True)[1]]
-    return groups[codes], [level.strip() if isinstance(level, str) else level for level in first]
+def _smallest_tolerance(study: Study, caps: Caps) -> float | None:
+    least = 0.0
+    for arm in study.reweighted:
+        backend = backend_of(_problem(study, np.flatnonzero(study.arms.codes == arm), caps, 0.0))
+        with np.errstate(all="ignore"):
+            own = smallest_widening(backend.posed(), study.units[backend.layout.owners])
+        if own is None:
+            return None
+        least = max(least, own)
+    return least
 
 
-def _features(
-    table: Table, name: Any, highest: int, population: Array
-) -> dict[str, tuple[Array, float]]:
-    """The values of a covariate's features, each with their usual rounding."""
-    is_column = str(name) in table.names
-    shown = show_name(name) if is_column else str(name)
-    if is_column and isinstance(table.lookup(str(name)), Labels):
-        if table.labels(name).levels.dtype.kind in "Mm":
-            raise ProblemError(
-                f"{name} holds dates. Turn them into numbers, or into text for levels."
-            )
-        codes, levels = _merged(*_levels(table, name))
-        if len(levels) > MOST_LEVELS:
-            raise ProblemError(f"{name} has {len(levels):,} levels; the limit is {MOST_LEVELS:,}.")
-        return {f"{shown} == {v!r}": ((codes == at) * 1.0, 0.0) for at, v in enumerate(levels)}
-    values = numbers(table, name)
-    carried = Evaluator(table).rounded(column_or_node(name, table.names))[1]
-    rounding = float(carried.relative * abs(values).mean() + np.mean(carried.of(0.0)))
-    if np.ptp(values) <= 2 * NOISE_MARGIN * rounding:
-        values = np.full(len(values), np.median(values))
-    features = {shown: (values, rounding)}
-    if highest > 1 and ((values != values.min()) & (values != values.max())).any():
-        centre = float(f"{np.average(values, weights=population):.3g}")
-        if abs(centre) > 30 * values.std():
-            centre = float(np.average(values, weights=population))
-        for power in range(2, highest + 1):
-            slope = power * float(np.mean(abs(values - centre))) ** (power - 1)
-            label = f"({shown} - {centre:.12g})^{power}"
-            features[label] = (values - centre) ** power, slope * rounding
-    return features
+def _cannot_balance(error: InfeasibleError, study: Study, arm: int, caps: Caps) -> InfeasibleError:
+    conflict: Conflict = error.evidence
+    features, among, last = study.features, study.arms.among(arm), conflict.positions[-1]
+    spoken, labels = features.each("spoken").astype(object), list(map(shorten, features.labels))
+    for at, label in zip(study.covariances, study.covariates.labels, strict=False):
+        spoken[at] = f"no correlation between the dose and {shorten(label)}"
+    targets = {at: f"{study.centres[at]:.6g}" for at in conflict.positions}
+    aims = list(
+        dict.fromkeys(spoken[at] or f"a mean of {targets[at]} for {labels[at]}" for at in targets)
+    )
+    reach = conflict.limit.words() if conflict.limit and not spoken[last] else ""
+    if len(aims) > 1:
+        heading = f"No weights{within(caps)}{among} give all of these:"
+        message = conflict.listed(heading, aims, reach and f"the mean of {labels[last]} is {reach}")
+    elif caps.ratio or not reach:
+        message = (
+            f"No weights{within(caps)}{among} give {aims[0]}{f': it is {reach}' * bool(reach)}."
+        )
+    elif " == " in labels[last] and reach == "at most 0":
+        message = f"No row{among} has {labels[last]}, so its share cannot be {targets[last]}."
+    else:
+        message = f"{labels[last]} is {reach}{among}, so it cannot average {targets[last]}."
+    find: Callable[[], float | None] = partial(_smallest_tolerance, study, caps)
+    if study.table.size * len(labels) ** 2 > QUICK_TO_ADVISE:
+        message += " The error's smallest_tolerance finds the tolerance that would work."
+    elif least := find():
+        find, shown = (
+            partial(float, least),
+            f"tolerance of {rounded_up(least * ABOVE_EDGE, 2):.2g} would work.",
+        )
+        message = f"{message[:-1]}; a {shown}" if len(aims) == 1 else f"{message} A {shown}"
+    refusal = error.reworded(message + (conflict.cap_advice if caps.ratio else ""))
+    refusal.find_tolerance = find
+    return refusal

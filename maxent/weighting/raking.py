@@ -1,191 +1,89 @@
 """Survey weights that meet known margins, means and totals."""
 
-import numbers as number_types
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from maxent.api.problem import Problem, backend_of, problem_of
-from maxent.api.solution import Solution, answer_of
-from maxent.arrays import Array
-from maxent.backends.statement import Column, RatioBounds
+from maxent.api.problem import check_settings
+from maxent.arrays import ROUNDOFF, Array
+from maxent.backends.layout import cell_name
+from maxent.backends.statement import Column, RatioBounds, read_ends, read_ratio_bounds
 from maxent.core.tolerances import DEFAULT_TOL
-from maxent.errors import InfeasibleError, MaxEntError, ProblemError, suggestion
-from maxent.language.constraints import (
-    E,
-    Feature,
-    Margin,
-    Shares,
-    Statistic,
-    column_or_node,
-    margin,
-)
-from maxent.supports.conversion import is_partitioned, read_support
+from maxent.errors import MaxEntError, ProblemError, shorten
+from maxent.supports.conversion import read_support
 from maxent.supports.finite import Table
-from maxent.supports.levels import SAME_TOTAL, are_shares
+from maxent.supports.frames import Frame
 from maxent.supports.partitions import Partitions
-from maxent.weighting.result import Weighted, scaled_targets, share_imbalance
-from maxent.weighting.totals import common_total
-from maxent.weighting.variance import Design, Estimate, numbers, regress, replicate_error
+from maxent.weighting.calibration import Bounds, Caps
+from maxent.weighting.columns import (
+    choose,
+    members,
+    name_of,
+    several,
+    starting_weights,
+    whole_groups,
+)
+from maxent.weighting.design import Design
+from maxent.weighting.households import Households
+from maxent.weighting.margins import Margins, Wanted, columns_of, of_group, read_wanted
+from maxent.weighting.raked import Raking
+from maxent.weighting.reference import Reference
+from maxent.weighting.targets import GroupTargets, Sample
 
-MOST_JACKKNIFE_CLUSTERS = 5000
-ERROR_METHODS = ("linearisation", "jackknife")
-
-
-class Raking(Weighted):
-    """The `weights` add up to `population`, and include the design weights."""
-
-    def __init__(self, solution: Solution, population: float, scales: Array, notes: list[str]):
-        self.solution, self.population, self.notes = solution, population, notes
-        self._backend = answer_of(solution).backend
-        self._scales = scales  # from a share or mean to each target as it was stated
-
-    @property
-    def heading(self) -> str:  # type: ignore[override]
-        return f"Raked {self._backend.support} to a total of {self.population:,.10g}"
-
-    @cached_property
-    def weights(self) -> Any:
-        """A Series on the frame's index; a lazy one for a Dask frame."""
-        weights = self.solution.p * self.population
-        if is_partitioned(weights):
-            return weights.rename("weight")
-        return pd.Series(weights, self._table.index, name="weight", copy=False)
-
-    @property
-    def _table(self) -> Table:
-        support = self._backend.support
-        if not isinstance(support, Table):
-            raise ProblemError("Estimates with standard errors need a table in memory.")
-        return support
-
-    @cached_property
-    def units(self) -> tuple[Array, Array | None]:
-        if not is_partitioned(self.weights):
-            return self.weights.to_numpy(), None
-        weights, counts = answer_of(self.solution).distribution.histogram()  # type: ignore[attr-defined]
-        return weights * self.population, counts
-
-    @property
-    def design_effect(self) -> float:
-        return self.count / self.solution.ess
-
-    @cached_property
-    def targets(self) -> pd.DataFrame:
-        return scaled_targets(self.solution, self._scales[:, None])
-
-    @cached_property
-    def imbalance(self) -> pd.DataFrame:
-        return share_imbalance(self.solution)
-
-    def replicate(self, starting_weights: Any) -> pd.DataFrame:
-        """Rake each column of replicate weights to the same targets.
-
-        `starting_weights` is a list of column names, a DataFrame, or an array like one.
-        """
-        table = self._table
-        if starting_weights is None or np.isscalar(starting_weights) or not len(starting_weights):
-            raise ProblemError("Give the replicates as a list of columns, a DataFrame or an array.")
-        if isinstance(starting_weights, list | tuple) and all(map(np.isscalar, starting_weights)):
-            columns = {name: numbers(table, name) for name in starting_weights}
-        else:
-            columns = dict(pd.DataFrame(table.aligned(starting_weights)).items())
-        raked = self._raked_again((name, np.asarray(start)) for name, start in columns.items())
-        return pd.DataFrame(dict(zip(columns, raked, strict=True)), table.index)
-
-    def _raked_again(self, starts: Iterable[tuple[Any, Array]]) -> Iterable[Array]:
-        statement = self._backend.statement
-        for name, start in starts:
-            try:
-                again = problem_of(replace(statement, prior=start))
-                yield again.solve("newton", self.certificate.tol).p * self.population
-            except MaxEntError as error:
-                error.place = f"In replicate {name}: "
-                raise
-
-    def mean(self, outcome: Feature, **design: Any) -> Estimate:
-        """The weighted mean. It takes the same arguments as `total`."""
-        return Estimate(*(figure / self.population for figure in self.total(outcome, **design)))
-
-    def total(
-        self,
-        outcome: Feature,
-        *,
-        cluster: Column = None,
-        strata: Column = None,
-        fpc: Column = None,
-        method: str = "linearisation",
-        replicates: Any = None,
-        scale: Any = None,
-    ) -> Estimate:
-        """The weighted total, with a standard error that allows for the calibration.
-
-        Args:
-            outcome: A column, an expression or an array.
-            cluster: The column of primary sampling units.
-            strata: The column of strata.
-            fpc: The number of clusters in the population (of each stratum), or its column.
-            method: "linearisation", or "jackknife" to leave out each cluster and rake again.
-            replicates: Your own replicate starting weights, as `replicate` takes them.
-            scale: For `replicates`, the factor on each one's squared deviation from their mean.
-        """
-        if method not in ERROR_METHODS:
-            raise ProblemError(
-                f"There is no method {method!r}. {suggestion(method, ERROR_METHODS)}"
-            )
-        values, weights = numbers(self._table, outcome), self.weights.to_numpy()
-        if replicates is not None or scale is not None:
-            if any(option is not None for option in (cluster, strata, fpc)):
-                raise ProblemError(
-                    "Replicates carry the design, so leave out cluster, strata and fpc."
-                )
-            totals = values @ self.replicate(replicates).to_numpy()
-            return Estimate(float(weights @ values), replicate_error(totals, scale))
-        design = Design(self._table, cluster, strata, fpc)
-        program = self._backend.posed()
-        start = np.exp(program.local.log_h - program.local.log_h.max())
-        if method == "linearisation":
-            every = np.ones(program.rows.width, dtype=bool)
-            _, residuals = regress(program.local.features, start * (weights > 0), values, every)
-            return Estimate(float(weights @ values), design.standard_error(weights * residuals))
-        if len(design.unit_stratum) > MOST_JACKKNIFE_CLUSTERS:
-            raise ProblemError(f"The jackknife is limited to {MOST_JACKKNIFE_CLUSTERS:,} clusters.")
-        pairs = [
-            (share, values @ next(iter(self._raked_again([(at + 1, left)]))))
-            for at, (share, left) in enumerate(design.jackknife(start))
-        ]
-        shares, totals = np.array(pairs).reshape(-1, 2).T
-        return Estimate(float(weights @ values), replicate_error(totals, shares) if pairs else 0.0)
+MOST_NOTES = 12
 
 
 def rake(
-    frame: pd.DataFrame | str | os.PathLike[str],
-    margins: Mapping[Any, Shares] | Sequence[Margin] | Margin,
+    frame: Frame | str | os.PathLike[str],
+    margins: Margins = None,
     *,
     weights: Column = None,
+    means: Mapping[Any, Any] | None = None,
+    totals: Mapping[Any, Any] | None = None,
+    population: float | Mapping[Any, float] | None = None,
+    by: Column = None,
+    missing: str = "refuse",
     ratio_bounds: RatioBounds = None,
-    means: Mapping[Any, float] | None = None,
-    totals: Mapping[Any, float] | None = None,
+    weight_bounds: RatioBounds = None,
+    same_within: Column = None,
+    reference: Frame | Raking | None = None,
+    on: Sequence[Any] | None = None,
+    cluster: Column = None,
+    strata: Column = None,
+    fpc: Column = None,
+    lonely: str | None = None,
     tol: float = DEFAULT_TOL,
 ) -> Raking:
     """The weights closest to the starting weights that meet the targets.
 
-    They add up to the population total when a margin is given as counts, and otherwise to the
-    sum of the starting weights.
+    They add up to `population`, or else to the total of a margin in counts. Without either, their
+    sum is free if there are `totals`, and otherwise that of the starting weights.
 
     Args:
         frame: The sample: a DataFrame, a Dask DataFrame, or a folder of Parquet files.
-        margins: For each column, or tuple of crossed columns, its shares or counts by level.
+        margins: For each column, or tuple of crossed columns, its shares or counts by level; None
+            leaves a level free. Or a crosstab, or a table of `variable`, `level` and `target`.
         weights: Design weights, as a column's name or an array. Without them, each row has 1.
+        means, totals: Population means and totals of numeric columns.
+        population: Its known size. Margins are then shares of it.
+        by: The column, or list of them, whose groups each meet their own targets. A margin is then
+            a DataFrame with a row a group; a mean, a total or `population` goes by group in a dict.
+            One margin or one mean serves for all.
+        missing: "keep" makes each target hold among those who answered.
         ratio_bounds: (lo, hi) on each weight over its starting weight, once the starting
-            weights are scaled to the same total.
-        means: Population means of numeric columns.
-        totals: Population totals of numeric columns.
+            weights are scaled to the same total. They are not scaled where the sum is free.
+        weight_bounds: (lo, hi) on the weights themselves.
+        same_within: The column of households, whose members get one weight.
+        reference, on: A reference sample, and the columns whose shares or means it supplies. If
+            it has weights or a design, pass it through `rake` first.
+        cluster, strata, fpc: The design, for estimates. Lists give stages. `fpc` is the number of
+            clusters in the population's stratum, or the fraction sampled.
+        lonely: For a stratum of one cluster: "adjust", "average" or "certainty".
         tol: As for `solve`.
 
     Returns:
@@ -200,70 +98,147 @@ def rake(
         >>> maxent.rake(sample, {"sex": {"F": 50, "M": 50}}).weights.round(6).tolist()
         [25.0, 25.0, 50.0]
     """
+    check_settings("newton", tol)
+    choose("missing", missing, ("refuse", "keep"))
+    caps = Caps(read_ratio_bounds(ratio_bounds), _read_weight_bounds(weight_bounds))
+    sample = Sample(read_sample(frame), weights, caps, missing == "keep", Households(), float(tol))
+    in_memory = {"by": by, "weight_bounds": caps.weight, "same_within": same_within, "on": on}
+    in_memory |= {"cluster": cluster, "strata": strata, "missing": sample.keep_missing or None}
+    for option in (option for option, value in in_memory.items() if value is not None):
+        sample.table(f"{option}=")
+    design, notes = None, list[str]()
+    if isinstance(sample.support, Table):
+        design = Design(sample.support, cluster, strata, fpc, lonely, same_within)
+        if design.is_stated:
+            design.drawn  # noqa: B018  # which checks its columns now
+    if same_within is not None:
+        sample, notes = _with_households(sample, same_within)
+    grouping = [] if by is None else several(sample.support, by)
+    numeric = Wanted(
+        {}, *(_by_column(kind, own) for kind, own in (("means", means), ("totals", totals)))
+    )
+    wanted = read_wanted(margins, sample.support.names, list(map(name_of, grouping))).joined(
+        numeric
+    )
+    source = _reference(sample, reference, on, [weights, cluster, strata, fpc])
+    if source is not None:
+        if grouping:
+            raise ProblemError(
+                "With a reference, cross the groups in on=, as in ('region', 'sex')."
+            )
+        wanted = source.wanted.joined(wanted)
+    calibrations = []
+    for part, own, size, rows, name in _groups(sample, wanted, population, grouping):
+        try:
+            targets = GroupTargets(part, own, _read_population(size))
+            calibrations.append(targets.calibration(rows, name))
+        except MaxEntError as error:
+            error.place = f"Where {name}: " * bool(name)
+            raise
+        notes += [f"Where {name}: " * bool(name) + note for note in targets.notes]
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"There are {len(notes) - MOST_NOTES:,} more such notes."]
+    return Raking(
+        sample, calibrations, notes, design, source, size_was_given=population is not None
+    )
+
+
+def read_sample(frame: Any) -> Table | Partitions:
     if isinstance(frame, str | os.PathLike) and not os.path.isdir(frame):
-        raise ProblemError(
-            f"{frame} is not a folder. Read a file with pandas, or use `maxent rake`."
-        )
+        raise ProblemError(f"{frame} is not a folder. Read a file with maxent.read_table.")
     support = read_support(frame)
     if not isinstance(support, Table | Partitions) or support.lone:
-        raise ProblemError(f"rake needs a DataFrame, not {type(frame).__name__}.")
-    stated = _margins(margins)
-    shares = [are_shares(item) for item in stated]
-    counts = [item for item, is_share in zip(stated, shares, strict=True) if not is_share]
-    notes = [
-        f"The shares for {item.name} add up to {item.total:.6g}, and were scaled to 1."
-        for item, is_share in zip(stated, shares, strict=True)
-        if is_share and abs(item.total - 1) > SAME_TOTAL
-    ]
-    size_assumed = totals is not None and len(totals) and not counts
-    build = partial(Problem, support, prior=weights, ratio_bounds=ratio_bounds)
-    problem = build() if size_assumed else None
-    population, more = common_total(counts) if counts else (_starting_total(problem), [])
-    scales = [
-        np.full(len(m.amounts), 1.0 if s else population)
-        for m, s in zip(stated, shares, strict=True)
-    ]
-    constraints: list[Any] = list(stated)
-    for targets, scale in ((means, 1.0), (totals, population)):
-        for name, target in () if targets is None else targets.items():
-            if not isinstance(target, number_types.Real):
-                raise ProblemError(f"The mean or total of {name} must be a number, not {target!r}.")
-            node = column_or_node(str(name), support.names)
-            constraints.append(E(Statistic(node)) == float(target) / scale)
-            scales.append(np.array([scale]))
-    problem = build(constraints)
-    try:
-        solution = problem.solve("newton", tol)
-    except InfeasibleError as error:
-        if size_assumed:
-            error.remark = (
-                f" With no margin in counts, totals are taken over a population of "
-                f"{population:,.10g}, the sum of the starting weights."
+        raise ProblemError(f"The sample must be a DataFrame, not {type(frame).__name__}.")
+    return support
+
+
+def _by_column(kind: str, stated: Any) -> dict[Any, Any]:
+    if not isinstance(stated, Mapping | pd.Series | pd.DataFrame | None):
+        raise ProblemError(f'{kind} maps each column to its target: {{"age": 46}}.')
+    return {} if stated is None else dict(stated.items())
+
+
+def _read_population(size: Any) -> float | None:
+    if size is not None and not (isinstance(size, Real) and 0 < float(size) < np.inf):
+        raise ProblemError(f"population must be a positive number, not {shorten(repr(size))}.")
+    return None if size is None else float(size)
+
+
+def _read_weight_bounds(bounds: Any) -> Bounds:
+    ends = read_ends("weight_bounds", bounds)
+    if ends and not (0 <= ends[0] <= ends[1] and ends[1] > 0 and ends[0] < np.inf):
+        raise ProblemError(f"weight_bounds ({ends[0]:g}, {ends[1]:g}) must have 0 <= lo <= hi.")
+    return ends
+
+
+def _with_households(sample: Sample, column: Any) -> tuple[Sample, list[str]]:
+    table = sample.support
+    households = Households(whole_groups(table, several(table, column))[0])
+    start = starting_weights(table, sample.weights)
+    shared = households.shared(start)
+    uneven = (abs(shared - start) > ROUNDOFF * shared).any()
+    notes = ["Starting weights differ within a household, so each began from its mean."] * int(
+        uneven
+    )
+    return replace(sample, weights=shared, households=households), notes
+
+
+def _reference(sample: Sample, reference: Any, on: Any, design: list[Any]) -> Reference | None:
+    if reference is None and on is None:
+        return None
+    if reference is None or on is None or not len(on):
+        raise ProblemError("Give both reference=, a sample, and on=, the columns to take from it.")
+    if not isinstance(reference, Raking):
+        own = read_sample(reference).names
+        for name in (name for name in design if isinstance(name, str) and name in own):
+            raise ProblemError(
+                f"The reference has a column {name} too. If that describes it, give "
+                "reference=rake(reference, weights=..., cluster=...); if not, drop the column."
             )
-        raise
-    if not counts:
-        population = _starting_total(problem)
-    return Raking(solution, population, np.concatenate([[], *scales]), notes + more)
+        reference = rake(reference)
+    columns = [on] if isinstance(on, str) else [tuple(c) if isinstance(c, list) else c for c in on]
+    assert isinstance(reference, Raking)
+    return reference.as_reference(
+        sample.support, list(dict.fromkeys(columns)), keep_missing=sample.keep_missing
+    )
 
 
-def _starting_total(problem: Problem | None) -> float:
-    if problem is None:
-        return np.nan
-    total = np.exp(backend_of(problem).log_prior_total)
-    return float(f"{total:.14g}")  # undo the logarithm's rounding
-
-
-def _margins(margins: Any) -> list[Margin]:
-    if isinstance(margins, Margin):
-        return [margins]
-    if isinstance(margins, Mapping):
-        for name, targets in margins.items():
-            if isinstance(targets, number_types.Real):
-                raise ProblemError(
-                    f"The target for {name} is one number. Pass it as means={{{name!r}: "
-                    f"{targets}}} or in totals; a margin maps each level to a share or a count."
-                )
-        return [margin(columns, targets) for columns, targets in margins.items()]
-    if isinstance(margins, list | tuple) and all(isinstance(item, Margin) for item in margins):
-        return list(margins)
-    raise ProblemError('margins maps each column to its targets: {"sex": {"F": 0.51, "M": 0.49}}.')
+def _groups(
+    sample: Sample, wanted: Wanted, population: Any, by: list[Any]
+) -> Iterator[tuple[Sample, Wanted, Any, Array | slice, str]]:
+    """Each group's rows as a sample, its targets and size, and where and what it is."""
+    if not by:
+        yield sample, wanted, population, slice(None), ""
+        return
+    table = sample.support
+    codes, levels = whole_groups(table, by)
+    start, households = starting_weights(table, sample.weights), sample.households
+    if households and (abs(households.shared(codes) - codes) > ROUNDOFF * len(levels)).any():
+        raise ProblemError("A household lies in more than one group, so it cannot have one weight.")
+    own = {
+        kind: {
+            key: of_group(columns_of(key), targets, levels, is_margin=kind == "margins")
+            for key, targets in stated.items()
+        }
+        for kind, stated in vars(wanted).items()
+    }
+    sizes = of_group(("population",), population, levels, is_margin=False)
+    for name in [key for key, total in wanted.totals.items() if isinstance(total, Real)]:
+        raise ProblemError(
+            f"One total for {name} could be each group's or the sum of theirs. Give it by group."
+        )
+    if isinstance(population, Real):  # shared out as the starting weights are
+        sizes = list(float(population) * np.bincount(codes, start) / start.sum())
+    for at, rows in enumerate(members(codes, len(levels))):
+        part = replace(
+            sample,
+            support=Table(table.frame(rows)),
+            weights=start[rows],
+            households=households.of_rows(rows),
+        )
+        part.support.partial = True
+        targets = Wanted(
+            **{kind: {key: each[at] for key, each in own[kind].items()} for kind in own}
+        )
+        name = cell_name(list(map(name_of, by)), levels[at : at + 1].tolist()[0])
+        yield part, targets, sizes[at], rows, name

@@ -1,23 +1,35 @@
 """What every weighting reports about itself."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from maxent.api.solution import Solution, answer_of
+from maxent.api.solution import Solution
 from maxent.arrays import Array
-from maxent.language.constraints import Statistic, Std
-from maxent.report.summary import Printable, Summary, cell, verdict_lines
+from maxent.errors import listing
+from maxent.language.linear import Requirement
+from maxent.language.tree import call, minus
+from maxent.report.summary import Printable, Summary, cell
+from maxent.weighting.calibration import Calibration, joint_solution
 
 
 class Weighted(Printable):
-    """Every weighting has its `solution`, `notes` on what was reconciled, and the following."""
+    """Every weighting has `notes` on what was reconciled, and the following."""
 
-    solution: Solution
     heading: str
     notes: list[str]
+    _support: Any
+    _calibrations: Sequence[Calibration]
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The answer behind it. Groups are solved apart, and joined when this is first read."""
+        parts = self._calibrations
+        return parts[0].solution if len(parts) == 1 else joint_solution(self._support, parts)
 
     @property
     @abstractmethod
@@ -35,8 +47,9 @@ class Weighted(Printable):
 
     @property
     def certificate(self) -> Any:
-        """That of the `solution` behind it."""
-        return self.solution.certificate
+        """The checked residuals; of several groups, those of the one with the largest."""
+        certificates = (part.solution.certificate for part in self._calibrations)
+        return max(certificates, key=lambda certificate: certificate.residual)
 
     @property
     def design_effect(self) -> float:
@@ -83,13 +96,23 @@ class Weighted(Printable):
 
     def _summary(self) -> Summary:
         extremes = ", ".join(f"{name} {value:.4g}" for name, value in self.extremes.items())
-        lines = [
-            f"Effective sample size {cell(self.ess)} of {cell(self.count)}, "
-            f"design effect {self.design_effect:.4g}",
-            f"Weights: {extremes}",
-        ]
-        lines += self.notes + verdict_lines(answer_of(self.solution), redundancy=False)
+        lines = [*self._sizes(), f"Weights: {extremes}", *self.notes]
+        if emptied := sum(part.answer.emptied for part in self._calibrations):
+            forcing = (
+                part.answer.layout.labels[at] + f" | {part.name}" * bool(part.name)
+                for part in self._calibrations
+                for at in getattr(part.solution.boundary, "constraints", ())
+            )
+            lines.append(
+                f"Forced to zero: {emptied:,} weight{'s' * (emptied != 1)}, by the targets for "
+                f"{listing(forcing)}."
+            )
+        lines.append(f"Certificate {self.certificate}.")
         return Summary(self.heading, lines, [self.targets.reset_index()])
+
+    def _sizes(self) -> list[str]:
+        size = f"{cell(self.ess)} of {cell(self.count)}"
+        return [f"Effective sample size {size}, design effect {self.design_effect:.4g}"]
 
 
 def scaled_targets(solution: Solution, scales: Any) -> pd.DataFrame:
@@ -97,13 +120,15 @@ def scaled_targets(solution: Solution, scales: Any) -> pd.DataFrame:
     return table.set_axis(["target", "before", "after"], axis=1).rename_axis("quantity")
 
 
-def share_imbalance(solution: Solution) -> pd.DataFrame:
+def share_imbalance(part: Calibration) -> pd.DataFrame:
     """For margins, and means beside them: each value minus its target, in standard deviations."""
-    table, layout = solution.constraints, answer_of(solution).layout
+    table, answer = part.solution.constraints, part.answer
     shares = (table["target"] + table["prior"]).to_numpy() / 2
     spreads = np.sqrt((shares * (1 - shares)).clip(0))
-    for at, entry in enumerate(layout.entries):
-        if entry.requirement is not None:
-            spreads[at] = solution.expect(Std(Statistic(entry.requirement.parts[0].feature)))
+    for at in np.flatnonzero(np.isin(part.kinds, ("mean", "total"))).tolist():
+        stated = answer.layout.groups[at - len(part.kinds)].stated  # they come last, one each
+        assert isinstance(stated, Requirement)
+        deviation = minus(stated.parts[0].feature, float(table["target"].iloc[at]))
+        spreads[at] = np.sqrt(np.sum(answer.distribution.average(call("*", deviation, deviation))))
     gaps = table[["prior", "achieved"]].sub(table["target"].to_numpy(), axis=0)
     return gaps.div(np.where(spreads > 0, spreads, 1), axis=0).set_axis(["before", "after"], axis=1)

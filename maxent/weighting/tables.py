@@ -1,5 +1,6 @@
 """Fitting a table of any number of axes to its margins."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,27 +11,32 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from maxent.api.problem import Problem
-from maxent.api.solution import Solution
 from maxent.arrays import Array
-from maxent.backends.statement import RatioBounds
+from maxent.backends.statement import RatioBounds, read_ratio_bounds
 from maxent.core.tolerances import DEFAULT_TOL
-from maxent.errors import PriorError, ProblemError, suggestion
+from maxent.errors import InfeasibleError, ProblemError, listing, suggestion
 from maxent.features.threads import threaded_elementwise
 from maxent.language.constraints import Margin, Shares, margin
 from maxent.supports.callables import as_numbers
 from maxent.supports.finite import Product, Table
 from maxent.supports.levels import SAME_TOTAL
+from maxent.weighting.calibration import Calibration, Caps
+from maxent.weighting.columns import prior_called
+from maxent.weighting.margins import read_margin
+from maxent.weighting.reconciling import common_total, with_overlaps_agreeing
+from maxent.weighting.refusals import missed_targets
 from maxent.weighting.result import Weighted, scaled_targets, share_imbalance
-from maxent.weighting.totals import common_total
 
 Cells: TypeAlias = ArrayLike | pd.Series | pd.DataFrame
+TABLE_WORDS = "fitted tables", "cell of the seed that is above zero"
 
 
 class FittedTable(Weighted):
     """`table` has the seed's type and labels. A cell's weight is its fitted over its seed value."""
 
-    def __init__(self, solution: Solution, seed: Any, cells: Array, total: float, notes: list[str]):
-        self.solution, self.total, self.notes, self._cells = solution, total, notes, cells
+    def __init__(self, fit: Calibration, seed: Any, cells: Array, notes: list[str]) -> None:
+        solution, total = fit.solution, fit.total
+        self._calibrations, self.total, self.notes, self._cells = [fit], total, notes, cells
         self.heading = f"Fitted a table of {cells.size:,} cells to a total of {total:,.10g}"
         fitted = threaded_elementwise(partial(np.multiply, total), solution.p)
         self.table: Any = fitted.reshape(cells.shape)
@@ -50,7 +56,7 @@ class FittedTable(Weighted):
 
     @property
     def imbalance(self) -> pd.DataFrame:
-        return share_imbalance(self.solution)
+        return share_imbalance(self._calibrations[0])
 
 
 def fit_table(
@@ -65,7 +71,8 @@ def fit_table(
     Args:
         seed: An array; a two-way DataFrame; or a Series with a level of its index for each axis.
         margins: For each axis, or tuple of axes, its totals. An axis goes by its number or its
-            name. Totals are an array in the axis's order, or a dict, Series or DataFrame by label.
+            name. Totals are a dict, Series or DataFrame by label, or an array in the axis's order,
+            which for a Series is that of its sorted levels.
         ratio_bounds: (lo, hi) on each cell over its seed, once the seed is scaled to the total.
         tol: As for `solve`.
 
@@ -99,18 +106,28 @@ def fit_table(
     support: Table | Product = Product(dict(zip(names, axes, strict=True)))
     if isinstance(seed, pd.Series):
         support = Table(seed.index.to_frame(index=False).set_axis(names, axis=1))
-    stated = [_margin(key, totals, names, axes) for key, totals in margins.items()]
+    listed = seed.index if isinstance(seed, pd.Series) else None
+    stated = [_margin(key, totals, names, axes, listed) for key, totals in margins.items()]
+    for item in (item for item in stated if item.free):
+        raise ProblemError(f"{item.name} needs a total for {listing(map(repr, item.free))}.")
     counts = [item for item in stated if abs(item.total - 1) > SAME_TOTAL]
     total, notes = common_total(counts if counts and counts[0].total > 1.5 else stated)
-    known = [replace(item, counts=True) for item in stated]
-    try:
+    known, more = with_overlaps_agreeing([replace(item, counts=True) for item in stated])
+    with prior_called("seed"):
         problem = Problem(support, known, prior=cells, ratio_bounds=ratio_bounds)
-    except PriorError as error:
-        raise PriorError(error.complaint, "seed") from None
-    return FittedTable(problem.solve("newton", tol), seed, cells, total, notes)
+    caps = Caps(read_ratio_bounds(ratio_bounds))
+    kinds = np.full(sum(len(item.amounts) for item in known), "count")
+    try:
+        solution = problem.solve("newton", tol)
+    except InfeasibleError as error:
+        raise missed_targets(error, kinds, total, caps, words=TABLE_WORDS) from None
+    fit = Calibration(solution, total, "known", caps, kinds, slice(None))
+    return FittedTable(fit, seed, cells, notes + more)
 
 
-def _margin(key: Any, totals: Any, names: list[str], axes: list[Any]) -> Margin:
+def _margin(
+    key: Any, totals: Any, names: list[str], axes: list[Any], listed: pd.Index | None
+) -> Margin:
     positions = [_position(part, names) for part in (key if isinstance(key, tuple) else (key,))]
     columns, own = tuple(names[at] for at in positions), [pd.Index(axes[at]) for at in positions]
     labelled = isinstance(totals, pd.Series) and totals.index.is_unique
@@ -118,13 +135,29 @@ def _margin(key: Any, totals: Any, names: list[str], axes: list[Any]) -> Margin:
         found = totals.index.get_indexer(own[0])
         if len(totals) == len(found) and found.min() >= 0:
             totals = totals.to_numpy()[found]
+            listed = None
     if isinstance(totals, Mapping | pd.Series | pd.DataFrame):
-        return margin(columns, totals)
+        return read_margin(columns, totals, lambda name, level: level in axes[names.index(name)])
+    if listed is not None:
+        own = [_sorted(names[at], axes, at, listed) for at in positions]
     values, shape = as_numbers(totals, "Totals"), tuple(map(len, own))
     if values.shape != shape:
         raise ProblemError(f"The totals for axis {key} have shape {values.shape}, not {shape}.")
     levels = own[0] if len(own) == 1 else pd.MultiIndex.from_product(own)
     return margin(columns, pd.Series(values.ravel(), levels))
+
+
+def _sorted(name: str, axes: list[Any], at: int, listed: pd.Index) -> pd.Index:
+    """A Series' levels. If it is a whole grid in another order, that may be the one meant."""
+    levels = axes[at].factorize(sort=True)[1]
+    whole = len(listed) == math.prod(map(len, axes))
+    grid = whole and (len(axes) == 1 or listed.equals(pd.MultiIndex.from_product(axes)))
+    if grid and not levels.equals(axes[at]):
+        raise ProblemError(
+            f"Totals for {name} by position could follow the seed's order ({listing(axes[at])}) or "
+            f"the sorted one ({listing(levels)}). Give them by label, in a dict or a Series."
+        )
+    return levels
 
 
 def _position(axis: Any, names: list[str]) -> int:

@@ -32,11 +32,14 @@ def test_raking_is_iterative_proportional_fitting(survey):
     assert raked.targets.loc["region == 'North'", "after"] == pytest.approx(400)
 
 
-def test_shares_keep_the_starting_total_and_totals_use_it(survey):
-    raked = maxent.rake(
-        survey, {"sex": SEX}, weights="design", means={"age": 45}, totals={"spend": 60_000}
-    )
-    assert raked.weights.sum() == pytest.approx(survey["design"].sum())
+def test_shares_keep_the_starting_total_and_totals_leave_it_free(survey):
+    options = {"weights": "design", "means": {"age": 45}}
+    kept = maxent.rake(survey, {"sex": SEX}, **options)
+    assert kept.weights.sum() == pytest.approx(survey["design"].sum())
+    raked = maxent.rake(survey, {"sex": SEX}, totals={"spend": 60_000}, **options)
+    features = np.column_stack([(survey.sex == "F") - 0.5, survey.age - 45, survey.spend])
+    logs = np.log(raked.weights / survey.design)
+    assert_allclose(features @ np.linalg.lstsq(features, logs)[0], logs, atol=1e-9)
     assert raked.weights @ survey["spend"] == pytest.approx(60_000)
     assert np.average(survey["age"], weights=raked.weights) == pytest.approx(45)
 
@@ -94,7 +97,7 @@ def test_totals_that_differ_by_rounding_are_reconciled(survey):
         (
             {"sex": SEX | {"X": 0.5, "F": 0}},
             maxent.InfeasibleError,
-            "no possible outcome has sex == 'X'",
+            "No row with a starting weight has sex == 'X'",
         ),
     ],
 )
@@ -109,7 +112,7 @@ def test_without_calibration_the_errors_are_the_textbook_ones(survey):
     assert plain.mean("spend", fpc=1200).standard_error == pytest.approx(
         spend.sem() * np.sqrt(0.75)
     )
-    totals = (spend - spend.mean()).groupby([survey["sex"], survey["town"]]).sum()
+    totals = spend.groupby([survey["sex"], survey["town"]]).sum()
     variance = totals.groupby("sex").apply(lambda part: len(part) * part.var()).sum()
     assert plain.total("spend", cluster="town", strata="sex").standard_error == pytest.approx(
         np.sqrt(variance)
@@ -128,7 +131,9 @@ def test_errors_allow_for_the_calibration(survey):
         {town: survey["design"] * (survey["town"] != town) for town in range(12)}
     )
     assert raked.mean("spend", replicates=replicates, scale=11 / 12) == pytest.approx(jackknife)
-    assert_allclose(survey["age"] @ raked.replicate(replicates) / raked.population, 47)
+    again = raked.replicate(replicates)
+    assert_allclose(survey["age"] @ again / again.sum(), 47)
+    assert_allclose(again.sum(), replicates.sum())
 
 
 def study(rng, count=500):
@@ -258,5 +263,5 @@ def test_a_constant_covariate_changes_nothing(constant, estimand, rng):
 @pytest.mark.parametrize("kind", ["means", "totals"])
 def test_numeric_targets_can_be_a_series(survey, kind):
     target = 45 * (len(survey) if kind == "totals" else 1)
-    raked = maxent.rake(survey, {}, **{kind: pd.Series({"age": target})})
+    raked = maxent.rake(survey, {}, population=len(survey), **{kind: pd.Series({"age": target})})
     assert np.average(survey.age, weights=raked.weights) == pytest.approx(45)

@@ -20,6 +20,7 @@ from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Multipliers, Program
 from maxent.errors import InfeasibleError, ProblemError
 from maxent.features.rows import Chunk, Rows
+from maxent.features.shifted import shifted
 from maxent.supports.finite import Outcomes
 
 
@@ -44,7 +45,7 @@ class ListedBackend(Backend):
     def _compiled(self) -> tuple[Program, Layout]:
         (rows, layout), bounds = self.features(), self.statement.ratio_bounds
         normaliser = Normaliser().within(bounds, rows.log_prior_total) if bounds else Normaliser()
-        return Program(rows, layout.targets(), normaliser), layout
+        return Program(rows, layout.targets(), normaliser.limited(self.statement.p_bounds)), layout
 
     @property
     def program(self) -> Program:
@@ -108,9 +109,6 @@ class ListedBackend(Backend):
 
         def gram(chunk: Chunk) -> Array:
             weights = np.exp(found.log_p(program.normaliser, chunk)) if p is None else p[chunk.span]
-            features, moved = chunk.features.moved(means)
-            left = means - moved
-            crossed = np.outer(features.transposed_times(weights) - weights.sum() * left / 2, left)
-            return np.asarray(features.gram(weights) - crossed - crossed.T)
+            return shifted(chunk.features, means).gram(weights)
 
         return np.asarray(sum(program.rows.map(gram)))

@@ -61,7 +61,7 @@ def _contours(ax: Any, evidence: Evidence, low: Array, high: Array) -> None:
 def plot_dual(answer: Answer, ax: Any = None) -> Any:
     """The dual function with Newton's path; past two constraints, its excess at each step."""
     evidence = Evidence(answer)
-    if not len(evidence.eta) or answer.boundary or answer.backend.statement.ratio_bounds:
+    if not len(evidence.eta) or answer.boundary or answer.backend.statement.is_capped:
         raise ProblemError("This picture needs finite multipliers, and no ratio bounds.")
     path, labels = _newton_path(evidence), [f"η for {label}" for label in evidence.labels]
     values = np.array([evidence.objective(point) for point in path])

@@ -89,9 +89,9 @@ class Posed:
             relation = {"==": moments.__eq__, "<=": moments.__le__, ">=": moments.__ge__}[sense]
             constraints.append(relation(((bound - self.shift) / self.scale)[chosen]))
             self.moments.append((sense, chosen, constraints[-1]))
-        floors, ceilings = normaliser.bounds(outcomes.log_h)
-        constraints += [p >= floors] if normaliser.floor > -np.inf else []
-        constraints += [p <= ceilings] if normaliser.ceiling < np.inf else []
+        floors, ceilings = normaliser.bounds(outcomes)
+        constraints += [p >= floors] if normaliser.floored else []
+        constraints += [p <= ceilings] if normaliser.ceilinged else []
         if further is not None:
             constraints += further(self.everywhere())
         self.problem = cp.Problem(cp.Maximize(objective), constraints)

@@ -1,0 +1,292 @@
+"""From one group's margins, means and totals to its calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from maxent.api.problem import Problem, backend_of, problem_of
+from maxent.arrays import Array
+from maxent.backends.backend import gave_up
+from maxent.backends.layout import cell_name
+from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
+from maxent.backends.refusals import Conflict
+from maxent.backends.statement import Statement
+from maxent.core.tolerances import MOMENT_ROUNDING
+from maxent.errors import InfeasibleError, ProblemError, listing
+from maxent.features.categorical import Categorical
+from maxent.language.constraints import E, Margin, Statistic, column_or_node
+from maxent.language.tree import show
+from maxent.language.values import arranged
+from maxent.supports.finite import Table
+from maxent.supports.levels import SAME_TOTAL, are_shares, cell_codes, rounding_of
+from maxent.weighting.calibration import (
+    Calibration,
+    Caps,
+    Size,
+    columns_between,
+    rescaled,
+    with_free_total,
+)
+from maxent.weighting.columns import has_level, numbers, prior_called, refuse_missing
+from maxent.weighting.households import Households
+from maxent.weighting.margins import Wanted, read_margin
+from maxent.weighting.reconciling import common_total, with_overlaps_agreeing
+from maxent.weighting.refusals import missed_targets, require_room
+
+KEEP = 'Fill them in, drop those rows, or give missing="keep" to weight those who answered.'
+FEWER_THAN_ROWS = 0.99  # weights that were scaled to the sample's size and then rounded are not
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows to be weighted, and how."""
+
+    support: Any  # a Table, or Partitions
+    weights: Any
+    caps: Caps
+    keep_missing: bool
+    households: Households
+    tol: float
+
+    def problem(
+        self, constraints: Sequence[Any], total: float, ratio_scale: float = 1.0
+    ) -> Problem:
+        statement = Statement.read(self.support, constraints, self.weights)
+        bounds = rescaled(self.caps.ratio, ratio_scale)
+        with prior_called("starting weight"):
+            return problem_of(
+                replace(statement, ratio_bounds=bounds, p_bounds=self.caps.on_p(total))
+            )
+
+    @cached_property
+    def starting_total(self) -> float:
+        return starting_total(self.problem((), 1.0))
+
+    def table(self, needed_for: str) -> Table:
+        if not isinstance(self.support, Table):
+            raise ProblemError(f"{needed_for} needs the rows in memory.")
+        return self.support
+
+
+def starting_total(problem: Problem) -> float:
+    total = np.exp(backend_of(problem).log_prior_total)
+    return float(f"{total:.14g}")  # undo the logarithm's rounding
+
+
+def require_population(total: float, rows: float) -> None:
+    if total < FEWER_THAN_ROWS * rows:
+        raise ProblemError(
+            f"The weights add up to {total:,.10g}, fewer than the sample's {rows:,.0f} rows, so a "
+            "total would be over too few people. Give the population's size as population=."
+        )
+
+
+class GroupTargets:
+    """`whole` is the size that the counts are shares of, and `total` the weights' sum if known."""
+
+    def __init__(self, sample: Sample, wanted: Wanted, population: float | None) -> None:
+        self.sample, self.means, self.totals = sample, wanted.means, wanted.totals
+        for name, target in (*self.means.items(), *self.totals.items()):
+            if not (isinstance(target, Real) and np.isfinite(float(target))):
+                raise ProblemError(f"The mean or total of {name} must be a number, not {target!r}.")
+        read = (
+            read_margin(key, own, partial(has_level, sample.support))
+            for key, own in wanted.margins.items()
+        )
+        margins = _with_units(
+            list(read), sample.support.size if isinstance(sample.support, Table) else 0
+        )
+        self.notes = [
+            f"The shares for {item.name} add up to {item.total:.6g}, and were scaled to 1."
+            for item in margins
+            if not (item.counts or item.free) and abs(item.total - 1) > SAME_TOTAL
+        ]
+        counts = [item for item in margins if item.counts and not item.free]
+        self.whole = self.total = population
+        if counts and population is None:
+            self.total, notes = common_total(counts)
+            self.whole, self.notes = self.total, self.notes + notes
+            if self.totals and isinstance(sample.support, Table):
+                require_population(self.total, sample.support.size)
+        elif counts:
+            self.whole = counts[0].total
+            self.notes += [
+                f"The targets for {item.name} add up to {item.total:,.10g}, and were taken as "
+                f"shares of the population of {population:,.10g}."
+                for item in counts
+                if not np.isclose(item.total, [population or 0, 100], SAME_TOTAL, 0).any()
+            ]
+        self.margins, notes = with_overlaps_agreeing(margins)
+        self.notes += notes
+        self.size: Size = "estimated" if self.total is None else "known"
+        if self.total is None and (self.totals or any(item.counts for item in margins)):
+            self.size = "free"
+            self.notes.append("No target gives the population's size, so the weights' sum is free.")
+
+    @cached_property
+    def kinds(self) -> Array:
+        levels = [("count" if m.counts else "share", len(m.amounts)) for m in self.margins]
+        words, counts = zip(
+            *levels, ("mean", len(self.means)), ("total", len(self.totals)), strict=True
+        )
+        return np.repeat(words, counts)
+
+    def constraints(self, total: float) -> list[Any]:
+        """As shares and means, for weights that add up to `total`."""
+        constraints = [self._margin(item, self.whole or total) for item in self.margins]
+        constraints += [self._mean(name, float(mean)) for name, mean in self.means.items()]
+        return constraints + [
+            self._mean(name, own / total, is_sum=True) for name, own in self.totals.items()
+        ]
+
+    def _refuse_gaps(self, name: str, gaps: Array, *, is_sum: bool) -> None:
+        table = self.sample.support
+        if not self.sample.keep_missing:
+            refuse_missing(table, name, np.flatnonzero(gaps), KEEP)
+        if gaps.all():
+            raise ProblemError(f"{name} is missing in every row, so no target can hold for it.")
+        if gaps.any() and is_sum and self.size == "free":
+            raise ProblemError(
+                f"{name} is missing in some rows, so its target holds among the rest only as a "
+                "share or a mean. Give the population's size as population=."
+            )
+
+    def _mean(self, name: Any, mean: float, *, is_sum: bool = False) -> Any:
+        """A row that did not answer counts as the target itself, and so pulls neither way."""
+        sample, node = self.sample, column_or_node(str(name), self.sample.support.names)
+        if sample.households or sample.keep_missing:
+            values = numbers(sample.table("That"), str(name), gaps=True)
+            self._refuse_gaps(str(name), np.isnan(values), is_sum=is_sum)
+            if sample.households or np.isnan(values).any():
+                shared = sample.households.shared(np.where(np.isnan(values), mean, values))
+                rounding = MOMENT_ROUNDING * abs(mean) * bool(sample.households)
+                return columns_between(shared[:, None], [show(node)], mean, mean, rounding)
+        return E(Statistic(node)) == mean
+
+    def _margin(self, item: Margin, whole: float) -> Any:
+        sample, plain = self.sample, replace(item, counts=True)
+        if not (item.free or isinstance(sample.support, Table)):
+            return plain
+        table = sample.table("A level that is left free")
+        variables = (
+            [table.labels(name) for name in item.columns] if _irregular(sample, item) else []
+        )
+        gaps = np.any([variable.codes < 0 for variable in variables], axis=0)
+        if not (item.free or sample.households or gaps.any()):
+            return plain
+        self._refuse_gaps(item.name, gaps, is_sum=bool(item.counts))
+        levels, shares = [*item.levels, *item.free], item.amounts / item.total
+        answered = [arranged(variable, lambda codes: codes[~gaps]) for variable in variables]
+        codes = np.full(table.size, len(levels))
+        codes[~gaps] = cell_codes(replace(item, levels=levels), answered)
+        if item.free:
+            shares = item.amounts / (whole if item.counts else 1.0)
+            used = np.isin(codes, range(len(shares), len(levels))).any()
+            self._require_remainder(item, shares.sum(), whole, used=bool(used))
+        rows = scipy.sparse.vstack([scipy.sparse.eye_array(len(levels), len(shares)), shares[None]])
+        matrix = Categorical([codes], [len(levels) + 1]).sparse() @ rows
+        names = [cell_name(item.columns, level) for level in item.levels]
+        return columns_between(
+            sample.households.shared(matrix), names, shares, shares, MOMENT_ROUNDING * shares
+        )
+
+    def _require_remainder(self, item: Margin, share: float, whole: float, *, used: bool) -> None:
+        if (item.counts and self.size == "free") or not used or share < 1 - SAME_TOTAL:
+            return
+        amount = f"{item.total:,.10g} of {whole:,.10g}" if item.counts else f"{share:.6g}"
+        raise ProblemError(
+            f"The targets for {item.name} add up to {amount}, which leaves nothing for "
+            f"{listing(map(repr, item.free))}. To give those rows no weight, make that target 0. "
+            'For targets among the others, make those values missing, and give missing="keep".'
+        )
+
+    def calibration(self, rows: Array | slice, name: str = "") -> Calibration:
+        sample, total, ratio_scale = self.sample, self.total, 1.0
+        if self.size == "free":
+            total = self._free_total()
+            ratio_scale = sample.starting_total / total
+        elif total is None and sample.caps.weight:
+            total = sample.starting_total
+        if total is not None and self.size != "free":
+            require_room(sample.support, sample.weights, sample.caps, total)
+        problem = sample.problem(self.constraints(total or 1.0), total or 1.0, ratio_scale)
+        total = total or starting_total(problem)
+        try:
+            solution = problem.solve("newton", sample.tol)
+        except InfeasibleError as error:
+            raise missed_targets(error, self.kinds, total, sample.caps) from None
+        return Calibration(solution, total, self.size, sample.caps, self.kinds, rows, name)
+
+    def _free_total(self) -> float:
+        """What the weights add up to when nothing fixes that; they are then found as usual."""
+        sample, unit = self.sample, self.sample.starting_total
+        require_room(sample.support, sample.weights, sample.caps, None)
+        backend: Any = backend_of(sample.problem(self.constraints(unit), unit))
+        backend.posed()  # which refuses features that are not finite
+        is_sum = np.isin(self.kinds, ("count", "total"))[backend.layout.owners]
+        program = with_free_total(backend.program, is_sum, unit, sample.caps)
+        try:
+            found = solve_program(program, "newton", sample.tol)
+        except OutOfReachError as failure:
+            error = Conflict(failure, backend.layout, None).error()
+            raise missed_targets(error, self.kinds, unit, sample.caps, free=True) from None
+        except GaveUpError as failure:
+            raise gave_up(failure, backend.layout) from None
+        log_p = partial(found.log_p, program.normaliser)
+        total = unit * sum(found.posed.rows.map(lambda chunk: np.exp(log_p(chunk)).sum()))
+        if not total > 0:
+            raise InfeasibleError("Only weights that are all zero meet these totals.")
+        return float(total)
+
+
+def _irregular(sample: Sample, item: Margin) -> bool:
+    """Whether a margin may need more than its columns' codes, which are dear to find twice."""
+    table = sample.support
+    columns = (table.column(table.position(name)) for name in item.columns)
+    return bool(
+        item.free or sample.households or (sample.keep_missing and any(c.hasnans for c in columns))
+    )
+
+
+def _with_units(margins: list[Margin], rows: int) -> list[Margin]:
+    """Marked as counts or shares. Whole numbers are counts, but beside others a lone 1 is all."""
+    marked = [replace(item, counts=not are_shares(item)) for item in margins]
+    larger = any(item.counts and item.total != 1 for item in marked)
+    for item in marked:
+        _refuse_shares_within_groups(item, rows)
+    return [
+        replace(item, counts=False)
+        if larger and item.total == 1 and not (item.free or stated.counts)
+        else item
+        for item, stated in zip(marked, margins, strict=True)
+    ]
+
+
+def _refuse_shares_within_groups(item: Margin, rows: int) -> None:
+    if len(item.columns) < 2 or item.total < 1.5:
+        return
+    whole = (item.amounts % 1 == 0).all()
+    cells = pd.Series(item.amounts, pd.MultiIndex.from_tuples(list(item.levels)))
+    for inner in range(len(item.columns)):
+        outer = [at for at in range(len(item.columns)) if at != inner]
+        for kept in {tuple(outer), (inner,)}:
+            sums = cells.groupby(level=list(kept)).sum()
+            room = min(rounding_of(item.amounts) / len(sums), 0.03 * sums.max()) + SAME_TOTAL
+            shares = not whole and (abs(sums[sums > 0] - 1) <= room).all()
+            percentages = (not whole or item.total < rows) and (
+                abs(sums[sums > 0] - 100) <= room
+            ).all()
+            if np.count_nonzero(sums) > 1 and (shares or percentages):
+                names = [item.columns[at] for at in kept]
+                raise ProblemError(
+                    f"The targets for {item.name} add up to {sums.max():.0f} within each "
+                    f"{listing(names)}, so they look like shares within groups, not counts. Give "
+                    f"them with by={names if names[1:] else names[0]!r} and a row for each group, "
+                    "or give each cell's share of the whole."
+                )
