@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> int:
         return subprocess.call(
             [PYTHON, "-m", "pytest", "-q", "-n", "auto", *arguments[1:]], cwd=ROOT
         )
-    install("plot,excel,parquet")
+    install("plot,parquet")
     return subprocess.call([PYTHON, "-m", "maxent", *arguments])
 
 

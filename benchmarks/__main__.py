@@ -13,19 +13,20 @@ from pathlib import Path
 
 import threadpoolctl
 
-from benchmarks import dense, larger_than_memory, others, weighting
+from benchmarks import dense, larger_than_memory, others, surveys, weighting
 from benchmarks.race import Race
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- python -m benchmarks writes everything below this line -->"
 GROUPS = [
     dense.dense, dense.varied, dense.doors, dense.memory, weighting.raking, weighting.tables,
-    others.densities, others.bridge, others.sparse, others.batch, others.again, others.refusals,
-    others.commands, others.startup, larger_than_memory.larger_than_memory,
+    surveys.zones, surveys.estimates, surveys.balance, others.densities, others.bridge,
+    others.sparse, others.batch, others.again, others.refusals, others.commands, others.workbooks,
+    others.startup, larger_than_memory.larger_than_memory,
 ]  # fmt: skip
 PACKAGES = (
     "numpy scipy pandas cvxpy clarabel dask entropy-pooling empirical-calibration leafblower ipfn "
-    "pot"
+    "pot svy python-calamine"
 )
 
 

@@ -191,6 +191,27 @@ def commands():
     )
 
 
+def workbooks(rows=50_000):
+    """Whole commands on a sheet of thirty columns, against pandas doing only the copy."""
+    frame, targets = survey(rows, 10)
+    rng, pairs = np.random.default_rng(0), targets.items()
+    frame[[f"x{at}" for at in range(10)]] = rng.normal(size=(rows, 10)).round(4)
+    frame[[f"n{at}" for at in range(10)]] = rng.integers(0, 1000, (rows, 10))
+    read = "import sys, pandas; pandas.read_excel(sys.argv[1], engine='calamine')"
+    with tempfile.TemporaryDirectory() as folder:
+        sample, margins = Path(folder) / "s.xlsx", Path(folder) / "m.csv"
+        frame.to_excel(sample, index=False)
+        stated = [(name, *pair) for name, shares in pairs for pair in shares.items()]
+        pd.DataFrame(stated, columns=["variable", "level", "target"]).to_csv(margins, index=False)
+        for kind, write, target in (("csv", "to_csv", 0.5), ("xlsx", "to_excel", 2)):
+            out = Path(folder) / f"o.{kind}"
+            mine = _command("maxent", "-m", "maxent", "rake", sample, margins, "--out", out)
+            floor = _command(
+                "pandas with calamine", "-c", f"{read}.{write}(sys.argv[2])", sample, out
+            )
+            yield Race(f"maxent rake, .xlsx to .{kind}, {rows:,} × 30", mine, [floor], target)
+
+
 def startup():
     floor = [_command("import numpy, pandas", "-c", "import numpy, pandas")]
     yield Race("import maxent", _command("maxent", "-c", "import maxent"), floor, 1 / 1.3)

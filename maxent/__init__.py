@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from maxent.api.solution import Solution
     from maxent.bridge.translation import from_cvxpy
     from maxent.files.problems import load
+    from maxent.files.tables import read_table
     from maxent.language.constraints import Corr, Cov, E, P, Quantile, Std, Var, margin
     from maxent.learning.likelihood import fit
     from maxent.supports.ranges import Integers, Interval
@@ -36,7 +37,8 @@ __all__ = [
     "ConvergenceError", "Corr", "Cov", "E", "InfeasibleError", "Integers", "Interval",
     "MaxEntError", "NotAttainedError", "P", "Problem", "ProblemError", "Quantile", "Solution",
     "Std", "UnboundedError", "Var", "balance", "exercises", "families", "fit", "fit_table",
-    "from_cvxpy", "load", "margin", "plots", "rake", "rake_many", "solve", "solve_many",
+    "from_cvxpy", "load", "margin", "plots", "rake", "rake_many", "read_table",
+    "solve", "solve_many",
 ]  # fmt: skip
 
 # Each is loaded at first use, so that `maxent --help` does not wait for pandas.
@@ -44,6 +46,7 @@ _HOMES = {
     "bridge.translation": ("from_cvxpy",),
     "learning.likelihood": ("fit",),
     "files.problems": ("load",),
+    "files.tables": ("read_table",),
     "language.constraints": ("Corr", "Cov", "E", "P", "Quantile", "Std", "Var", "margin"),
     "api.many": ("solve_many",),
     "api.problem": ("Problem", "solve"),

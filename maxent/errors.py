@@ -27,6 +27,14 @@ class ProblemError(MaxEntError, ValueError):
     """The input is malformed, or past a documented limit."""
 
 
+class LayoutError(ProblemError):
+    """A table lacks the columns that are needed, so another sheet may be the one meant."""
+
+
+class ReadingNote(UserWarning):
+    """Something that was passed over or assumed in reading a file."""
+
+
 class PriorError(ProblemError):
     """A prior cannot be used. A front that calls it something else passes that as `noun`."""
 

@@ -38,7 +38,7 @@ errors can be pickled if their callables can; a pickle is for the release that m
 solves can raise [`ConvergenceError`](verdicts.md).
 
 ```pycon
->>> import cvxpy, maxent, pandas
+>>> import cvxpy, maxent, pandas, pathlib
 ```"""
 TYPES = """`E` and its kin return a `Statistic`, comparing one gives a `Relation`, and `margin` a
 `Margin`. A `ConstraintFunction` takes [the CVXPY variable p](cvxpy.md).
@@ -50,7 +50,7 @@ def public(names):
 
 
 SECTIONS = {
-    "Solving": public("solve Problem load from_cvxpy solve_many fit"),
+    "Solving": public("solve Problem load read_table from_cvxpy solve_many fit"),
     "Weighting": public("rake rake_many balance fit_table"),
     "Stating": public("Integers Interval E P Var Std Cov Corr Quantile margin"),
     "Results": [

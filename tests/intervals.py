@@ -194,7 +194,7 @@ def main(repeats):
         covered = pd.DataFrame(
             pool.map(one_repeat, range(1, repeats + 1), chunksize=20), dtype=float
         )
-    rates = 100 * covered.mean().set_axis(pd.MultiIndex.from_tuples(covered.columns))
+    rates = 100 * covered.mean().set_axis(pd.MultiIndex.from_tuples(covered.columns)).sort_index()
     print(rates.drop("Effects").unstack().loc[list(DESIGNS), list(ESTIMATES)].round(1).to_string())
     print(rates["Effects"].round(1).to_string())
     print(f"Samples whose bounds could not be met: {covered.isna().sum().max()} of {repeats}")

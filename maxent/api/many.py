@@ -19,6 +19,7 @@ from maxent.errors import MaxEntError, ProblemError, listing, status_of
 from maxent.language.constraints import E, Feature, Statistic
 from maxent.report.summary import Printable, Summary
 from maxent.supports.callables import as_numbers
+from maxent.supports.frames import as_pandas
 
 
 class Solutions(Printable):
@@ -137,6 +138,7 @@ def solve_many(
     labels = backend_of(problem).layout.labels
     if len(means) > 1 and len(labels) != len(means):
         raise ProblemError("Give features as one matrix, or as a list of single features.")
+    targets = as_pandas(targets)
     if isinstance(targets, pd.DataFrame):
         names = list(map(str, targets.columns))
         if sorted(names) == sorted(labels) and len(set(names)) == len(names):

@@ -27,6 +27,7 @@ from maxent.language.tree import (
     unconditioned,
     walk,
 )
+from maxent.supports.frames import as_pandas
 
 LARGEST_LOG = math.log(HUGE)
 
@@ -242,6 +243,7 @@ class Distribution(ABC):
 
     def point_columns(self, points: Any) -> tuple[list[Any], tuple[int, ...]]:
         """Points as one flat array a variable, and the shape that the results take."""
+        points = as_pandas(points)
         if isinstance(points, pd.DataFrame | dict) and set(map(str, points)) >= set(self.names):
             by_name = {str(name): np.asarray(points[name]) for name in points}
             columns = np.broadcast_arrays(*(by_name[name] for name in self.names))

@@ -18,6 +18,7 @@ from maxent.errors import ProblemError, listing
 from maxent.language.constraints import Margin
 from maxent.language.linear import Requirement
 from maxent.language.tree import Given, Name, Node, Text, call, number, show, show_number, walk
+from maxent.supports.frames import as_pandas
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Group:
         if self.stated.relation.columns is not None:
             return pd.Index(self.stated.relation.columns)
         given = (n.value for n in walk(self.stated.subject) if isinstance(n, Given))
-        return next((value.columns for value in given if isinstance(value, pd.DataFrame)), None)
+        tables = map(as_pandas, given)
+        return next((value.columns for value in tables if isinstance(value, pd.DataFrame)), None)
 
     def _spread_out(self, value: Any) -> Array:
         if isinstance(value, float):

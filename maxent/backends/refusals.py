@@ -172,7 +172,11 @@ class Conflict:
         with suppress(ConvergenceError):
             if cap := self.smallest_cap:
                 return f" An upper ratio bound of {rounded_up(cap, 4):.4g} would work."
-            return " No upper ratio bound is enough; lower the lower one or change a target."
+            return (
+                " No upper ratio bound is enough; "
+                + "lower the lower one, or " * (self.program.normaliser.floor > -np.inf)
+                + "change a target."
+            )
         return ""
 
     def message(self) -> str:

@@ -7,21 +7,22 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from maxent.errors import ProblemError, shorten
 from maxent.language.constraints import Feature, Margin, Relation, Statistic
+from maxent.language.parser import refuse_bare_hyphens
 from maxent.language.tree import Given, walk
 from maxent.solvers.conic.functions import ConstraintFunction
 from maxent.supports.conversion import is_partitioned, read_support
 from maxent.supports.finite import Outcomes
+from maxent.supports.frames import Frame
 from maxent.supports.partitions import Partitions, partitions_of
 from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
 SupportPart: TypeAlias = Iterable[Any] | Integers | Interval
 AlreadyRead: TypeAlias = Outcomes | Region | Partitions
-Support: TypeAlias = SupportPart | pd.DataFrame | Mapping[Any, Any] | os.PathLike[str] | AlreadyRead
+Support: TypeAlias = SupportPart | Frame | Mapping[Any, Any] | os.PathLike[str] | AlreadyRead
 Constraint: TypeAlias = str | Relation | Margin | ConstraintFunction
 Constraints: TypeAlias = "Constraint | Iterable[Constraints] | None"
 Prior: TypeAlias = Feature | Mapping[Any, float] | None
@@ -57,6 +58,8 @@ class Statement:
         bounds, items = read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
         lazy = isinstance(support, range) and _mentions_dask(items, prior, log_prior)
         outcomes = partitions_of(support) if lazy else read_support(support)
+        for text in filter(None, (getattr(item, "source", None) for item in items)):
+            refuse_bare_hyphens(text, getattr(outcomes, "names", ()))
         return cls(outcomes, tuple(items), prior, log_prior, bounds, **about)
 
     @property

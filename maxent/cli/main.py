@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from maxent import __version__
-from maxent.cli import examples, solving, weighting
+from maxent.cli import balancing, examples, raking, solving, tables
 from maxent.cli.terminal import BAD_INPUT, say
 
 INTERRUPTED = 130
@@ -20,9 +20,11 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (solving.solve, solving.explain, solving.fit, weighting.rake, weighting.balance):
+for command in (
+    solving.solve, solving.explain, solving.fit, raking.rake, tables.rake_many, balancing.balance,
+    tables.table, examples.examples,
+):  # fmt: skip
     app.command()(command)
-app.command()(examples.examples)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,6 +1,8 @@
 """Options that several commands share, and reading their values."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +14,8 @@ if TYPE_CHECKING:
     from maxent.files.problems import Loaded
 
 Ends = tuple[float, float] | None
-TABLES = "CSV, TSV, Excel, Parquet, or a folder of Parquet files."
+FILES = "Text, a workbook, Parquet, SPSS, Stata or SAS."
+TABLES = f"{FILES[:-1]}; or a folder of Parquet files."
 _support = partial(Option, rich_help_panel="Support")
 _ends = partial(_support, metavar="LO HI", help="Ends included; inf is allowed.")
 _reading = partial(Option, rich_help_panel="Reading files")
@@ -31,12 +34,64 @@ RatioBounds = Annotated[
 Weights = Annotated[str | None, Option(help="The column of starting weights.")]
 Tol = Annotated[float, Option(help="The largest miss allowed, in mean deviations.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Out = Annotated[Path | None, Option(help="Write a .csv, .tsv, .xlsx or .parquet table.")]
+Out = Annotated[
+    Path | None, Option(help="Write a table: .csv, .tsv, .xlsx, .parquet, .sav or .dta.")
+]
 Plot = Annotated[Path | None, Option(help="Write a .png, .svg or .pdf picture.")]
 Force = Annotated[bool, Option("--force", help="Let an output replace an input.")]
-SheetName = Annotated[str | None, _reading("--sheet", help="The worksheet; the first by default.")]
-Decimal = Annotated[str | None, _reading(help="The decimal mark, where 1,234 is ambiguous.")]
-Cluster = Annotated[str | None, Option(help="The column of clusters, for standard errors.")]
+Name = Annotated[str, Option(help="The name of the new column.")]
+_estimates = partial(Option, rich_help_panel="Estimates")
+Where = Annotated[str | None, _estimates(help="A condition, for estimates in that subgroup alone.")]
+TargetFiles = Annotated[
+    list[Path] | None,
+    Argument(metavar="MARGINS...", help="Tables of targets, such as variable, level, target."),
+]
+
+READING = {
+    "sheet": "The worksheet; by default, the first visible one with the right columns.",
+    "decimal": "The decimal mark, where 1,234 is ambiguous.",
+    "separator": "Between cells, where that is ambiguous: a character, tab, space or none.",
+    "encoding": "Of text that is not UTF-8, such as cp1250 or shift_jis.",
+    "na": "What NA is among labels: missing or label.",
+}
+READING_TARGETS = {
+    "margins_sheet": "The worksheet of the targets.",
+    "margins_separator": "The separator of the targets.",
+    "margins_column": "The column that holds the targets, if several could.",
+    "margins_where": "A condition that chooses their rows, such as 'year == 2020'.",
+}
+ReadingOptions = dict[str, str]  # those of the options above that were given
+
+
+def reads_files(*, targets: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options for reading files, which reach it together as `reading`."""
+    helps = READING | (READING_TARGETS if targets else {})
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**options: Any) -> None:
+            reading = {name: value for name in helps if (value := options.pop(name)) is not None}
+            command(reading=reading, **options)
+
+        own = [part for part in signature(command).parameters.values() if part.name != "reading"]
+        added = [
+            Parameter(
+                name,
+                Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[str | None, _reading(help=text)],
+            )
+            for name, text in helps.items()
+        ]
+        run.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+        run.__annotations__ = {part.name: part.annotation for part in (*own, *added)}
+        return run
+
+    return decorate
+
+
+def columns(panel: str, text: str) -> Any:
+    return Option(metavar="A,B,...", help=text, rich_help_panel=panel)
 
 
 def support_spec(
@@ -73,7 +128,7 @@ def load_problem(
 
     words, given = words or [], {key: value for key, value in keys.items() if value is not None}
     if support:
-        reading = {key: given.pop(key) for key in ("sheet", "decimal") if key in given}
+        reading = {key: given.pop(key) for key in READING if key in given}
         spec = {"support": support | reading, "constraints": words, **given}
         loaded = build_problem(spec, Path(), every_column=False)
         return loaded, [loaded.table_path]

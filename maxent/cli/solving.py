@@ -11,6 +11,7 @@ from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError
 
 
+@given.reads_files()
 def solve(
     words: given.Words = None,
     values: given.Values = None,
@@ -26,8 +27,8 @@ def solve(
     out: given.Out = None,
     plot: given.Plot = None,
     force: given.Force = False,
-    sheet: given.SheetName = None,
-    decimal: given.Decimal = None,
+    *,
+    reading: given.ReadingOptions,
 ) -> None:
     """Find the maximum-entropy distribution, or say why there is none."""
     with working(as_json=as_json) as progress:
@@ -38,7 +39,7 @@ def solve(
         progress("Reading")
         loaded, inputs = given.load_problem(
             words, given.support_spec(values, integers, interval, table), prior=prior,
-            log_prior=log_prior, ratio_bounds=ratio_bounds, sheet=sheet, decimal=decimal,
+            log_prior=log_prior, ratio_bounds=ratio_bounds, **reading,
         )  # fmt: skip
         check_outputs(out, plot, inputs, force=force)
         progress("Solving")
@@ -54,6 +55,7 @@ def solve(
     say(report, written)
 
 
+@given.reads_files()
 def explain(
     words: given.Words = None,
     values: given.Values = None,
@@ -68,8 +70,8 @@ def explain(
     latex: Annotated[Path | None, Option(help="Write a LaTeX document.")] = None,
     bits: Annotated[bool, Option("--bits", help="Give information in bits, not nats.")] = False,
     force: given.Force = False,
-    sheet: given.SheetName = None,
-    decimal: given.Decimal = None,
+    *,
+    reading: given.ReadingOptions,
 ) -> None:
     """Derive the answer step by step, or the reason that there is none."""
     with working() as progress:
@@ -78,7 +80,7 @@ def explain(
         progress("Reading")
         loaded, inputs = given.load_problem(
             words, given.support_spec(values, integers, interval, table), prior=prior,
-            log_prior=log_prior, ratio_bounds=ratio_bounds, sheet=sheet, decimal=decimal,
+            log_prior=log_prior, ratio_bounds=ratio_bounds, **reading,
         )  # fmt: skip
         protect([html, markdown, latex], inputs, force=force)
         progress("Deriving")
@@ -93,6 +95,7 @@ def explain(
     say("" if written else derivation.text(), written)
 
 
+@given.reads_files()
 def fit(
     data: Annotated[Path, Argument(help="A table of observations.")],
     features: Annotated[list[str], Argument(help="φ, in terms of x: x 'log(x)'.")],
@@ -107,14 +110,15 @@ def fit(
     log_prior: given.LogPrior = None,
     as_json: given.Json = False,
     plot: given.Plot = None,
-    sheet: given.SheetName = None,
-    decimal: given.Decimal = None,
+    *,
+    reading: given.ReadingOptions,
 ) -> None:
     """Fit an exponential family to data by maximum likelihood."""
     with working(as_json=as_json) as progress:
         from maxent.cli.outputs import check_outputs, write_picture
         from maxent.files import records
         from maxent.files.problems import read_support_spec
+        from maxent.files.sheet import Reading
         from maxent.files.tables import read_sheet
         from maxent.learning.likelihood import fit as fit_family
 
@@ -123,7 +127,9 @@ def fit(
         if not spec:
             raise ProblemError("Give the support: --values, --integers or --interval.")
         progress("Reading")
-        source = read_sheet(data, sheet=sheet, decimal=decimal)
+        source = read_sheet(
+            data, Reading(**reading), [*filter(None, (column, weights))]
+        ).observations()
         others = [name for name in source.names if weights is None or name != source.named(weights)]
         column = column or source.find("x") or (others[0] if len(others) == 1 else None)
         if column is None:

@@ -3,12 +3,13 @@
 import logging
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 import typer
 
-from maxent.errors import ConvergenceError, MaxEntError, ProblemError
+from maxent.errors import ConvergenceError, MaxEntError, ProblemError, ReadingNote
 
 BAD_INPUT, NO_SOLUTION, GAVE_UP = 2, 3, 4
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -49,11 +50,22 @@ class Progress(logging.Handler):
 
 
 @contextmanager
+def _notes_said() -> Iterator[None]:
+    """What was passed over in reading, once each, when the display has gone."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ReadingNote)
+        try:
+            yield
+        finally:
+            say(remarks=list(dict.fromkeys(f"Note: {warning.message}" for warning in caught)))
+
+
+@contextmanager
 def working(*, as_json: bool = False) -> Iterator[Progress]:
     """Show progress, and turn each error into its message and exit code."""
     progress, log = Progress(), logging.getLogger("maxent")
     try:
-        with progress.display or nullcontext():
+        with _notes_said(), progress.display or nullcontext():
             if progress.display is not None:
                 log.addHandler(progress)
                 log.setLevel(logging.DEBUG)

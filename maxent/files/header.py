@@ -1,50 +1,44 @@
 """Finding the table in a grid of cells: under titles, and among empty rows and columns."""
 
 import re
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from maxent.errors import ProblemError, listing
+from maxent.files.cells import is_blank
 from maxent.files.numbers import MISSING, is_number
 
 HEAD_ROWS = 200
 
 
-def _is_blank(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else value is None or value != value
+class Body(NamedTuple):
+    cells: pd.DataFrame  # on their row numbers in the file
+    fault: str | None = None  # which matters only if this is the table that is wanted
 
 
-def under_header(path: Path, grid: pd.DataFrame) -> pd.DataFrame:
+def under_header(grid: pd.DataFrame) -> Body:
     """The rows below the header, without titles above it, or rows and columns that are empty."""
     grid = grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
     blank = np.arange(len(grid))
     for _, column in grid.items():
-        blank = blank[[_is_blank(value) for value in column.to_numpy()[blank]]]
+        blank = blank[[is_blank(value) for value in column.to_numpy(object)[blank]]]
     grid = grid.drop(grid.index[blank]) if len(blank) else grid
     if not len(grid):
-        raise ProblemError(f"{path} is empty.")
-    filled = ~grid.head(HEAD_ROWS).map(_is_blank).to_numpy(dtype=bool)
-    start = _header_row(grid, filled)
+        return Body(pd.DataFrame(), "there is nothing to read")
+    head = grid.head(HEAD_ROWS)
+    start = _header_row(head, ~head.map(is_blank).to_numpy(dtype=bool))
     header, body = grid.iloc[start].tolist(), grid.iloc[start + 1 :]
-    used = [
-        not _is_blank(name) or not all(map(_is_blank, body[at]))
-        for at, name in zip(grid, header, strict=True)
-    ]
-    if sum(used) == 1 and is_number(header[used.index(True)]):
-        return grid.iloc[start:, used].set_axis(["x"], axis=1)
-    last_named = max(at for at, name in enumerate(header) if not _is_blank(name))
-    for at in (at for at in range(last_named + 1, len(used)) if used[at]):
-        rows = body.index[[not _is_blank(value) for value in body.iloc[:, at]]]
-        raise ProblemError(
-            f"In {path}, row {listing(rows, 3)} has more cells than the header in row "
-            f"{grid.index[start]}. Put quotes round a value that holds the separator, as in "
-            '"1,234", or give the column a name.'
-        )
-    names = ["" if _is_blank(name) else str(name) for name in header]
-    return body.set_axis(names, axis=1).iloc[:, used]
+    named = [at for at, name in enumerate(header) if not is_blank(name)]
+    used = [at in named or not all(map(is_blank, body[at].tolist())) for at in range(len(header))]
+    if sum(used) == 1 and is_number(header[named[0]]):
+        return Body(grid.iloc[start:, used].set_axis(["x"], axis=1))
+    names = ["" if is_blank(name) else str(name) for name in header]
+    cells = body.set_axis(names, axis=1).iloc[:, used]
+    if sum(used) == 2 and start and all(is_number(header[at]) for at in named):
+        doubt = f"row {grid.index[start]} could be one number with a decimal comma, or two columns"
+        return Body(cells, f"{doubt} with no header. For one column, give --separator none")
+    return Body(cells)
 
 
 def _header_row(grid: pd.DataFrame, filled: Any) -> int:

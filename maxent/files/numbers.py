@@ -43,13 +43,13 @@ def plain_numbers(column: pd.Series) -> Array | None:
     """The quick way, for a column that needs no interpreting."""
     try:
         return np.asarray(column.to_numpy(dtype=object).astype(float))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
 
 
 def is_code(text: str) -> bool:
     """Whether digits would lose something as a number: a leading zero, or a sixteenth digit."""
-    return bool(re.fullmatch(r"\s*(0\d+|\d{16,})\s*", text))
+    return bool(re.fullmatch(r"\s*(0\d+|-?\d{16,}([.,]\d+)?)\s*", text))
 
 
 def unit_of(value: object) -> str:
@@ -59,3 +59,8 @@ def unit_of(value: object) -> str:
 def is_number(value: object) -> bool:
     parsed = (parse_number(str(value), mark) for mark in ".,")
     return any(number is not None and number == number for number in parsed)
+
+
+def is_na(value: object) -> bool:
+    """Whether a label is what programs write for a missing value. None is a common answer."""
+    return isinstance(value, str) and value.strip().casefold() in MISSING - {"none"}

@@ -12,15 +12,13 @@ import numpy as np
 from maxent.api.problem import Problem, problem_of
 from maxent.backends.statement import Statement
 from maxent.errors import ProblemError, listing, shorten, suggestion
-from maxent.files.sheet import Sheet
+from maxent.files.sheet import Reading, Sheet
 from maxent.files.storage import read_text
-from maxent.files.tables import read_sheet
+from maxent.files.tables import TableFile
 from maxent.language.constraints import Relation
-from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
-from maxent.language.parser import parse_expression
-from maxent.language.tree import Name, Node, walk
-from maxent.supports.finite import Table
+from maxent.language.parser import refuse_bare_hyphens
+from maxent.language.tree import Node
 from maxent.supports.parquet import read_folder
 from maxent.supports.ranges import Integers, Interval
 
@@ -30,7 +28,7 @@ TEXT_KEYS = ("title", "description", "source")
 PRIOR_KEYS = ["prior", "log_prior", "ratio_bounds"]
 KEYS = (*TEXT_KEYS, "format", "support", "constraints", *PRIOR_KEYS, "expect")
 SUPPORTS = ("values", "integers", "interval", "product", "table")
-TABLE_OPTIONS = ("rows", "sheet", "decimal")
+TABLE_OPTIONS = ("rows", "sheet", "decimal", "separator", "encoding", "na")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,35 +110,21 @@ def build_problem(
         if "rows" in support:
             raise ProblemError("rows cannot filter a folder. Make the condition part of the prior.")
         return Loaded(problem_on(read_folder(path)), None, path)
-    sheet = read_sheet(path, sheet=support.get("sheet"), decimal=support.get("decimal"))
+    reading = Reading(**{key: support[key] for key in TABLE_OPTIONS[1:] if key in support})
+    priors = [prior for key in ("prior", "log_prior") if isinstance(prior := options.get(key), str)]
+
+    def nodes(sheet: Sheet) -> list[Node]:
+        for text in constraints:
+            refuse_bare_hyphens(text, sheet.names)
+        sides = [side for text in constraints for side in Relation.parse(text).sides]
+        return sides + [sheet.expression(prior) for prior in priors]
+
+    sheet = TableFile(path, reading).first(lambda sheet: sheet.having(nodes(sheet)))
     if "rows" in support:
-        sheet = _filtered(sheet, parse_expression(support["rows"]))
-    wanted = {name for text in constraints for name in _names(*Relation.parse(text).sides)}
-    for prior in (options.get(key) for key in ("prior", "log_prior")):
-        if isinstance(prior, str):
-            wanted |= {prior} if sheet.find(prior) else _names(parse_expression(prior))
-    if every_column:
-        wanted |= {name for name in sheet.names if sheet.names.count(name) == 1}
-    return Loaded(problem_on(sheet.frame(sorted(wanted, key=_order(sheet)))), sheet, path)
-
-
-def _order(sheet: Sheet) -> Any:
-    positions = {name: at for at, name in enumerate(sheet.names)}
-    return lambda name: (positions.get(name, len(positions)), name)
-
-
-def _names(*nodes: Node) -> set[str]:
-    return {part.name for node in nodes for part in walk(node) if isinstance(part, Name)}
-
-
-def _filtered(sheet: Sheet, condition: Node) -> Sheet:
-    table = Table(sheet.frame(_names(condition)))
-    with naming("rows"):
-        kept = table.flat(Evaluator(table)(condition))
-        if not np.isin(kept, (0, 1)).all():
-            place = table.describe(int(np.argmin(np.isin(kept, (0, 1)))))
-            raise ProblemError(f"it is neither true nor false at {place}.")
-    return Sheet(sheet.path, sheet.cells[kept == 1], sheet.separator, sheet.decimal)
+        with naming("rows"):
+            sheet = sheet.where(support["rows"])
+    frame = sheet.observations().frame(nodes(sheet), every_column=every_column)
+    return Loaded(problem_on(frame), sheet, path)
 
 
 def read_support_spec(spec: Any, *, nested: bool = False) -> Any:

@@ -10,7 +10,11 @@ import pandas as pd
 from maxent.api.solution import Solution, answer_of
 from maxent.errors import MaxEntError, status_of
 from maxent.learning.likelihood import Fit
+from maxent.weighting.balanced import Balancing
+from maxent.weighting.estimates import ESTIMATE_COLUMNS
+from maxent.weighting.estimation import Estimates
 from maxent.weighting.result import Weighted
+from maxent.weighting.zones import Zones
 
 
 def _plain(value: Any) -> Any:
@@ -47,7 +51,26 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
 def weighting_record(result: Weighted) -> dict[str, Any]:
     figures = {name: getattr(result, name) for name in ("ess", "design_effect", "notes")}
     tables = {"extremes": result.extremes.to_dict(), "targets": result.targets.reset_index()}
+    if isinstance(result, Balancing):
+        tables["arms"] = result.arms.rename_axis("arm").reset_index()
     return solution_record(result.solution, with_p=False) | figures | tables
+
+
+def estimate_record(estimate: Estimates) -> dict[str, Any]:
+    if isinstance(estimate, pd.DataFrame):
+        rows = estimate.set_axis(estimate.index.to_flat_index()).reset_index(names="level")
+        return {"rows": rows, "notes": estimate.attrs.get("notes", [])}
+    figures = (*estimate, *estimate.interval(), estimate.n)
+    return dict(zip(ESTIMATE_COLUMNS, figures, strict=True)) | {"notes": estimate.notes}
+
+
+def zones_record(zones: Zones) -> dict[str, Any]:
+    table = pd.concat([zones.status, zones.ess], axis=1).rename_axis("zone").reset_index()
+    return {
+        "zones": table,
+        "errors": {z: str(e) for z, e in zones.errors.items()},
+        "notes": zones.notes,
+    }
 
 
 def fit_record(fit: Fit) -> dict[str, Any]:

@@ -1,19 +1,30 @@
 """Bytes in, and files out whole or not at all."""
 
+import logging
 import os
+import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from maxent.errors import ProblemError
+from maxent.errors import ProblemError, ReadingNote, listing
+
+WESTERN = "windows-1252"
+ENCODINGS = "Give its own with --encoding, such as cp1250, cp1251, shift_jis or gbk."
+_QUIET = logging.NullHandler()
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    """By its byte order mark; without one, as UTF-8, and failing that, as Windows-1252."""
+def note(text: str) -> None:
+    warnings.warn(text, ReadingNote, stacklevel=2)
+
+
+def read_text(path: Path, most_bytes: int, encoding: str | None = None) -> str:
+    """By its byte order mark; without one as UTF-8, or else in `encoding` or Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
     with reading(path), path.open("rb") as file:
@@ -22,7 +33,24 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise ProblemError(f"{path} is larger than the limit of {most_bytes / 1e6:,.0f} MB.")
     if not data:
         raise ProblemError(f"{path} is empty.")
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    try:
+        wide = "a".encode(own := encoding or WESTERN) != b"a"
+    except LookupError:
+        raise ProblemError(f"There is no encoding {encoding!r}. {ENCODINGS}") from None
+    logging.getLogger("bs4.dammit").addHandler(_QUIET)
+    found = UnicodeDammit(data, user_encodings=[own] * wide + ["utf-8", own])
+    text, used = found.unicode_markup or "", (found.original_encoding or "").lower()
+    if found.contains_replacement_characters or not used.startswith(("utf-", own.lower())):
+        raise ProblemError(f"{path} is not text in UTF-8 or {own}. {ENCODINGS}")
+    if used == WESTERN and not encoding:
+        words = dict.fromkeys(
+            islice(filter(lambda w: not w.isascii(), re.split(r"[\s,;|\"]+", text[: 10**6])), 50)
+        )
+        note(
+            f"{path} is not UTF-8, so it was read as Windows-1252: {listing(words, 3)}. If those "
+            "letters are wrong, give --encoding or save it as UTF-8."
+        )
+    return text
 
 
 @contextmanager

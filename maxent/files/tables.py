@@ -1,188 +1,164 @@
-"""CSV, TSV, Excel and Parquet files, as people really save them."""
+"""Tables in any format, as people really save them."""
 
-import csv
-import io
-import re
-import tempfile
-import warnings
-import zipfile
-from collections.abc import Sequence
-from itertools import islice
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import tee
 from pathlib import Path
-from typing import Any
+from typing import Literal, NamedTuple, TypeVar
 
 import pandas as pd
 
-from maxent.errors import ProblemError, import_extra, suggestion
-from maxent.files.header import HEAD_ROWS, under_header
-from maxent.files.numbers import parse_number
-from maxent.files.sheet import Sheet
-from maxent.files.storage import read_text, reading
+from maxent.errors import LayoutError, ProblemError
+from maxent.files.cells import is_blank
+from maxent.files.delimited import read_delimited
+from maxent.files.header import under_header
+from maxent.files.intruders import RowKinds, intruder, quoted
+from maxent.files.parquet import read_parquet
+from maxent.files.sheet import Reading, Sheet
+from maxent.files.statistical import READERS, read_statistical
+from maxent.files.storage import note
+from maxent.files.workbooks import read_worksheets
 
-EXCEL, PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
-MOST_TEXT_BYTES = 2_000_000_000
-MOST_WORKBOOK_BYTES = 2_000_000_000  # unpacked
-SEPARATORS = ",;\t|"
+Result = TypeVar("Result")
+
+WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
 
 
-def read_sheet(path: Path, *, sheet: str | None = None, decimal: str | None = None) -> Sheet:
-    if decimal not in (None, ".", ","):
-        raise ProblemError(f"The decimal mark is . or , and not {decimal!r}.")
+class Page(NamedTuple):
+    sheet: Sheet
+    name: str = ""
+    fault: str | None = None
+    footer: str | None = None
+
+
+class TableFile:
+    """A file's tables, each read when it is first tried."""
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self.reading, self._pages = path, reading, _pages(path, reading)
+
+    def pages(self) -> Iterator[Page]:
+        self._pages, again = tee(self._pages)
+        return again
+
+    def first(self, use: Callable[[Sheet], Result], *, but: Sheet | None = None) -> Result:
+        """`use` of the first table for which it raises no LayoutError."""
+        errors: list[ProblemError] = []
+        for page in self.pages():
+            if page.sheet is but or not page.sheet.cells.size:
+                continue
+            fault = ProblemError(f"In {self.path}, {page.fault}.") if page.fault else None
+            try:
+                result = use(page.sheet)
+            except LayoutError as error:
+                errors.append(fault or error)
+                continue
+            except ProblemError as error:
+                raise fault or error from None
+            if fault:
+                raise fault
+            if errors:
+                note(
+                    f"Read the sheet '{page.name}' of {self.path}, the first with the right "
+                    "columns."
+                )
+            if page.footer:
+                note(f"In {self.path}, passed over the footer from {page.footer}.")
+            return result
+        if len(errors) > 1:
+            errors[0].remark = " No other visible sheet has the columns either."
+        raise errors[0] if errors else LayoutError(f"{self.path} has no rows of data.")
+
+
+def _pages(path: Path, reading: Reading) -> Iterator[Page]:
     kind = path.suffix.lower()
-    if kind in (".xls", ".ods", ".sav", ".dta"):
-        raise ProblemError(f"Cannot read {kind} files. Save {path} as .xlsx, .csv or .parquet.")
-    separator = None
-    if kind in PARQUET:
-        cells = _parquet(path)
-    elif kind in EXCEL:
-        cells = under_header(path, _workbook(path, sheet))
+    if kind in WORKBOOKS:
+        for name, grid, unsaved in read_worksheets(path, reading.sheet):
+            yield _page(Sheet(path, grid, reading, is_grid=True, has_unsaved=unsaved), name)
+    elif kind in PARQUET:
+        cells, arrow = read_parquet(path)
+        yield Page(Sheet(path, _numbered(cells), reading, arrow=arrow))
+    elif kind in READERS:
+        cells, codebook = read_statistical(path, reading.encoding)
+        yield Page(Sheet(path, _numbered(cells), reading, codebook=codebook))
     else:
-        cells, separator = _delimited(path)
-    if not len(cells):
-        raise ProblemError(f"{path} has no rows of data.")
-    return Sheet(path, cells, separator, decimal)
+        grid, separator = read_delimited(path, reading.separator, reading.encoding)
+        yield _page(Sheet(path, grid, reading, separator, is_grid=True), "")
 
 
-def _parquet(path: Path) -> pd.DataFrame:
-    arrow = import_extra("pyarrow", "parquet")
-    with reading(path):
-        try:
-            frame = pd.read_parquet(path, dtype_backend="pyarrow")
-        except arrow.ArrowException as error:
-            raise ProblemError(f"{path} is not a Parquet file that can be read: {error}") from None
-    frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+def _numbered(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
 
 
-def _workbook(path: Path, wanted: str | None) -> pd.DataFrame:
-    openpyxl = import_extra("openpyxl", "excel")
-
-    def rows_of(*, values: bool) -> list[tuple[Any, ...]]:
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=values)
-        if wanted is not None and wanted not in book.sheetnames:
-            raise ProblemError(
-                f"{path} has no sheet '{wanted}'. {suggestion(wanted, book.sheetnames)}"
+def _page(grid: Sheet, name: str) -> Page:
+    cells, fault = under_header(grid.cells)
+    if not cells.size:
+        return Page(replace(grid, cells=cells), name)
+    end = RowKinds(cells).footer()
+    footer = quoted(cells, end) if end < len(cells) else None
+    cells, named = cells.iloc[:end], max(at for at, own in enumerate(cells.columns) if own)
+    beyond = ~cells.iloc[:, named + 1 :].map(is_blank).all(axis=1).to_numpy(bool)
+    if beyond.any():
+        fault = (
+            fault
+            or intruder(cells)
+            or (
+                f"{quoted(cells, int(beyond.argmax()))} has more cells than the header. Put quotes "
+                "round "
+                'a value that holds the separator, as in "1,234", give the column a name, or give '
+                "the "
+                "right --separator (none, for one column)"
             )
-        for page in book.worksheets if wanted is None else [book[wanted]]:
-            page.reset_dimensions()  # writers often misstate them
-            rows = list(page.iter_rows(values_only=True))
-            filled = sum(any(v is not None for v in row) for row in rows[:HEAD_ROWS])
-            if wanted is not None or filled > 1:
-                return rows
-        return []
-
-    with reading(path), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        data = path.read_bytes()
-        try:
-            members = zipfile.ZipFile(io.BytesIO(data)).infolist()
-            if sum(item.file_size for item in members) > MOST_WORKBOOK_BYTES:
-                raise ProblemError(f"{path} unpacks to more than the limit of 2,000 MB.")
-            grid = pd.DataFrame(rows_of(values=False), dtype=object)
-            formulas = grid.map(
-                lambda v: hasattr(v, "ref") or (isinstance(v, str) and v.startswith("="))
-            )
-            if formulas.any(axis=None):
-                # A formula gives the value that Excel saved with it, and failing that, its text.
-                saved = pd.DataFrame(rows_of(values=True), dtype=object).reindex_like(grid)
-                grid = grid.mask(formulas & saved.notna(), saved)
-        except ProblemError:
-            raise
-        except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError) as error:
-            raise ProblemError(
-                f"{path} is not an Excel workbook that can be read: {error}"
-            ) from None
-    return grid
+        )
+    return Page(replace(grid, cells=cells.iloc[:, : named + 1]), name, fault, footer)
 
 
-def _sniffed(lines: Sequence[str]) -> str | None:
-    """The separator of the table at the foot of these lines; None for a single column."""
-    import duckdb
+def read_sheet(path: Path, reading: Reading | None = None, columns: Iterable[str] = ()) -> Sheet:
+    """The first table that has the columns."""
 
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
-        head = Path(folder) / "head.csv"
-        head.write_text("".join(lines), encoding="utf-8", newline="")
-        try:
-            found = database.execute(
-                "SELECT Delimiter, len(Columns) FROM sniff_csv(?, all_varchar = true, "
-                "null_padding = true, ignore_errors = true, quote = '\"', escape = '\"', comment "
-                "= '')",
-                [str(head)],
-            ).fetchone()
-        except duckdb.Error:
-            return None
-    return found[0] if found and found[1] > 1 and found[0] in SEPARATORS else None
+    def with_columns(sheet: Sheet) -> Sheet:
+        for name in columns:
+            sheet.named(name)
+        return sheet
+
+    return TableFile(path, reading or Reading()).first(with_columns)
 
 
-def _delimited(path: Path) -> tuple[pd.DataFrame, str]:
-    text = re.sub(r"\Asep=.(?=[\r\n])", "", read_text(path, MOST_TEXT_BYTES))  # a hint for Excel
-    first = islice(io.StringIO(text, newline=""), HEAD_ROWS)
-    lines = [line.rstrip("\r\n") + "\n" for line in first]
-    filled = [line for line in lines if line.strip()]
-    if not filled or "\0" in text:
-        raise ProblemError(f"{path} is {'not a text file' if filled else 'empty'}.")
-    unquoted = [re.sub(r'"[^"]*"|"', "x", line) for line in filled]
-    separator = _sniffed(unquoted)
-    if separator == ",":
-        separator = None if _is_one_column_of_numbers(filled) else _behind_commas(unquoted)
-    single = separator is None
-    separator = separator or next((s for s in "\t;|\x1f" if s not in text), "\x1f")
-    quoting = _quoting(path, text, separator)
-    try:
-        width = max(map(len, csv.reader(lines, delimiter=separator, quoting=quoting)))
-        grid = pd.read_csv(
-            io.StringIO(text), sep=separator, header=None, names=range(width), dtype=object,
-            na_filter=False, skip_blank_lines=False, quoting=quoting,
-        )  # fmt: skip
-    except (pd.errors.ParserError, csv.Error) as error:
-        reason = str(error).strip().removeprefix("Error tokenizing data. C error: ")
-        raise ProblemError(
-            f"Cannot read {path}: {reason}. Look there for a stray separator or an unclosed quote."
-        ) from None
-    cells = under_header(path, grid)
-    if single:
-        _refuse_gaps(path, text, cells.index)
-    return cells, "\t" if single else separator
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    na: Literal["missing", "label"] | None = None,
+) -> pd.DataFrame:
+    """A file as a DataFrame, read as the commands read it.
 
+    A column holds numbers if every cell is one and none would lose anything, and labels otherwise.
+    Codes that all have value labels come as those, and targets may then name either. What was
+    passed over or assumed is told in a warning.
 
-def _refuse_gaps(path: Path, text: str, rows: pd.Index) -> None:
-    """In one column, a missing value is written as a pair of quotes, and is no mere blank row."""
-    lines = text.splitlines() if '""' in text and len(rows) else []
-    for row, line in enumerate(lines, 1):
-        above_header = line == '""' and any(set(lines[row : rows[0] - 1]) - {'""'})
-        if line == '""' and not above_header:
-            raise ProblemError(f"In {path}, row {row} has no value.")
+    Args:
+        path: Text, a workbook, Parquet, or an SPSS, Stata or SAS file.
+        columns: Those to read. A workbook gives the first visible sheet that has them.
+        sheet, decimal, separator, encoding, na: As the [commands' options](files.md#tables-in).
 
+    Raises:
+        ProblemError: The file cannot be read, or has two readings; it names the row and the cure.
 
-def _quoting(path: Path, text: str, separator: str) -> Any:
-    """Quotes that do not pair up round whole cells are an error, but between tabs, just text."""
-    rows = csv.reader(
-        io.StringIO(text * ('"' in text), newline=""), delimiter=separator, strict=True
+    Example:
+        >>> _ = pathlib.Path("towns.csv").write_text("code;size\\n007;1,5\\n012;2,25\\n")
+        >>> maxent.read_table("towns.csv").to_dict("list")
+        {'code': ['007', '012'], 'size': [1.5, 2.25]}
+    """
+    if os.path.isdir(path):
+        raise ProblemError(f"{path} is a folder. Pass it to solve or rake, which leave it on disk.")
+    wanted = [columns] if isinstance(columns, str) else columns
+    found = read_sheet(Path(path), Reading(sheet, decimal, separator, encoding, na), wanted or ())
+    found = found.observations()
+    return found.framed({name: found.shown(name) for name in wanted or found.names}).reset_index(
+        drop=True
     )
-    line = 1
-    try:
-        for _ in rows:
-            line = rows.line_num + 1
-    except csv.Error:
-        if separator == "\t":
-            return csv.QUOTE_NONE
-        raise ProblemError(
-            f"In {path}, row {line} has an unclosed quote, or text after a closing one. Put the "
-            "whole cell in quotes, and double each quote inside it."
-        ) from None
-    return csv.QUOTE_MINIMAL
-
-
-def _behind_commas(lines: Sequence[str]) -> str:
-    """Decimal commas can pass for the separator, until a line without any splits like the rest."""
-    for other in SEPARATORS[1:]:
-        alike = [line for line in lines if line.count(other) == lines[len(lines) // 2].count(other)]
-        if other in alike[0] and 2 * len(alike) > len(lines) and any("," not in a for a in alike):
-            return other
-    return ","
-
-
-def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
-    """Decimal commas under a header with none can pass for two columns under a title."""
-    heading = [at for at, line in enumerate(lines) if parse_number(line, ",") is None]
-    return bool(heading) and heading[-1] < min(5, len(lines) - 1) and "," not in lines[heading[-1]]

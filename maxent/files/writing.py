@@ -1,6 +1,5 @@
 """Tables out, with every input cell as it was."""
 
-import datetime
 import re
 from pathlib import Path
 from typing import Any
@@ -9,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, import_extra
+from maxent.files.cells import as_text
+from maxent.files.delimited import NO_SEPARATOR
+from maxent.files.parquet import write_folder, write_parquet
 from maxent.files.sheet import Sheet
+from maxent.files.statistical import WRITTEN, Codebook, write_statistical
 from maxent.files.storage import atomically
-from maxent.files.tables import EXCEL, PARQUET
+from maxent.files.tables import PARQUET
+from maxent.files.workbooks import write_workbook
 from maxent.supports.conversion import is_partitioned
 
 TEXT = (".csv", ".tsv", ".txt")
-LARGEST_CELL_INTEGER = 1e15  # a spreadsheet keeps fifteen digits
-EXCEL_LIMITS = (1_048_575, 16_384, 32_767)  # rows under the header, columns, characters a cell
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_DECIMAL = re.compile(r"-?[0-9]+\.([0-9]+)")
 
 
 def require_format(path: Path | None, *, partitioned: bool = False) -> None:
@@ -29,28 +32,51 @@ def require_format(path: Path | None, *, partitioned: bool = False) -> None:
         raise ProblemError(
             f"From a folder of Parquet files, the output is a folder too, not {path}."
         )
-    if not partitioned and kind not in (*TEXT, ".xlsx", *PARQUET):
+    if not partitioned and kind not in (*TEXT, ".xlsx", *PARQUET, *WRITTEN):
         raise ProblemError(
-            f"Cannot tell the format of {path}. End it in .csv, .tsv, .xlsx or .parquet."
+            f"Cannot write the format of {path}. End it in .csv, .tsv, .xlsx, .parquet, .sav or "
+            ".dta."
         )
-    if kind in EXCEL:
-        import_extra("openpyxl", "excel")
     if kind in PARQUET:
         import_extra("pyarrow", "parquet")
 
 
-def write_table(path: Path, frame: Any, source: Sheet | None = None) -> None:
-    """`source` is the sheet that the frame's first columns came from."""
+def write_table(
+    path: Path, added: Any, source: Sheet | None = None, *, like: Sheet | None = None
+) -> None:
+    """The source's columns as they were, and then these. Text is separated `like` it is there."""
     kind = path.suffix.lower()
     with atomically(path) as draft:
-        if is_partitioned(frame):
-            frame.to_parquet(draft, write_index=frame.index.name is not None)
+        if is_partitioned(added):
+            write_folder(draft, added)
+        elif kind in PARQUET and source is not None and source.arrow is not None:
+            write_parquet(draft, added, source.arrow)
         elif kind in TEXT:
-            _write_text(draft, frame, source)
+            _write_text(draft, _joined(source, added, typed=False), source or like)
+        elif kind in WRITTEN:
+            write_statistical(
+                draft, _joined(source, added), source.codebook if source else Codebook()
+            )
         else:
-            from_text = source is not None and source.separator is not None
-            typed = _with_plain_numbers(frame, source) if from_text and source else frame
-            (_write_workbook if kind in EXCEL else _write_parquet)(draft, typed)
+            (write_parquet if kind in PARQUET else write_workbook)(draft, _joined(source, added))
+
+
+def _joined(source: Sheet | None, added: pd.DataFrame, *, typed: bool = True) -> pd.DataFrame:
+    if source is None:
+        return added
+    source.require_saved(source.cells)
+    cells = source.cells.copy(deep=False)
+    for at, dtype in enumerate(cells.dtypes):
+        if getattr(dtype, "numpy_dtype", None) == np.float32:  # or 0.1 would gain eight digits
+            cells.isetitem(
+                at,
+                cells.iloc[:, at].to_numpy(np.float32, na_value=np.nan).astype(str).astype(float),
+            )
+    if typed and source.separator is not None:
+        cells = pd.concat(
+            [_as_numbers(column, _mark(source)) for _, column in cells.items()], axis=1
+        )
+    return pd.concat([cells, added.set_axis(cells.index)], axis=1)
 
 
 def _mark(source: Sheet | None) -> str:
@@ -62,77 +88,51 @@ def _mark(source: Sheet | None) -> str:
 
 def _write_text(path: Path, frame: pd.DataFrame, source: Sheet | None) -> None:
     separator, mark = (source and source.separator) or ",", _mark(source)
+    from_tabs = separator == "\t" and source is not None and source.path.suffix.lower() != ".csv"
     if path.suffix.lower() == ".tsv":
         separator = "\t"
-    elif (
-        path.suffix.lower() == ".csv"
-        and separator == "\t"
-        and source
-        and (source.path.suffix.lower() != ".csv" or len(source.names) == 1)
-    ):
+    elif separator == NO_SEPARATOR or (path.suffix.lower() == ".csv" and from_tabs):
         separator = ";" if mark == "," else ","
+    frame = frame.copy(deep=False)
+    for at, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.ArrowDtype) and dtype.type in (list, dict):
+            frame.isetitem(at, [as_text(value) for value in frame.iloc[:, at].tolist()])
     text = frame.to_csv(index=False, sep=separator, decimal=mark, lineterminator="\r\n")
+    if "\0" in text:
+        raise ProblemError(
+            "A cell holds a NUL character, which text cannot. Write .parquet or .xlsx."
+        )
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
     path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
 
 
-def _with_plain_numbers(frame: pd.DataFrame, source: Sheet) -> pd.DataFrame:
-    """Text columns become numbers only where that changes no cell: 00123 and 45% stay text."""
-    columns, mark = [], _mark(source)
-    for _, column in frame.items():
-        if column.dtype == object:
-            codes, levels = pd.factorize(column)
-            texts = [
-                str(level).replace(".", "?").replace(",", ".") if mark == "," else str(level)
-                for level in levels
-            ]
-            if any(texts) and all(map(_is_plain_number, filter(None, texts))):
-                values = np.array([float(text or "nan") for text in texts] + [np.nan])[codes]
-                whole = not any("." in text for text in texts)
-                column = pd.Series(values, column.index, "Int64" if whole else float, column.name)
-        columns.append(column)
-    return pd.concat(columns, axis=1)
+def _as_numbers(column: pd.Series, mark: str) -> pd.Series:
+    """Text becomes numbers only where each would print as it stood: 00123, 45% and 250.10 stay.
 
-
-def _write_parquet(path: Path, frame: pd.DataFrame) -> None:
-    if frame.columns.has_duplicates:
-        raise ProblemError("Parquet cannot hold two columns of one name. Write .csv or .xlsx.")
-    objects = (name for name in frame if frame[name].dtype == object)
-    mixed = [n for n in objects if pd.api.types.infer_dtype(frame[n]) in ("mixed", "mixed-integer")]
-    frame.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
-
-
-def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
-    openpyxl = import_extra("openpyxl", "excel")
-    if frame.shape[0] > EXCEL_LIMITS[0] or frame.shape[1] > EXCEL_LIMITS[1]:
-        raise ProblemError(f"A worksheet cannot hold a table of shape {frame.shape}. Write .csv.")
-    book = openpyxl.Workbook(write_only=True)
-    page = book.create_sheet("Sheet1")
-
-    def cell(value: Any) -> Any:
-        if not np.ndim(value) and pd.isna(value):
-            return None
-        if isinstance(value, np.generic):
-            value = value.item()
-        exact = isinstance(value, float) and np.isfinite(value)
-        dated = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-        whole = isinstance(value, int) and abs(value) < LARGEST_CELL_INTEGER
-        if exact or whole or (dated and getattr(value, "tzinfo", None) is None):
-            return value
-        text = str(value)
-        if len(text) > EXCEL_LIMITS[2] or openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text):
-            raise ProblemError(f"A worksheet cannot hold the text {text[:40]!r}. Write .csv.")
-        held = openpyxl.cell.WriteOnlyCell(page, text)
-        held.data_type = "s"  # or text that starts with = would be stored as a formula
-        return held if text else None
-
+    Printing to a fixed number of decimals counts, if every cell has that many.
+    """
+    codes, levels = pd.factorize(column)
+    texts = [
+        level.translate(str.maketrans(",.", ".,")) if mark == "," else level for level in levels
+    ]
+    filled = list(filter(None, texts))
     try:
-        for row in (frame.columns, *frame.itertuples(index=False, name=None)):
-            page.append([cell(value) for value in row])
-    finally:
-        book.save(path)  # which also removes openpyxl's own scratch file
+        values = [float(text) if text else np.nan for text in texts]
+    except ValueError:
+        return column
+    known = [value for value, text in zip(values, texts, strict=True) if text]
+    whole = all(map(_WHOLE.fullmatch, filled))
+    if not (known and np.isfinite(known).all() and len(set(known)) == len(known)):
+        return column
+    pairs = list(zip(known, filled, strict=True))
+    first = _DECIMAL.fullmatch(filled[0])
+    shortest = whole or all(repr(value) == text or _WHOLE.fullmatch(text) for value, text in pairs)
+    if not shortest and not (first and all(_is_fixed(*pair, len(first[1])) for pair in pairs)):
+        return column
+    return pd.Series(
+        np.append(values, np.nan)[codes], column.index, "Int64" if whole else float, column.name
+    )
 
 
-def _is_plain_number(text: str) -> bool:
-    digits = text.rstrip("0").rstrip(".") if "." in text else text
-    return bool(_PLAIN_NUMBER.fullmatch(digits)) and ("." in text or len(text) < 16)
+def _is_fixed(value: float, text: str, decimals: int) -> bool:
+    return f"{value:.{decimals}f}" == text and len(text.lstrip("-0.")) <= 16

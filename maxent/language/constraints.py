@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from maxent.arrays import Array
 from maxent.errors import ProblemError, shorten
-from maxent.language.parser import parse_constraint, parse_expression
+from maxent.language.parser import parse_constraint, parse_expression, refuse_bare_hyphens
 from maxent.language.tree import Given, Name, Node, call, number, show
+from maxent.supports.frames import as_pandas
 
 
 def as_node(value: Any) -> Node:
@@ -31,6 +32,8 @@ def as_node(value: Any) -> Node:
 def column_or_node(value: Any, names: Collection[str]) -> Node:
     """Like `as_node`, but a column's whole name needs no backticks."""
     named = isinstance(value, str | numbers.Integral) and str(value) in names
+    if isinstance(value, str) and not named:
+        refuse_bare_hyphens(value, names)
     return Name(str(value)) if named else as_node(value)
 
 
@@ -265,6 +268,11 @@ def margin(columns: Hashable | Sequence[Hashable], targets: Shares) -> Margin:
     """
     names = tuple(columns) if isinstance(columns, tuple | list) else (columns,)
     label = shorten(" × ".join(map(str, names)))
+    if (own := as_pandas(targets)) is not targets and isinstance(own, pd.DataFrame):
+        targets = own.set_index(
+            list(own.columns[: len(names) if own.shape[1] == len(names) + 1 else 1])
+        )
+        targets = targets.iloc[:, 0] if targets.index.nlevels == len(names) else targets
     if isinstance(targets, pd.DataFrame):
         targets = targets.stack(future_stack=True) if len(names) > 1 else targets.squeeze(axis=1)
     levels: list[Any] | pd.Index

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from maxent.arrays import EPS
-from maxent.errors import ProblemError, shorten, suggestion
+from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.language.rounding import EXACT, STORED, Rounding, is_large, of_number, propagated
 from maxent.language.tree import (
     LOGICAL,
@@ -24,6 +24,7 @@ from maxent.language.tree import (
     Text,
     is_moment,
     show,
+    show_name,
     walk,
 )
 from maxent.language.values import Anchored, Labels, collapsed, exact_sum, whole_numbers
@@ -183,9 +184,7 @@ class Evaluator:
                 f"'{shorten(name)}' stands outside any moment, where only numbers can. "
                 f"If it is a variable, write E[{show(Name(shorten(name)))}]."
             )
-        raise ProblemError(
-            f"There is no variable '{shorten(name)}'. {suggestion(name, self.scope.names)}"
-        )
+        raise ProblemError(no_variable(name, self.scope.names))
 
     def _compare(self, op: str, *sides: Node) -> Any:
         """Numbers that differ only by their rounding are equal."""
@@ -226,6 +225,15 @@ class Evaluator:
         scope = self.scope
         names = {part.name for side in sides for part in walk(side) if isinstance(part, Name)}
         return scope is not None and any(scope.precision(n) is None for n in names & {*scope.names})
+
+
+def no_variable(name: str, names: Sequence[str]) -> str:
+    hint = suggestion(name, names)
+    if longer := [
+        own for own in names if not own.isidentifier() and name in re.findall(r"\w+", own)
+    ]:
+        hint = f"A name with signs or spaces needs backticks: {listing(map(show_name, longer), 3)}."
+    return f"There is no variable '{shorten(name)}'. {hint}"
 
 
 def _compare_labels(op: str, left: Labels, right: Any, *, whole: bool) -> Any:

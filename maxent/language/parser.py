@@ -1,7 +1,7 @@
 """Text to tree, through a closed grammar. Nothing that a user writes is ever run."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -170,3 +170,23 @@ def parse_expression(text: str) -> Node:
 def parse_constraint(text: str) -> Parsed:
     statement: Parsed = _parse(text, "constraint")
     return statement
+
+
+def bare_hyphenated(text: str, names: Iterable[str]) -> list[str]:
+    """The names with hyphens that stand in the text without backticks, and so read as sums."""
+    if "-" not in text:
+        return []
+    words = set(
+        re.findall(
+            r"(?<![\w.])[^\W\d]\w*(?:-\w+)+", re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", " ", text)
+        )
+    )
+    return [name for name in names if name in words]
+
+
+def refuse_bare_hyphens(text: str, names: Iterable[str]) -> None:
+    for name in bare_hyphenated(text, names):
+        raise ProblemError(
+            f"In {shorten(text)}: {name} is a column, but would be read as a subtraction. Write "
+            f"`{name}` in backticks for the column, or {name.replace('-', ' - ')} to subtract."
+        )

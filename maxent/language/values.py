@@ -18,6 +18,14 @@ class Labels:
     codes: Array
     levels: pd.Index
 
+    @property
+    def present(self) -> Array:
+        """Whether some outcome has each level."""
+        return (
+            np.bincount(self.codes.ravel().astype(np.intp) + 1, minlength=len(self.levels) + 1)[1:]
+            > 0
+        )
+
     def spread(self, by_level: Array) -> Array:
         """One value a level, to one value an outcome; NaN where the level is missing."""
         if self.codes.min(initial=0) < 0:

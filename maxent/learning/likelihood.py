@@ -24,6 +24,7 @@ from maxent.report.summary import Printable, Summary, cell, verdict_lines
 from maxent.supports.columns import nearest_shown
 from maxent.supports.conversion import read_support
 from maxent.supports.finite import Product, Table
+from maxent.supports.frames import Frame, as_pandas
 from maxent.supports.ranges import Integers, Interval
 from maxent.supports.region import Region
 
@@ -87,7 +88,7 @@ class Fit(Printable):
 
 
 def fit(
-    data: ArrayLike | pd.DataFrame | Mapping[str, ArrayLike],
+    data: ArrayLike | Frame | Mapping[str, ArrayLike],
     features: Feature | Sequence[Feature],
     *,
     support: Support,
@@ -149,8 +150,7 @@ def fit(
 
 
 def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Table:
-    if isinstance(data, dict):
-        data = pd.DataFrame(data)
+    data = pd.DataFrame(data) if isinstance(data, dict) else as_pandas(data)
     if not isinstance(data, pd.DataFrame):
         try:
             data = list(data) if isinstance(data, range | tuple) else data

@@ -36,8 +36,8 @@ def cells(table: pd.DataFrame, most: int = MOST_ROWS) -> tuple[list[list[str]], 
     return [list(map(str, table.columns)), *rows], [dtype.kind in "iuf" for dtype in table.dtypes]
 
 
-def table_text(table: pd.DataFrame) -> str:
-    rows, numeric = cells(table)
+def table_text(table: pd.DataFrame, most: int = MOST_ROWS) -> str:
+    rows, numeric = cells(table, most)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     layouts = [f"{'<>'[right]}{width}" for right, width in zip(numeric, widths, strict=True)]
     return "\n".join("  ".join(map(format, row, layouts)).rstrip() for row in rows)

@@ -47,7 +47,7 @@ def match_bands(variable: Labels, wanted: Sequence[Any]) -> Array:
     name, found, matches = variable.name, variable.levels, np.full(len(variable.levels), -1)
     if found.dtype.kind in "Mmb" or all(band_of(level) is None for level in wanted):
         return matches
-    present = np.bincount(variable.codes.ravel(), minlength=len(found)) > 0
+    present = variable.present
     values = np.where(present, _as_numbers(found), np.nan)
     for position, (level, point) in enumerate(zip(wanted, _as_numbers(wanted), strict=True)):
         inside = values == point

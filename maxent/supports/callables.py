@@ -10,6 +10,7 @@ from maxent.arrays import Array
 from maxent.errors import ProblemError
 from maxent.language.evaluate import is_sparse
 from maxent.language.rounding import type_precision
+from maxent.supports.frames import as_pandas
 
 NUDGE = 16  # roundings, by which its arguments are moved to see how its results move
 NUDGES = 4
@@ -18,6 +19,7 @@ SUSPICIOUS = 1e3  # roundings of the largest column; results this close may diff
 
 def as_numbers(value: Any, what: str) -> Any:
     """A user's array as a real NumPy or SciPy array, without a copy where possible."""
+    value = as_pandas(value)
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(float), np.nan)
     try:

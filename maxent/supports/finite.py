@@ -18,6 +18,7 @@ from maxent.language.tree import Node
 from maxent.language.values import Anchored, Labels, arranged
 from maxent.supports.callables import as_numbers, called, probed_rounding
 from maxent.supports.columns import as_labels, as_variable, nearest_shown
+from maxent.supports.frames import as_pandas
 
 TRACED_ROWS = 200  # on which a callable and its tree must agree
 
@@ -109,6 +110,7 @@ class Outcomes(ABC):
         return trace(function, sample, lone=self.lone)
 
     def rounding_of(self, value: Any, values: Any) -> Rounding:
+        value = as_pandas(value)
         stored = getattr(value, "dtypes", getattr(value, "dtype", values.dtype))
         kinds = [values.dtype, *np.ravel(stored)]
         dtype = max((kind for kind in kinds if kind.kind in "biuf"), key=type_precision)
@@ -139,7 +141,7 @@ class Outcomes(ABC):
     def aligned(self, labelled: Any) -> Any:
         """A Series or DataFrame in the order of the outcomes; anything else as it is."""
         if not isinstance(labelled, pd.Series | pd.DataFrame):
-            return labelled
+            return as_pandas(labelled)
         own, theirs = self.index, labelled.index
         if theirs.equals(own):
             return labelled

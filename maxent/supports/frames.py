@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from maxent.errors import import_extra
@@ -23,7 +24,8 @@ def as_pandas(value: Any) -> Any:
     arrow = import_extra("pyarrow", "parquet")
     columns = arrow.chunked_array(value)
     if not arrow.types.is_struct(columns.type):
-        return from_arrow(arrow.table([columns], ["x"]))["x"].array
+        column = from_arrow(arrow.table([columns], ["x"]))["x"]
+        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     return from_arrow(arrow.Table.from_arrays(columns.flatten(), [f.name for f in columns.type]))
 
 

@@ -1,6 +1,7 @@
 """Matching a margin's levels to the levels that the data have."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.categorical import joint_codes
 from maxent.language.constraints import Margin
 from maxent.language.values import Labels
-from maxent.supports.bands import match_bands
+from maxent.supports.bands import band_of, match_bands
 
 SHARE_ROUNDING = 0.005  # a share printed as a whole percentage is off by at most this
 PRINTED_UNITS = 10.0 ** -np.arange(7)  # that a published figure may have been rounded to
@@ -45,6 +46,7 @@ READINGS: tuple[Callable[[Any], Hashable], ...] = (
     _trimmed,
     _numeric,
     lambda level: str(_trimmed(level)).casefold(),
+    lambda level: re.sub(r" ?[-–] ?", "-", str(_trimmed(level)).casefold()),
 )
 
 
@@ -67,24 +69,36 @@ def match_levels(name: str, found: Sequence[Any], wanted: Sequence[Any]) -> Arra
     return np.array(matches, dtype=np.intp)
 
 
+def level_positions(variable: Labels, wanted: Sequence[Any]) -> Array:
+    """For each of its levels, the position of the wanted level or band that takes it, or −1."""
+    positions = match_bands(variable, wanted)
+    rest = np.flatnonzero(positions < 0)
+    positions[rest] = match_levels(variable.name, variable.levels[rest].tolist(), wanted)
+    return positions
+
+
 def _recoded(variable: Labels, wanted: list[Any]) -> Array:
     """The variable's codes as positions among the wanted levels."""
     codes, name = variable.codes, variable.name
     if codes.min() < 0:
         raise ProblemError(
             f"{name} is missing in {np.count_nonzero(codes < 0):,} of {codes.size:,} rows. Fill "
-            "them in, give them a level and a target of their own, or drop those rows first."
+            "them in, give them a level and a target of their own, or drop those rows first. To "
+            'meet the targets among those who answered, rake takes missing="keep".'
         )
     levels = variable.levels.tolist()
     if levels == wanted:
         return codes
-    positions = match_bands(variable, wanted)
-    rest = np.flatnonzero(positions < 0)
-    positions[rest] = match_levels(name, [levels[at] for at in rest], wanted)
+    positions = level_positions(variable, wanted)
     if positions.min() < 0:
         counts = np.bincount(codes.ravel(), minlength=len(levels)) * (positions < 0)
         if strays := np.flatnonzero(counts).tolist():
             shown = listing(f"{levels[at]!r} ({counts[at]:,} rows)" for at in strays)
+            if isinstance(levels[strays[0]], float | int) and any(map(band_of, wanted)):
+                raise ProblemError(
+                    f"{name} has values in no band: {shown}. Write bands that leave no gap, such "
+                    "as [18, 35) and [35, 50)."
+                )
             raise ProblemError(
                 f"{name} has levels with no target: {shown}. "
                 f"{suggestion(levels[strays[0]], wanted)} Give each a target (0 for no weight), "

@@ -4,6 +4,7 @@ Dask's own reader passes over files with other endings, takes its columns from t
 and rounds large integers that have gaps. Each of those would lose data without a word.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, import_extra, listing
+from maxent.supports.frames import without_views
 
 PARTITION_BYTES = 128 * 2**20
 UNNAMED_INDEXES = ("__null_dask_index__", "__index_level_")
@@ -23,16 +25,18 @@ Piece = tuple[Path, list[int], dict[str, str | None]]  # a file, its row groups,
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    arrow = import_extra("pyarrow", "dask")
+def parquet_errors(path: Path) -> Iterator[None]:
+    arrow = import_extra("pyarrow", "parquet")
     try:
         yield
-    except (OSError, arrow.ArrowException) as error:
+    except (OSError, ValueError, OverflowError, arrow.ArrowException) as error:
+        if isinstance(error, ProblemError):
+            raise
         raise ProblemError(f"Cannot read {path} as Parquet: {error}") from None
 
 
 def _keys(relative: Path) -> dict[str, str | None]:
-    """Folders named column=value hold a column of text."""
+    """Folders named column=value hold a column."""
     pairs = (unquote(part).split("=", 1) for part in relative.parent.parts if "=" in part)
     return {name: None if text == "__HIVE_DEFAULT_PARTITION__" else text for name, text in pairs}
 
@@ -42,19 +46,90 @@ def _natural(path: Path) -> list[str]:
     return [word.zfill(20) if word.isdigit() else word for word in re.split(r"(\d+)", str(path))]
 
 
-def _read_piece(piece: Piece, schema: Any, columns: list[str] | None = None) -> pd.DataFrame:
+def read_row_groups(
+    path: Path, groups: list[int] | None = None, columns: list[str] | None = None
+) -> Any:
+    """INT96 times are nanoseconds, which wrap round outside 1677 to 2262; such get microseconds."""
     import pyarrow as pa
     import pyarrow.parquet
 
+    pa.array(pd.array([], "period[D]"))  # which makes pandas tell Arrow of its own types
+
+    def read(unit: str, names: list[str] | None) -> Any:
+        with pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit=unit) as file:
+            return file.read(names) if groups is None else file.read_row_groups(groups, names)
+
+    table = read("us", columns)
+    with pyarrow.parquet.ParquetFile(path) as file:
+        stamps = {own.path for own in file.schema if own.physical_type == "INT96"}
+    for name in stamps & set(table.column_names):
+        fine = read("ns", [name])[0]
+        coarse = [own.cast(pa.int64()).fill_null(0).to_numpy() for own in (fine, table[name])]
+        if (coarse[0] // 1000 == coarse[1]).all() and (coarse[0] % 1000).any():
+            table = table.set_column(table.column_names.index(name), name, fine)
+    return table
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """With Arrow's types, but for pandas' own: categories, periods and intervals."""
+    import pyarrow as pa
+
+    def dtype(kind: Any) -> Any:
+        own = pa.types.is_dictionary(kind) or getattr(kind, "extension_name", "").startswith(
+            "pandas"
+        )
+        return None if own else pd.ArrowDtype(kind)
+
+    return without_views(table).replace_schema_metadata().to_pandas(types_mapper=dtype)
+
+
+def _read_piece(piece: Piece, schema: Any, columns: list[str] | None = None) -> pd.DataFrame:
+    import pyarrow as pa
+
     path, groups, keys = piece
     columns = schema.names if columns is None else list(columns)
-    with _reading(path), pyarrow.parquet.ParquetFile(path) as file:
-        table = file.read_row_groups(groups, [name for name in columns if name not in keys])
+    with parquet_errors(path):
+        table = without_views(read_row_groups(path, groups, [n for n in columns if n not in keys]))
         for name in (name for name in columns if name in keys):
             key = pa.scalar(keys[name], pa.string())
             table = table.append_column(name, pa.repeat(key, len(table)))
-        table = table.select(columns).cast(pa.schema(map(schema.field, columns)))
-    return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+        return as_frame(table.select(columns).cast(pa.schema(map(schema.field, columns))))
+
+
+def _files(folder: Path) -> list[Path]:
+    """Through symbolic links too, but no file twice."""
+    seen: dict[Path, Path] = {}
+    files = []
+    for top, folders, names in os.walk(folder, onerror=_unlisted, followlinks=True):
+        folders[:] = [name for name in folders if name[0] not in "._"]
+        own = [Path(top, name) for name in names if name[0] not in "._"]
+        for path in (Path(top), *own):
+            if (first := seen.setdefault(Path(os.path.realpath(path)), path)) != path:
+                raise ProblemError(
+                    f"{path} and {first} are the same, so their rows would count twice."
+                )
+        files += own
+    return sorted(files, key=_natural)
+
+
+def _unlisted(error: OSError) -> None:
+    raise ProblemError(f"Cannot read {error.filename}: {error.strerror}.")
+
+
+def _key_type(texts: set[str | None]) -> Any:
+    """Numbers, if that changes none of them."""
+    import pyarrow as pa
+
+    known = [text for text in texts if text is not None]
+    if known and all(re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in known):
+        return pa.int64()
+    plain = all(
+        re.fullmatch(r"-?\d+(\.\d+)?", t) and t in (repr(float(t)), f"{float(t):.15g}")
+        for t in known
+    )
+    return (
+        pa.float64() if known and plain and len({*map(float, known)}) == len(known) else pa.string()
+    )
 
 
 def read_folder(folder: Path) -> Any:
@@ -63,18 +138,21 @@ def read_folder(folder: Path) -> Any:
     parquet = import_extra("pyarrow.parquet", "dask")
     pieces: list[Piece] = []
     schemas: list[Any] = []
-    for path in sorted(folder.rglob("*"), key=_natural):
-        relative = path.relative_to(folder)
-        if not path.is_file() or any(part[0] in "._" for part in relative.parts):
-            continue
-        with _reading(path), parquet.ParquetFile(path) as file:
-            own, metadata, keys = file.schema_arrow, file.metadata, _keys(relative)
+    files = {path: _keys(path.relative_to(folder)) for path in _files(folder)}
+    key_names = {name for keys in files.values() for name in keys}
+    key_types = {name: _key_type({keys.get(name) for keys in files.values()}) for name in key_names}
+    for path, keys in files.items():
+        with parquet_errors(path):
+            own, metadata = (
+                without_views(read_row_groups(path, [])).schema,
+                parquet.read_metadata(path),
+            )
         fields = {
             f.name: f.type.value_type if arrow.types.is_dictionary(f.type) else f.type
             for f in own
             if not f.name.startswith(UNNAMED_INDEXES)
         }
-        schemas.append(arrow.schema(fields | dict.fromkeys(keys, arrow.string())))
+        schemas.append(arrow.schema(fields | {name: key_types[name] for name in keys}))
         if odd := set(schemas[-1].names) ^ set(schemas[0].names):
             raise ProblemError(
                 f"{path} and {pieces[0][0]} differ in their columns: {listing(odd)}."
@@ -85,7 +163,7 @@ def read_folder(folder: Path) -> Any:
         pieces += [(path, run.tolist(), keys) for run in runs]
     if not pieces:
         raise ProblemError(f"There are no Parquet files in {folder}.")
-    with _reading(folder):
+    with parquet_errors(folder):
         schema = arrow.unify_schemas(schemas, promote_options="permissive")
-    meta = schema.empty_table().to_pandas(types_mapper=pd.ArrowDtype)
+    meta = as_frame(schema.empty_table())
     return frames.from_map(_read_piece, pieces, args=[schema], meta=meta, enforce_metadata=False)

@@ -15,6 +15,7 @@ from maxent.core.tolerances import SHOWN_AS_ZERO
 from maxent.errors import ProblemError
 from maxent.language.constraints import Feature
 from maxent.report.summary import cell
+from maxent.supports.value_labels import respelled
 from maxent.weighting.calibration import Calibration, placed
 from maxent.weighting.columns import choose, name_of
 from maxent.weighting.covariates import Covariates, terms_of
@@ -125,7 +126,9 @@ class Balancing(Weighted):
         """The first two columns of `table`."""
         covariates = self._study.covariates
         each = {when: self._differences(covariates, w) for when, w in self._stages.items()}
-        return self._framed(covariates, each)
+        table = self._framed(covariates, each)
+        table.attrs |= {"unit": "correlation with the dose"} if self._study.dose else {}
+        return table
 
     def _pairs(self, weights: Array) -> list[tuple[Array, Array]]:
         by_arm = [self._study.in_arm(weights, arm) for arm in self._study.arms.order]
@@ -232,7 +235,11 @@ class Balancing(Weighted):
             return estimation.result([combined(parts, lambda both: both[0] / both[1])], None)
         if len(arms) == 1:
             raise ProblemError("An effect needs a treatment. For the weighted outcome, use mean.")
-        base = arms.order[len(arms) == 2] if versus is None else arms.position(versus)
+        base = (
+            arms.order[len(arms) == 2]
+            if versus is None
+            else arms.position(respelled(study.table, [arms.levels.name], [versus])[0])
+        )
         means = []
         for arm in range(len(arms)):
             inside = arms.codes[rows] == arm

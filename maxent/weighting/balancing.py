@@ -193,6 +193,8 @@ def _cannot_balance(error: InfeasibleError, study: Study, arm: int, caps: Caps) 
     for at, label in zip(study.covariances, study.covariates.labels, strict=False):
         spoken[at] = f"no correlation between the dose and {shorten(label)}"
     targets = {at: f"{study.centres[at]:.6g}" for at in conflict.positions}
+    for at in (at for at in targets if features.each("tolerance")[at]):
+        targets[at] += " within the tolerance"
     aims = list(
         dict.fromkeys(spoken[at] or f"a mean of {targets[at]} for {labels[at]}" for at in targets)
     )

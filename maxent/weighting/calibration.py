@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -16,7 +16,7 @@ from maxent.backends.listed.backend import ListedBackend
 from maxent.backends.pipeline import solve_program
 from maxent.backends.statement import Statement
 from maxent.core.normalisers import FreeTotal, Normaliser
-from maxent.core.program import Program, Proposal
+from maxent.core.program import Program, Proposal, Targets
 from maxent.core.tolerances import MOMENT_ROUNDING, SOLVE_ROUNDING
 from maxent.errors import ProblemError
 from maxent.features.block import Block
@@ -87,6 +87,14 @@ class Regression:
         return level, slopes, outcome - level - self.features.times(slopes)
 
 
+class Gaps(NamedTuple):
+    """Targets that hold among those who answered. Other rows count as the targets themselves."""
+
+    name: str
+    entries: slice
+    answered: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """`kinds` has "share", "count", "mean" or "total" for each entry of the solution."""
@@ -98,6 +106,17 @@ class Calibration:
     kinds: Array
     rows: Array | slice
     name: str = ""  # of its group, where there are several
+    gaps: Sequence[Gaps] = ()
+
+    def answering(self, weights: Array) -> Array:
+        """For each entry, the share of the weights that its target is about."""
+        shares = np.ones(len(self.kinds))
+        for own in self.gaps:
+            shares[own.entries] = weights @ own.answered / weights.sum()
+        return shares
+
+    def deserted(self, start: Array, weights: Array) -> list[Gaps]:
+        return [own for own in self.gaps if start @ own.answered and not weights @ own.answered]
 
     @property
     def answer(self) -> Answer:
@@ -167,7 +186,8 @@ class Calibration:
             influence += start * (level + coefficients @ (reached - regression.origin))
         elif self.size == "known" and not greg:  # ratio bounds move with the starting total
             influence -= start * influence[self._held[1]].sum() / start.sum()
-        return influence, self.total * self.answer.layout.by_entry(coefficients)
+        by_target = self.answer.layout.by_entry(coefficients) * self.answering(weights)
+        return influence, self.total * by_target
 
     def again(self, start: Array, targets: Any, caps: Caps) -> Array:
         """The weights when each row counts as these starting weights say, bounds and all.
@@ -180,16 +200,21 @@ class Calibration:
         rows = LocalRows(replace(own, log_prior=logs, log_counts=counts))
         program, tol = Program(rows, targets), self.answer.certificate.tol
         total = start.sum() if self.size == "estimated" else self.total
+        is_sum = self.is_sum[self.answer.layout.owners]
+        if targets.any_soft and self.gaps:  # or the miss would shrink by moving weight off them
+            answered = np.column_stack([own.answered for own in self.gaps]) * 1.0
+            shares = start @ answered / start.sum()
+            program = replace(program.extended(answered, Targets.of(shares, shares)), survey=None)
+            is_sum = np.append(is_sum, shares < 0)
         if self.size == "free":
-            program = with_free_total(program, self.is_sum[self.answer.layout.owners], total, caps)
+            program = with_free_total(program, is_sum, total, caps)
         else:
             normaliser = Normaliser().within(caps.ratio, rows.log_prior_total)
             program = replace(program, normaliser=normaliser.limited(caps.on_p(total)))
         near = Proposal(self.answer.eta, 0.0 if self.size == "free" else self.answer.level)
         same = caps == self.caps and not (targets.any_soft or self.answer.faces)
-        return np.asarray(solve_program(program, "newton", tol, near if same else None).p) * float(
-            total
-        )
+        found = solve_program(program, "newton", tol, near if same else None)
+        return np.asarray(np.asarray(found.p) * total)
 
 
 def joint_solution(table: Table, calibrations: Sequence[Calibration]) -> Solution:

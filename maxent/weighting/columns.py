@@ -37,16 +37,23 @@ def refuse_missing(table: Table, name: str, rows: Array, advice: str = FILL_OR_D
         )
 
 
-def numbers(table: Table, what: Any, *, gaps: bool = False, advice: str = FILL_OR_DROP) -> Array:
-    """A column, an expression or an array, with a number in every row, or NaN if it has `gaps`."""
+def any_numbers(table: Table, what: Any) -> Array:
+    """A column, an expression or an array."""
+    if isinstance(what, list | tuple) and any(isinstance(item, str) for item in what):
+        raise ProblemError(f"Give one column at a time, not {shorten(what)}.")
     with naming(name_of(what)):
         values = Evaluator(table)(column_or_node(what, table.names))
         if np.ndim(values) > 1:
             raise ProblemError(f"one number a row is needed, not shape {values.shape}.")
-    values = table.flat(values).astype(float)
+    return table.flat(values).astype(float)
+
+
+def numbers(table: Table, what: Any, *, gaps: bool = False) -> Array:
+    """With a finite number in every row, or NaN if it may have `gaps`."""
+    values = any_numbers(table, what)
     unusable = np.isinf(values) if gaps else ~np.isfinite(values)
-    refuse_missing(table, name_of(what), np.flatnonzero(unusable), advice)
-    return np.asarray(values)
+    refuse_missing(table, name_of(what), np.flatnonzero(unusable))
+    return values
 
 
 def is_categorical(table: Table, name: Any) -> bool:

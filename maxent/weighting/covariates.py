@@ -43,7 +43,7 @@ def levels_of(table: Table, name: Any) -> tuple[Array, list[Any]]:
     labels = table.labels(name)
     advice = "Fill them in, give them a level of their own, or drop those rows first."
     refuse_missing(table, str(name), np.flatnonzero(labels.codes < 0), advice)
-    present = np.bincount(labels.codes, minlength=len(labels.levels)) > 0
+    present = labels.present
     levels = labels.levels[present].tolist()
     keys = [" ".join(v.split()).casefold() if isinstance(v, str) else v for v in levels]
     same = pd.factorize(pd.Series(keys, dtype=object))[0]

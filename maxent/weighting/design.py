@@ -69,9 +69,10 @@ class Design:
         for number, stage in enumerate(self.drawn, 1):
             if stage.lonely:
                 what = "strata have one cluster" if number == 1 else "clusters have one unit"
+                options = (repr(own) for own in LONELY if own != self.lonely)
                 raise ProblemError(
                     f"These {what}, so no variance: {listing(stage.lonely)}. Merge each with a "
-                    f"neighbour, or give lonely= one of {listing(map(repr, LONELY))}."
+                    f"neighbour, or give lonely= one of {listing(options)}."
                 )
         return self.drawn
 

@@ -13,7 +13,7 @@ from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError
 
 USUAL_LEVEL = 0.95
-FIGURES = ["value", "standard_error", "lower", "upper", "n"]
+ESTIMATE_COLUMNS = ["value", "standard_error", "lower", "upper", "n"]
 
 
 def multiple(degrees_of_freedom: float, level: float = USUAL_LEVEL) -> float:
@@ -97,6 +97,6 @@ class Estimate(Figures):
 
 
 def tabulated(estimates: Sequence[Estimate], index: pd.Index) -> pd.DataFrame:
-    table = pd.DataFrame([(*e, *e.interval(), e.n) for e in estimates], index, FIGURES)
+    table = pd.DataFrame([(*e, *e.interval(), e.n) for e in estimates], index, ESTIMATE_COLUMNS)
     table.attrs["notes"] = list(dict.fromkeys(note for e in estimates for note in e.notes))
     return table

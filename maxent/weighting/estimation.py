@@ -9,10 +9,11 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.errors import ProblemError, shorten
-from maxent.language.constraints import as_node
+from maxent.language.constraints import column_or_node
 from maxent.language.linear import naming
 from maxent.supports.finite import Table
 from maxent.weighting.columns import (
+    any_numbers,
     choose,
     groups,
     members,
@@ -77,8 +78,11 @@ class Estimation:
         return estimates[0] if index is None else tabulated(estimates, index)
 
     def outcome(self, outcome: Any) -> tuple[Array, list[Array], pd.Index | None]:
-        values = numbers(self.table, outcome, gaps=True)
-        return values, *self._subgroups(name_of(outcome), np.isnan(values))
+        values = any_numbers(self.table, outcome)
+        subgroups, index = self._subgroups(name_of(outcome), np.isnan(values))
+        rows = np.concatenate(subgroups)
+        refuse_missing(self.table, name_of(outcome), rows[np.isinf(values[rows])])
+        return values, subgroups, index
 
     def _average(self, kind: str, rows: Array, values: Array) -> Functional:
         return moment(kind, rows, self.weights[rows], np.ones(len(rows)), values)
@@ -108,7 +112,7 @@ class Estimation:
         return self.result(shares, index)
 
     def estimate(self, statistic: Any) -> Estimates:
-        node = as_node(statistic)
+        node = column_or_node(statistic, self.table.names)
         with naming(statistic):
             expression = Expression(self.table, node, self.variance.error)
             subgroups, index = self._subgroups("what it needs", expression.gaps())

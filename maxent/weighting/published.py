@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -13,12 +12,14 @@ from maxent.backends.layout import cell_name
 from maxent.errors import ProblemError, listing, shorten
 from maxent.features.categorical import Categorical
 from maxent.supports.finite import Table
+from maxent.supports.frames import Frame, as_pandas
 from maxent.supports.levels import are_shares, cell_codes
-from maxent.weighting.columns import has_level, is_categorical
+from maxent.weighting.columns import is_categorical
 from maxent.weighting.covariates import Term, power_of, terms_of
-from maxent.weighting.margins import columns_of, long_frame, read_margin
+from maxent.weighting.margins import columns_of, indexed, read_amount, sample_margin
+from maxent.weighting.wanted import Wanted, long_frame
 
-Published: TypeAlias = Mapping[Any, float | Mapping[Any, float]] | pd.Series | pd.DataFrame
+Published: TypeAlias = Mapping[Any, float | Mapping[Any, float]] | pd.Series | Frame
 
 FIGURES = {"mean": "mean", "sd": "sd", "std": "sd", "median": "median"}
 
@@ -27,15 +28,28 @@ def _figure(word: Any) -> str | None:
     return FIGURES.get(str(word).strip().casefold())
 
 
+def are_levels(stated: Any) -> bool:
+    """Whether a covariate's target is shares by level, and not a mean, an sd or a median."""
+    return isinstance(stated, Mapping | pd.Series) and not any(
+        _figure(word) for word, _ in stated.items()
+    )
+
+
 def read_published(target: Any, names: list[str]) -> dict[Any, Any]:
     """By covariate: its mean, its figures by name, or its shares by level."""
+    target = as_pandas(target)
     if isinstance(target, pd.DataFrame):
+        if all(map(_figure, target.columns[1:])):
+            target = indexed(target, ())
         if all(map(_figure, target.columns)):
             target = target.T
         if all(map(_figure, target.index)):
             return {name: column.dropna() for name, column in target.items()}
-        wanted = long_frame(target, names)
-        return wanted.margins | wanted.means | {k: {"total": v} for k, v in wanted.totals.items()}
+        target = long_frame(target, names)
+    if isinstance(target, Wanted):
+        for name in target.totals:
+            raise ProblemError(f"A target for balance takes the mean of {name}, not its total.")
+        return target.margins | target.means
     if not isinstance(target, Mapping | pd.Series) or not len(target):
         raise ProblemError(
             'target maps each covariate to its figures: {"age": {"mean": 61, "sd": 9}}.'
@@ -44,7 +58,7 @@ def read_published(target: Any, names: list[str]) -> dict[Any, Any]:
 
 
 def published_terms(table: Table, name: Any, stated: Any) -> list[Term]:
-    if isinstance(stated, Real):
+    if isinstance(stated := read_amount(stated), Real):
         if is_categorical(table, name):
             raise ProblemError(f"{name} holds labels, so its target is a share for each level.")
         stated = {"mean": stated}
@@ -52,7 +66,7 @@ def published_terms(table: Table, name: Any, stated: Any) -> list[Term]:
         raise ProblemError(
             f"The target for {name} is a number or a dict, not {shorten(repr(stated))}."
         )
-    if not any(_figure(word) for word, _ in stated.items()) or is_categorical(table, name):
+    if are_levels(stated) or is_categorical(table, name):
         return [_shares(table, name, stated)]
     figures = {_figure(word): value for word, value in stated.items()}
     usable = all(
@@ -92,7 +106,7 @@ def _median(term: Term, median: float) -> list[Term]:
 
 
 def _shares(table: Table, name: Any, stated: Any) -> Term:
-    margin = read_margin(name, stated, partial(has_level, table))
+    margin = sample_margin(table, name, stated)
     if margin.free:
         raise ProblemError(f"{margin.name} needs a target for {listing(map(repr, margin.free))}.")
     are_shares(margin)  # which refuses shares that do not add up

@@ -27,7 +27,7 @@ from maxent.weighting.resampling import (
     read_replicates,
     supplied,
 )
-from maxent.weighting.result import Weighted, scaled_targets, share_imbalance
+from maxent.weighting.result import Weighted, share_imbalance, targets_table
 from maxent.weighting.targets import Sample, require_population
 from maxent.weighting.variance import Linearised, Replicated, Variance
 
@@ -78,7 +78,7 @@ class Raking(Weighted):
 
     @cached_property
     def _weights(self) -> Array:
-        if len(self._calibrations) == 1:
+        if isinstance(self._calibrations[0].rows, slice):
             return self._calibrations[0].weights  # type: ignore[no-any-return]
         return placed(self._calibrations, np.zeros(self._support.size))
 
@@ -102,9 +102,16 @@ class Raking(Weighted):
 
     @cached_property
     def targets(self) -> pd.DataFrame:
-        scales = (np.where(part.is_sum, part.total, 1.0)[:, None] for part in self._calibrations)
-        solutions = (part.solution for part in self._calibrations)
-        return self._by_group(list(map(scaled_targets, solutions, scales)))
+        tables = []
+        for part in self._calibrations:
+            before = (
+                part.total if part.size != "free" else np.exp(part.answer.backend.log_prior_total)
+            )
+            tables.append(
+                targets_table(part)
+                * np.where(part.is_sum[:, None], [part.total, before, part.total], 1.0)
+            )
+        return self._by_group(tables)
 
     @cached_property
     def imbalance(self) -> pd.DataFrame:
@@ -118,6 +125,8 @@ class Raking(Weighted):
 
     def _influence(self, greg: bool, slopes: Array) -> tuple[Array, list[tuple[float, float]]]:
         influence, others = np.zeros(len(slopes)), []
+        if self._sample.overall:  # the groups' sizes vary, but not their sum
+            slopes = slopes - self._weights @ slopes / self.population
         for part in self._calibrations:
             if slopes[part.rows].any():
                 influence[part.rows], by_target = part.influence(slopes[part.rows], greg=greg)
@@ -131,9 +140,7 @@ class Raking(Weighted):
     def _raked_again(self, resampling: Resampling, *, moved: bool = True) -> Replicates:
         parts, reference = self._calibrations, self._reference
         moves = reference.moves(parts[0].kinds) if reference and moved else None
-        return Replicates(
-            parts, self._support.index, resampling, self._sample.households.shared, moves
-        )
+        return Replicates(parts, self._support.index, resampling, self._sample.evened, moves)
 
     def _made(self, method: str, design: Design, count: Any, seed: Any) -> Replicates:
         """The latest are kept, because one estimate usually follows another."""
@@ -148,14 +155,13 @@ class Raking(Weighted):
             self._latest = key, self._raked_again(resampling)
         return self._latest[1]
 
-    def replicate_weights(
-        self, method: str = "jackknife", replicates: int | None = None, seed: int = 0
-    ) -> Replicates:
-        """Raked replicates of the design, for other software. `replicates` counts a bootstrap's."""
+    def replicate_weights(self, method: str = "jackknife", **options: Any) -> Replicates:
+        """The raked replicates behind an estimate with these options, for other software."""
         choose("method", method, METHODS[2:])
-        if replicates is not None and method == "jackknife":
-            raise ProblemError("The jackknife has a replicate for each cluster, so give no number.")
-        return self._made(method, self._design, replicates, seed)
+        _require_known(options, OPTIONS[4:])
+        variance = self._variance(method, **options)
+        assert isinstance(variance, Replicated)
+        return variance.replicates
 
     def replicate(self, starting_weights: Any) -> pd.DataFrame:
         """Rake each column of your own replicate weights to the same targets.
@@ -180,6 +186,10 @@ class Raking(Weighted):
     ) -> Variance:
         choose("method", method, METHODS)
         design = self._design.amended(**parts)
+        if isinstance(replicates, Replicates):
+            if replicates.calibrations is not self._calibrations:
+                raise ProblemError("Those replicates were made from another raking.")
+            return Replicated(design, replicates)
         counted = method == "bootstrap" and isinstance(replicates, int | np.integer)
         if replicate_factors is None and scale is None and (replicates is None or counted):
             if method in METHODS[:2]:
@@ -197,8 +207,7 @@ class Raking(Weighted):
         return Replicated(design if design.is_stated else None, self._raked_again(resampling))
 
     def _estimation(self, options: dict[str, Any]) -> Estimation:
-        for stray in options.keys() - OPTIONS:
-            raise ProblemError(f"An estimate has no option {stray!r}. {suggestion(stray, OPTIONS)}")
+        _require_known(options, OPTIONS)
         rows = {name: options.pop(name) for name in OPTIONS[:3] if name in options}
         return Estimation(self._design.table, self._weights, self._variance(**options), **rows)
 
@@ -239,3 +248,8 @@ class Raking(Weighted):
             raise ProblemError("A reference sample cannot itself be weighted to a reference.")
         variance = Linearised(self._design, partial(self._influence, False))
         return Reference(self._design.table, self._weights, variance, sample, on, keep_missing)
+
+
+def _require_known(options: dict[str, Any], known: Sequence[str]) -> None:
+    for stray in options.keys() - known:
+        raise ProblemError(f"There is no option {stray!r} here. {suggestion(stray, known)}")

@@ -1,7 +1,7 @@
 """Survey weights that meet known margins, means and totals."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.api.problem import check_settings
-from maxent.arrays import ROUNDOFF, Array
-from maxent.backends.layout import cell_name
+from maxent.arrays import ROUNDOFF
 from maxent.backends.statement import Column, RatioBounds, read_ends, read_ratio_bounds
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError, shorten
@@ -22,18 +21,19 @@ from maxent.supports.partitions import Partitions
 from maxent.weighting.calibration import Bounds, Caps
 from maxent.weighting.columns import (
     choose,
-    members,
     name_of,
     several,
     starting_weights,
     whole_groups,
 )
 from maxent.weighting.design import Design
+from maxent.weighting.grouping import Grouping, GroupPart
 from maxent.weighting.households import Households
-from maxent.weighting.margins import Margins, Wanted, columns_of, of_group, read_wanted
+from maxent.weighting.margins import Margins
 from maxent.weighting.raked import Raking
 from maxent.weighting.reference import Reference
 from maxent.weighting.targets import GroupTargets, Sample
+from maxent.weighting.wanted import Wanted, read_wanted
 
 MOST_NOTES = 12
 
@@ -127,12 +127,24 @@ def rake(
                 "With a reference, cross the groups in on=, as in ('region', 'sex')."
             )
         wanted = source.wanted.joined(wanted)
-    calibrations = []
-    for part, own, size, rows, name in _groups(sample, wanted, population, grouping):
+    calibrations, parts = [], [GroupPart(sample, wanted, population)]
+    if grouping:
+        groups = Grouping(
+            sample,
+            wanted,
+            _read_population(population) if isinstance(population, Real) else population,
+            grouping,
+        )
+        sample, parts = replace(sample, overall=groups.overall), list(groups.parts())
+    if not parts:
+        raise ProblemError("The targets are all zero.")
+    for part, own, size, rows, name in parts:
         try:
             targets = GroupTargets(part, own, _read_population(size))
             calibrations.append(targets.calibration(rows, name))
         except MaxEntError as error:
+            if source is not None and "no target" in str(error):
+                error.remark = " The reference sample has no row with those levels."
             error.place = f"Where {name}: " * bool(name)
             raise
         notes += [f"Where {name}: " * bool(name) + note for note in targets.notes]
@@ -146,6 +158,8 @@ def rake(
 def read_sample(frame: Any) -> Table | Partitions:
     if isinstance(frame, str | os.PathLike) and not os.path.isdir(frame):
         raise ProblemError(f"{frame} is not a folder. Read a file with maxent.read_table.")
+    if isinstance(frame, pd.DataFrame) and not len(frame):
+        raise ProblemError("The sample has no rows.")
     support = read_support(frame)
     if not isinstance(support, Table | Partitions) or support.lone:
         raise ProblemError(f"The sample must be a DataFrame, not {type(frame).__name__}.")
@@ -201,44 +215,3 @@ def _reference(sample: Sample, reference: Any, on: Any, design: list[Any]) -> Re
     return reference.as_reference(
         sample.support, list(dict.fromkeys(columns)), keep_missing=sample.keep_missing
     )
-
-
-def _groups(
-    sample: Sample, wanted: Wanted, population: Any, by: list[Any]
-) -> Iterator[tuple[Sample, Wanted, Any, Array | slice, str]]:
-    """Each group's rows as a sample, its targets and size, and where and what it is."""
-    if not by:
-        yield sample, wanted, population, slice(None), ""
-        return
-    table = sample.support
-    codes, levels = whole_groups(table, by)
-    start, households = starting_weights(table, sample.weights), sample.households
-    if households and (abs(households.shared(codes) - codes) > ROUNDOFF * len(levels)).any():
-        raise ProblemError("A household lies in more than one group, so it cannot have one weight.")
-    own = {
-        kind: {
-            key: of_group(columns_of(key), targets, levels, is_margin=kind == "margins")
-            for key, targets in stated.items()
-        }
-        for kind, stated in vars(wanted).items()
-    }
-    sizes = of_group(("population",), population, levels, is_margin=False)
-    for name in [key for key, total in wanted.totals.items() if isinstance(total, Real)]:
-        raise ProblemError(
-            f"One total for {name} could be each group's or the sum of theirs. Give it by group."
-        )
-    if isinstance(population, Real):  # shared out as the starting weights are
-        sizes = list(float(population) * np.bincount(codes, start) / start.sum())
-    for at, rows in enumerate(members(codes, len(levels))):
-        part = replace(
-            sample,
-            support=Table(table.frame(rows)),
-            weights=start[rows],
-            households=households.of_rows(rows),
-        )
-        part.support.partial = True
-        targets = Wanted(
-            **{kind: {key: each[at] for key, each in own[kind].items()} for kind in own}
-        )
-        name = cell_name(list(map(name_of, by)), levels[at : at + 1].tolist()[0])
-        yield part, targets, sizes[at], rows, name

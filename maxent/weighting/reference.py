@@ -15,8 +15,9 @@ from maxent.language.constraints import Margin
 from maxent.language.linear import naming
 from maxent.supports.finite import Table
 from maxent.weighting.columns import groups, is_categorical, numbers, refuse_missing
-from maxent.weighting.margins import Wanted, columns_of
+from maxent.weighting.margins import columns_of
 from maxent.weighting.variance import Linearised
+from maxent.weighting.wanted import Wanted
 
 
 @dataclass(frozen=True, eq=False)

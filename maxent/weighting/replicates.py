@@ -38,12 +38,13 @@ class Replicates(Printable):
         calibrations: Sequence[Calibration],
         index: pd.Index,
         resampling: Resampling,
-        shared: Callable[[Array], Array],
+        evened: Callable[[Array], Array],
         moves: tuple[Array, float] | None = None,
     ) -> None:
-        """`shared` evens out starting weights in a household. `moves` are a reference's errors."""
-        self._calibrations, self._index, self._resampling = calibrations, index, resampling
-        self._shared, self._kept = shared, list[Array]()
+        """`evened` readies starting weights. `moves` are a reference's errors."""
+        self.calibrations, self._index, self._resampling = calibrations, index, resampling
+        self._evened, self._kept = evened, list[Array]()
+        self._finished = False
         self._mishaps: dict[str, dict[int, None]] = {}
         self.degrees_of_freedom, own = resampling.degrees_of_freedom, resampling.scale
         self.sources = [(slice(len(own)), self.degrees_of_freedom)]
@@ -78,8 +79,6 @@ class Replicates(Printable):
         said = [f"Replicate{'s' * (len(own) > 1)} {listing(own)} {what}." for own, what in named]
         return [*self._resampling.notes, *said]
 
-    _finished = False
-
     def require_targets_met(self) -> None:
         if self.notes and self._mishaps:
             first = min(min(own) for own in self._mishaps.values())
@@ -96,7 +95,7 @@ class Replicates(Printable):
         count, size = len(self._resampling.scale), max(BLOCK_ENTRIES // len(self._index), 1)
         small, kept = len(self._index) * len(self.scale) <= KEPT_ENTRIES, []
         solvers = [
-            Variants(part.program, part.answer.certificate.tol) for part in self._calibrations
+            Variants(part.program, part.answer.certificate.tol) for part in self.calibrations
         ]
         runs = (range(count), range(count, len(self.scale)))
         for some in (run[at : at + size] for run in runs for at in range(0, len(run), size)):
@@ -107,16 +106,17 @@ class Replicates(Printable):
 
     def _block(self, solvers: list[Variants], some: range, *, moved: bool) -> Array:
         if moved:
-            (part,), first = self._calibrations, some.start - len(self._resampling.scale)
-            moves = self._moves[first : first + len(some), part.answer.layout.owners]
+            (part,), first = self.calibrations, some.start - len(self._resampling.scale)
+            moves = self._moves[first : first + len(some)] * part.answering(part.weights)
+            moves = moves[:, part.answer.layout.owners]
             return self._raked(
                 part, solvers[0], np.tile(part.start[:, None], len(some)), some, moves
             )
-        starts = self._shared(self._resampling.starts(some))
-        if isinstance(self._calibrations[0].rows, slice):
-            return self._raked(self._calibrations[0], solvers[0], starts, some)
+        starts = self._evened(self._resampling.starts(some))
+        if isinstance(self.calibrations[0].rows, slice):
+            return self._raked(self.calibrations[0], solvers[0], starts, some)
         weights = np.zeros(starts.shape)
-        for part, solver in zip(self._calibrations, solvers, strict=True):
+        for part, solver in zip(self.calibrations, solvers, strict=True):
             weights[part.rows] = self._raked(part, solver, starts[part.rows], some)
         return weights
 
@@ -149,6 +149,8 @@ class Replicates(Printable):
             targets = replace(hard, softness=GIVE * _variances(part)) if soft else hard
             with suppress(OutOfReachError, GaveUpError):
                 weights = part.again(start, targets, caps)
+                if part.deserted(start, weights):
+                    continue
                 if mishap:
                     self._mishaps.setdefault(mishap, {})[number] = None
                 return weights

@@ -67,10 +67,10 @@ def _left_out(
     factors = np.ones((len(some), len(row)))
     for own, (stage, unit) in zip(factors, left[some.start : some.stop], strict=True):
         units, stratum = stage.unit[row], stage.stratum[unit]
-        own[stage.stratum[units] == stratum] = stage.sampled[stratum] / max(
-            stage.sampled[stratum] - 1, 1
-        )
+        count = stage.sampled[stratum]
+        own[stage.stratum[units] == stratum] = count / max(count - 1, 1)
         own[units == unit] = 0.0
+        own += (count == 1) / len(stage.stratum)  # for a lonely unit, all the others make up
     starts = np.ascontiguousarray(factors.T).take(last.unit, axis=0)
     return np.multiply(starts, start[:, None], out=starts)
 
@@ -109,12 +109,14 @@ def _drawn(stages: list[Stage], excess: float, seeds: Array, start: Array, some:
         changes = times * (pool / (pool - 1))[stage.stratum, None] - 1
         share = (stage.counted / excess)[stage.stratum[stage.unit]] / inflation
         starts *= 1 + np.sqrt(share)[:, None] * changes[stage.unit]
+        lonely = np.sqrt(stage.counted / excess * (stage.sampled == 1))[stage.stratum]
+        starts *= 1 - lonely @ changes / (len(changes) + 1)  # all the others make up for those
         inflation *= 1 + share  # the mean square of the factors so far
     return starts
 
 
 def read_replicates(table: Table, given: Any) -> pd.DataFrame:
-    if given is None or np.isscalar(given) or not len(given):
+    if not hasattr(given, "__len__") or np.isscalar(given) or not len(given):
         raise ProblemError("Give the replicates as a list of columns, a DataFrame or an array.")
     if isinstance(given, list | tuple | pd.Index) and all(map(np.isscalar, given)):
         columns = [(name, name) for name in given]
@@ -150,6 +152,8 @@ def supplied(frame: pd.DataFrame, start: Array, scale: Any, *, factors: bool) ->
         notes = [f"The replicates were scaled by {start.sum() / size:.4g}, to the design weights."]
     sizes = np.linalg.eigvalsh(values.T @ values)
     rank = int(np.count_nonzero(sizes > SOLVE_ROUNDING * sizes.max()))
+    if isinstance(scale, pd.Series) and set(scale.index) == set(frame.columns):
+        scale = scale[frame.columns]
     scales = pd.Series(_scales(scale, len(sizes)), frame.columns, name="scale")
     return Resampling(scales, max(rank - 1, 1), partial(_some, values), notes)
 

@@ -115,20 +115,26 @@ class Weighted(Printable):
         return [f"Effective sample size {size}, design effect {self.design_effect:.4g}"]
 
 
-def scaled_targets(solution: Solution, scales: Any) -> pd.DataFrame:
-    table = solution.constraints[["target", "prior", "achieved"]] * scales
-    return table.set_axis(["target", "before", "after"], axis=1).rename_axis("quantity")
+def targets_table(part: Calibration) -> pd.DataFrame:
+    """As shares and means, among those who answered."""
+    table = part.solution.constraints[["target", "prior", "achieved"]]
+    table = table.set_axis(["target", "before", "after"], axis=1).rename_axis("quantity")
+    if part.gaps:
+        table["before"] = table["target"] + (table["before"] - table["target"]) / part.answering(
+            part.start
+        )
+    return table
 
 
 def share_imbalance(part: Calibration) -> pd.DataFrame:
     """For margins, and means beside them: each value minus its target, in standard deviations."""
-    table, answer = part.solution.constraints, part.answer
-    shares = (table["target"] + table["prior"]).to_numpy() / 2
+    table, answer = targets_table(part), part.answer
+    shares = (table["target"] + table["before"]).to_numpy() / 2
     spreads = np.sqrt((shares * (1 - shares)).clip(0))
     for at in np.flatnonzero(np.isin(part.kinds, ("mean", "total"))).tolist():
         stated = answer.layout.groups[at - len(part.kinds)].stated  # they come last, one each
         assert isinstance(stated, Requirement)
         deviation = minus(stated.parts[0].feature, float(table["target"].iloc[at]))
         spreads[at] = np.sqrt(np.sum(answer.distribution.average(call("*", deviation, deviation))))
-    gaps = table[["prior", "achieved"]].sub(table["target"].to_numpy(), axis=0)
-    return gaps.div(np.where(spreads > 0, spreads, 1), axis=0).set_axis(["before", "after"], axis=1)
+    gaps = table[["before", "after"]].sub(table["target"].to_numpy(), axis=0)
+    return gaps.div(np.where(spreads > 0, spreads, 1), axis=0)

@@ -14,6 +14,7 @@ from maxent.errors import ProblemError, listing, suggestion
 from maxent.language.evaluate import is_sparse
 from maxent.supports.finite import Table
 from maxent.supports.levels import match_levels
+from maxent.supports.value_labels import respelled
 from maxent.weighting.columns import choose, name_of, numbers
 from maxent.weighting.covariates import Covariates, Term, levels_of, scaled_rows
 
@@ -50,9 +51,12 @@ class Arms:
             )
         arms = cls(codes, pd.Index(levels, name=name_of(treatment)))
         if treated is not None:
-            return replace(arms, focal=arms.position(treated))
+            return replace(
+                arms, focal=arms.position(respelled(table, [arms.levels.name], [treated])[0])
+            )
         for pair in PAIRS if len(levels) == 2 else ():
-            if sorted(matches := match_levels("the treatment", levels.tolist(), pair)) == [0, 1]:
+            spelled = respelled(table, [arms.levels.name], pair)
+            if sorted(matches := match_levels("the treatment", levels.tolist(), spelled)) == [0, 1]:
                 return replace(arms, focal=int(matches.argmax()))
         if len(levels) == 2:
             raise ProblemError(

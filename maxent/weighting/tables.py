@@ -19,13 +19,14 @@ from maxent.features.threads import threaded_elementwise
 from maxent.language.constraints import Margin, Shares, margin
 from maxent.supports.callables import as_numbers
 from maxent.supports.finite import Product, Table
+from maxent.supports.frames import as_pandas
 from maxent.supports.levels import SAME_TOTAL
 from maxent.weighting.calibration import Calibration, Caps
 from maxent.weighting.columns import prior_called
-from maxent.weighting.margins import read_margin
+from maxent.weighting.margins import ADDS_UP, indexed, is_total_word, read_margin
 from maxent.weighting.reconciling import common_total, with_overlaps_agreeing
 from maxent.weighting.refusals import missed_targets
-from maxent.weighting.result import Weighted, scaled_targets, share_imbalance
+from maxent.weighting.result import Weighted, share_imbalance, targets_table
 
 Cells: TypeAlias = ArrayLike | pd.Series | pd.DataFrame
 TABLE_WORDS = "fitted tables", "cell of the seed that is above zero"
@@ -52,7 +53,7 @@ class FittedTable(Weighted):
 
     @cached_property
     def targets(self) -> pd.DataFrame:
-        return scaled_targets(self.solution, [self.total, self._cells.sum(), self.total])
+        return targets_table(self._calibrations[0]) * [self.total, self._cells.sum(), self.total]
 
     @property
     def imbalance(self) -> pd.DataFrame:
@@ -87,6 +88,7 @@ def fit_table(
         >>> maxent.fit_table([[1, 1], [1, 1]], {0: [4, 6], 1: [5, 5]}).table.round(6).tolist()
         [[2.0, 2.0], [3.0, 3.0]]
     """
+    seed = seed if (own := as_pandas(seed)) is seed else indexed(own, ())
     cells = as_numbers(seed, "The seed")
     cells = cells.toarray() if hasattr(cells, "toarray") else cells
     if not cells.ndim or not cells.size:
@@ -103,6 +105,9 @@ def fit_table(
     names = [str(getattr(axis, "name", None) or f"axis{at}") for at, axis in enumerate(axes)]
     if len(set(names)) < len(names):
         names = [f"axis{at}" for at in range(len(axes))]
+    for at, axis in enumerate(axes if isinstance(seed, pd.DataFrame | pd.Series) else ()):
+        if is_total_word(axis[-1]):
+            _refuse_totals(seed, at, axis[-1])
     support: Table | Product = Product(dict(zip(names, axes, strict=True)))
     if isinstance(seed, pd.Series):
         support = Table(seed.index.to_frame(index=False).set_axis(names, axis=1))
@@ -125,11 +130,24 @@ def fit_table(
     return FittedTable(fit, seed, cells, notes + more)
 
 
+def _refuse_totals(seed: Any, axis: int, label: Any) -> None:
+    sums = (
+        seed.sum(axis=1 - axis)
+        if isinstance(seed, pd.DataFrame)
+        else seed.groupby(level=axis).sum()
+    )
+    if np.isclose(2 * sums[label], sums.sum(), ADDS_UP, 0):
+        raise ProblemError(
+            f"The seed's {label!r} adds up its other cells. Leave the totals out of it."
+        )
+
+
 def _margin(
     key: Any, totals: Any, names: list[str], axes: list[Any], listed: pd.Index | None
 ) -> Margin:
     positions = [_position(part, names) for part in (key if isinstance(key, tuple) else (key,))]
     columns, own = tuple(names[at] for at in positions), [pd.Index(axes[at]) for at in positions]
+    totals = as_pandas(totals)
     labelled = isinstance(totals, pd.Series) and totals.index.is_unique
     if labelled and len(own) == 1 and own[0].is_unique:
         found = totals.index.get_indexer(own[0])

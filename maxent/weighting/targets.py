@@ -28,18 +28,21 @@ from maxent.supports.levels import SAME_TOTAL, are_shares, cell_codes, rounding_
 from maxent.weighting.calibration import (
     Calibration,
     Caps,
+    Gaps,
     Size,
     columns_between,
     rescaled,
     with_free_total,
 )
-from maxent.weighting.columns import has_level, numbers, prior_called, refuse_missing
+from maxent.weighting.columns import numbers, prior_called, refuse_missing
 from maxent.weighting.households import Households
-from maxent.weighting.margins import Wanted, read_margin
+from maxent.weighting.margins import sample_margin
 from maxent.weighting.reconciling import common_total, with_overlaps_agreeing
-from maxent.weighting.refusals import missed_targets, require_room
+from maxent.weighting.refusals import missed_targets, require_room, within
+from maxent.weighting.wanted import Wanted
 
 KEEP = 'Fill them in, drop those rows, or give missing="keep" to weight those who answered.'
+LARGEST_SLIP = 5  # up to this sum, fractions are likelier to be mistyped shares than people
 FEWER_THAN_ROWS = 0.99  # weights that were scaled to the sample's size and then rounded are not
 
 
@@ -53,6 +56,12 @@ class Sample:
     keep_missing: bool
     households: Households
     tol: float
+    overall: float | None = None  # the population, where its groups' sizes are only estimated
+
+    def evened(self, starts: Array) -> Array:
+        """Replicates' starting weights, a column each, made ready as the sample's own were."""
+        starts = self.households.shared(starts)
+        return np.asarray(starts * (self.overall / starts.sum(axis=0)) if self.overall else starts)
 
     def problem(
         self, constraints: Sequence[Any], total: float, ratio_scale: float = 1.0
@@ -95,13 +104,9 @@ class GroupTargets:
         for name, target in (*self.means.items(), *self.totals.items()):
             if not (isinstance(target, Real) and np.isfinite(float(target))):
                 raise ProblemError(f"The mean or total of {name} must be a number, not {target!r}.")
-        read = (
-            read_margin(key, own, partial(has_level, sample.support))
-            for key, own in wanted.margins.items()
-        )
-        margins = _with_units(
-            list(read), sample.support.size if isinstance(sample.support, Table) else 0
-        )
+        read = (sample_margin(sample.support, key, own) for key, own in wanted.margins.items())
+        rows = sample.support.size if isinstance(sample.support, Table) else 0
+        margins = _with_units(list(read), rows)
         self.notes = [
             f"The shares for {item.name} add up to {item.total:.6g}, and were scaled to 1."
             for item in margins
@@ -111,9 +116,11 @@ class GroupTargets:
         self.whole = self.total = population
         if counts and population is None:
             self.total, notes = common_total(counts)
+            if not any(getattr(stated, "counts", None) for stated in wanted.margins.values()):
+                _refuse_fractions_of_people(counts[0], rows)
             self.whole, self.notes = self.total, self.notes + notes
-            if self.totals and isinstance(sample.support, Table):
-                require_population(self.total, sample.support.size)
+            if self.totals:
+                require_population(self.total, rows)
         elif counts:
             self.whole = counts[0].total
             self.notes += [
@@ -124,6 +131,7 @@ class GroupTargets:
             ]
         self.margins, notes = with_overlaps_agreeing(margins)
         self.notes += notes
+        self.gaps: dict[int, Gaps] = {}
         self.size: Size = "estimated" if self.total is None else "known"
         if self.total is None and (self.totals or any(item.counts for item in margins)):
             self.size = "free"
@@ -139,14 +147,15 @@ class GroupTargets:
 
     def constraints(self, total: float) -> list[Any]:
         """As shares and means, for weights that add up to `total`."""
-        constraints = [self._margin(item, self.whole or total) for item in self.margins]
-        constraints += [self._mean(name, float(mean)) for name, mean in self.means.items()]
-        return constraints + [
-            self._mean(name, own / total, is_sum=True) for name, own in self.totals.items()
-        ]
+        constraints, first = [], 0
+        for item in self.margins:
+            constraints.append(self._margin(item, self.whole or total, first))
+            first += len(item.amounts)
+        numeric = [*self.means.items(), *((name, own / total) for name, own in self.totals.items())]
+        return constraints + [self._mean(*pair, at) for at, pair in enumerate(numeric, first)]
 
-    def _refuse_gaps(self, name: str, gaps: Array, *, is_sum: bool) -> None:
-        table = self.sample.support
+    def _note_gaps(self, name: str, gaps: Array, entries: slice) -> None:
+        table, is_sum = self.sample.support, self.kinds[entries.start] in ("count", "total")
         if not self.sample.keep_missing:
             refuse_missing(table, name, np.flatnonzero(gaps), KEEP)
         if gaps.all():
@@ -156,20 +165,22 @@ class GroupTargets:
                 f"{name} is missing in some rows, so its target holds among the rest only as a "
                 "share or a mean. Give the population's size as population=."
             )
+        if gaps.any():
+            self.gaps[entries.start] = Gaps(name, entries, ~gaps)
 
-    def _mean(self, name: Any, mean: float, *, is_sum: bool = False) -> Any:
+    def _mean(self, name: Any, mean: float, entry: int) -> Any:
         """A row that did not answer counts as the target itself, and so pulls neither way."""
         sample, node = self.sample, column_or_node(str(name), self.sample.support.names)
         if sample.households or sample.keep_missing:
             values = numbers(sample.table("That"), str(name), gaps=True)
-            self._refuse_gaps(str(name), np.isnan(values), is_sum=is_sum)
+            self._note_gaps(str(name), np.isnan(values), slice(entry, entry + 1))
             if sample.households or np.isnan(values).any():
                 shared = sample.households.shared(np.where(np.isnan(values), mean, values))
                 rounding = MOMENT_ROUNDING * abs(mean) * bool(sample.households)
                 return columns_between(shared[:, None], [show(node)], mean, mean, rounding)
-        return E(Statistic(node)) == mean
+        return E(Statistic(node)) == float(mean)
 
-    def _margin(self, item: Margin, whole: float) -> Any:
+    def _margin(self, item: Margin, whole: float, first: int) -> Any:
         sample, plain = self.sample, replace(item, counts=True)
         if not (item.free or isinstance(sample.support, Table)):
             return plain
@@ -180,8 +191,8 @@ class GroupTargets:
         gaps = np.any([variable.codes < 0 for variable in variables], axis=0)
         if not (item.free or sample.households or gaps.any()):
             return plain
-        self._refuse_gaps(item.name, gaps, is_sum=bool(item.counts))
-        levels, shares = [*item.levels, *item.free], item.amounts / item.total
+        self._note_gaps(item.name, gaps, slice(first, first + len(item.amounts)))
+        levels, shares = [*item.levels, *item.free], item.amounts / (item.total or 1.0)
         answered = [arranged(variable, lambda codes: codes[~gaps]) for variable in variables]
         codes = np.full(table.size, len(levels))
         codes[~gaps] = cell_codes(replace(item, levels=levels), answered)
@@ -215,13 +226,31 @@ class GroupTargets:
             total = sample.starting_total
         if total is not None and self.size != "free":
             require_room(sample.support, sample.weights, sample.caps, total)
-        problem = sample.problem(self.constraints(total or 1.0), total or 1.0, ratio_scale)
+        constraints = self.constraints(total or 1.0)
+        problem = sample.problem(constraints, total or 1.0, ratio_scale)
         total = total or starting_total(problem)
         try:
             solution = problem.solve("newton", sample.tol)
         except InfeasibleError as error:
             raise missed_targets(error, self.kinds, total, sample.caps) from None
-        return Calibration(solution, total, self.size, sample.caps, self.kinds, rows, name)
+        found = Calibration(
+            solution, total, self.size, sample.caps, self.kinds, rows, name, [*self.gaps.values()]
+        )
+        for gaps in found.deserted(found.start, found.weights) if self.gaps else ():
+            raise self._unanswerable(constraints, found, gaps)
+        return found
+
+    def _unanswerable(
+        self, constraints: list[Any], found: Calibration, gaps: Gaps
+    ) -> InfeasibleError:
+        """A target among those who answered also holds, emptily, once none of them has weight."""
+        alone = replace(self.sample, weights=found.start * gaps.answered, caps=Caps())
+        refusal = InfeasibleError(f"No weights{within(found.caps)} meet the targets.")
+        try:
+            alone.problem(constraints, 1.0).solve("newton", alone.tol)
+        except InfeasibleError as error:
+            refusal = missed_targets(error, self.kinds, found.total, Caps())
+        return refusal.reworded(f"Among those who answered {gaps.name}: {refusal}")
 
     def _free_total(self) -> float:
         """What the weights add up to when nothing fixes that; they are then found as usual."""
@@ -266,6 +295,15 @@ def _with_units(margins: list[Margin], rows: int) -> list[Margin]:
         else item
         for item, stated in zip(marked, margins, strict=True)
     ]
+
+
+def _refuse_fractions_of_people(item: Margin, rows: int) -> None:
+    if item.total < min(rows, LARGEST_SLIP) and ((item.amounts > 0) & (item.amounts < 1)).any():
+        raise ProblemError(
+            f"The targets for {item.name} add up to {item.total:.6g}, or {100 * item.total:.4g}%. "
+            "As shares that is too much, and as counts it is fewer people than the sample has. "
+            "Correct them, or give the population's size as population=."
+        )
 
 
 def _refuse_shares_within_groups(item: Margin, rows: int) -> None:

@@ -17,16 +17,18 @@ from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError, listing, suggestion
 from maxent.language.constraints import Margin, in_order, margin
 from maxent.report.summary import Printable, Summary
+from maxent.supports.finite import Table
 from maxent.supports.frames import Frame
 from maxent.supports.levels import SAME_TOTAL
+from maxent.supports.value_labels import respelled
 from maxent.weighting.calibration import Caps
 from maxent.weighting.columns import has_level, starting_weights
 from maxent.weighting.households import Households
 from maxent.weighting.integerising import integerised
 from maxent.weighting.margins import (
     ADDS_UP,
-    HasLevel,
     columns_of,
+    indexed,
     is_total_word,
     read_margin,
 )
@@ -181,7 +183,7 @@ class Zones(Printable):
 
 def rake_many(
     frame: Frame,
-    margins: Mapping[Any, pd.DataFrame],
+    margins: Mapping[Any, Frame],
     *,
     weights: Column = None,
     ratio_bounds: RatioBounds = None,
@@ -212,7 +214,7 @@ def rake_many(
     table = sample.table("rake_many")
     if not isinstance(margins, Mapping) or not margins:
         raise ProblemError("margins maps each column to a DataFrame of counts, with a row a zone.")
-    counts = {key: _counts(key, own, partial(has_level, table)) for key, own in margins.items()}
+    counts = {key: _counts(table, key, indexed(own, ())) for key, own in margins.items()}
     first, zones = next(iter(counts)), next(iter(counts.values())).index
     if len(zones) * table.size > MOST_WEIGHTS:
         raise ProblemError(f"Rows × zones are limited to {MOST_WEIGHTS:,}. Take fewer at a time.")
@@ -225,7 +227,7 @@ def rake_many(
     return Zones(sample, {key: own.reindex(zones) for key, own in counts.items()})
 
 
-def _counts(key: Any, stated: Any, has_level: HasLevel) -> pd.DataFrame:
+def _counts(table: Table, key: Any, stated: Any) -> pd.DataFrame:
     """Without a row or a column that adds up the others."""
     columns = columns_of(key)
     if not isinstance(stated, pd.DataFrame) or not stated.size or not stated.index.is_unique:
@@ -247,5 +249,7 @@ def _counts(key: Any, stated: Any, has_level: HasLevel) -> pd.DataFrame:
         raise ProblemError(
             f"The margin for {key} holds shares. Multiply each row by its zone's size."
         )
-    whole = counts.clip(lower=0).sum() if counts.to_numpy().any() else None
-    return counts if whole is None else counts[list(read_margin(key, whole, has_level).levels)]
+    if counts.to_numpy().any():
+        kept = read_margin(key, counts.clip(lower=0).sum(), partial(has_level, table)).levels
+        counts = counts[list(kept)]
+    return counts.set_axis(pd.Index(respelled(table, columns, counts.columns)), axis=1)

@@ -88,13 +88,14 @@ def test_table_commands_agree_with_the_library(command, survey):
         "--json",
     )
     wanted = maxent.balance(survey, "treated", ["age", "region"]).effect("spend")
-    assert json.loads(result.stdout)["estimates"]["ATT on spend"] == pytest.approx(wanted._asdict())
+    found = json.loads(result.stdout)["estimates"]["ATT on spend"]
+    assert list(found.values())[:4] == pytest.approx([*wanted, *wanted.interval()])
 
 
 def test_a_missing_extra_says_how_to_install_it(command, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    result = command(*DIE, "--out", "p.xlsx")
-    assert result.exit_code == 2 and 'pip install ".[excel]"' in result.stderr
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    result = command(*DIE, "--out", "p.parquet")
+    assert result.exit_code == 2 and 'pip install ".[parquet]"' in result.stderr
 
 
 def test_control_characters_in_users_text_do_not_reach_the_terminal(command):

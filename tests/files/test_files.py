@@ -77,7 +77,11 @@ def test_margins_as_people_type_them(margins, command):
     ("sample", "margins", "message"),
     [
         (CLEAN, "variable;level;target\nregion;Süd;1,350\nregion;NA;1,650\n", "--decimal"),
-        (CLEAN, "variable,level,target\nregion,Süd,1,350\nregion,NA,650\n", "row 2 has more cells"),
+        (
+            CLEAN,
+            "variable,level,target\nregion,Süd,1,350\nregion,NA,650\n",
+            "row 2 ('region, Süd, 1, 350') has more cells",
+        ),
         (CLEAN, MARGINS + "region,NA,0.1\n", "row 4 gives region = NA a second"),
         (CLEAN, MARGINS.replace("region", "regoin"), "Did you mean 'region'"),
         (CLEAN.replace("0.5", "half"), MARGINS, "row 4 has 'half'"),
@@ -97,7 +101,6 @@ def test_what_is_ambiguous_or_broken_is_named(sample, margins, message, command)
     "text",
     [
         "wait\n1.5\n2.5\n8\n",
-        "wait\n1,5\n2,5\n8\n",
         "1.5\n2.5\n8\n",
         "My waits\n\nwait\n1.5\n\n2.5\n8",
     ],
@@ -106,6 +109,15 @@ def test_one_column_alone(text, command):
     Path("d.csv").write_text(text)
     record = json.loads(command("fit", "d.csv", "x", "--interval", 0, "inf", "--json").stdout)
     assert (record["observations"], record["eta"]) == (3, [pytest.approx(-0.25)])
+
+
+def test_one_column_with_decimal_commas_asks_for_its_separator(command):
+    Path("d.csv").write_text("wait\n1,5\n2,5\n8\n")
+    words = "fit", "d.csv", "x", "--interval", 0, "inf", "--json"
+    assert "--separator none" in command(*words).stderr
+    assert json.loads(command(*words, "--separator", "none").stdout)["eta"] == [
+        pytest.approx(-0.25)
+    ]
 
 
 @pytest.mark.parametrize("first", ["NA", "#DIV/0!", "about 3"])
@@ -252,6 +264,7 @@ FILES = st.builds(
 )
 
 
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @settings(max_examples=800, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     FILES.map(str.encode)

@@ -27,6 +27,7 @@ WAYS = {
     "bounded shares": {"margins": {"sex": SEX}, "weight_bounds": (0.7, 1.9)},
     "groups": {"margins": {"region": dict.fromkeys(REGION, 1 / 3)}, "by": "sex"},
     "sized groups": {"means": {"age": 50}, "by": "sex", "population": SIZES},
+    "groups of one population": {"means": {"age": 50}, "by": "sex", "population": 5000},
     "gaps": {"margins": {"gappy": SEX}, "means": {"sparse": 50}, "missing": "keep"},
     "a free level": {"margins": {"region": {"North": 0.5, "South": None, "NA": None}}},
     "households": {"margins": {"sex": SEX}, "same_within": "home"},
@@ -140,10 +141,9 @@ def test_lonely_clusters(sample):
     raked = rake(sample, cluster="town", strata="stratum")
     for lonely, variance in wanted.items():
         assert raked.total("spend", lonely=lonely).standard_error == approx(variance**0.5)
-        linear = raked.mean("spend", lonely=lonely).standard_error
         for method in ("jackknife", "bootstrap"):
-            assert raked.mean("spend", lonely=lonely, method=method).standard_error == approx(
-                linear, rel=0.1
+            assert raked.total("spend", lonely=lonely, method=method).standard_error == approx(
+                variance**0.5, rel=0.1
             )
     with pytest.raises(maxent.ProblemError, match=r"one cluster.*9.*lonely="):
         raked.mean("spend")
@@ -270,3 +270,23 @@ def test_a_reference_brings_its_own_error(sample, rng):
 def test_what_an_estimate_refuses(sample, options, message):
     with pytest.raises(maxent.ProblemError, match=message):
         rake(sample, cluster="town").mean("spend", **options)
+
+
+def test_a_replicate_does_not_meet_a_target_by_leaving_out_those_who_answered(sample):
+    sample["kind"] = pd.Series(np.where(sample.town == 5, "rare", "usual")).mask(
+        sample.gappy.isna()
+    )
+    raked = rake(sample, {"kind": {"rare": 0.1, "usual": 0.9}}, cluster="town", missing="keep")
+    found = raked.mean("spend", replicates=raked.replicate_weights())
+    assert (
+        found.standard_error == approx(raked.mean("spend").standard_error, rel=0.2) and found.notes
+    )
+
+
+def test_a_reference_moves_only_those_who_answered(sample):
+    source = rake(sample[:100].assign(sparse=sample.age))
+    raked = rake(sample, reference=source, on="sparse", missing="keep", cluster="town")
+    for method in ("linearisation", "jackknife"):
+        assert raked.mean("sparse", missing="omit", method=method) == approx(
+            source.mean("age"), rel=1e-3
+        )

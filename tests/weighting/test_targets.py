@@ -110,7 +110,7 @@ def test_bands(bands):
 
 @pytest.mark.parametrize(
     ("bands", "message"),
-    [(["18-35", "35+"], "35.0 is in both"), (["18-34", "35+"], "no target: 34.5")],
+    [(["18-35", "35+"], "35.0 is in both"), (["18-34", "35+"], "no band: 34.5")],
 )
 def test_a_value_in_two_bands_or_between_them_is_refused(bands, message):
     with pytest.raises(maxent.ProblemError, match=message):
@@ -259,3 +259,54 @@ def test_where_no_whole_weights_keep_the_margins_the_least_miss_is_reported():
     rows = pd.DataFrame([(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)], columns=list("abc"))
     whole = rake_many(rows, dict.fromkeys("abc", pd.DataFrame([[1, 1]], ["z"]))).integerise()
     assert whole["z"].sum() == 2 and whole.attrs["misses"] == {"z": 2}
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [
+        ({"means": {"x": 100}}, "mean of x 100: it is at most 3"),
+        ({"margins": {"x": {1: 0.5, 2: 0.2, 3: 0.2, 4: 0.1}}}, "x == 4"),
+    ],
+)
+def test_a_target_is_not_met_by_leaving_out_everyone_who_answered(targets, message):
+    frame = pd.DataFrame({"x": [1, 2, 3, None, None]})
+    with pytest.raises(maxent.InfeasibleError, match=f"Among those who answered x: .*{message}"):
+        rake(frame, missing="keep", **targets)
+    assert rake(frame, means={"x": 2.8}, missing="keep").targets.loc["x", "before"] == approx(2)
+
+
+def test_a_group_of_one_level_is_still_in_shares_and_a_group_of_nobody_has_no_weight(survey):
+    survey.loc[survey.region == "NA", "sex"] = "F"
+    counts = pd.crosstab(survey.region, survey.sex)
+    assert_allclose(
+        rake(survey, {"sex": counts.div(counts.sum(axis=1), axis=0)}, by="region").weights, 1
+    )
+    with pytest.raises(maxent.ProblemError, match="percentages or counts"):
+        rake(survey, {"sex": 100 * counts.div(counts.sum(axis=1), axis=0)}, by="region")
+    counts.loc["NA"] = 0
+    assert_allclose(rake(survey, {"sex": counts}, by="region").weights, survey.region != "NA")
+
+
+def test_groups_go_by_the_names_of_their_axes(survey):
+    survey = survey.assign(a=survey.town % 2, c=survey.age % 2)
+    sizes = pd.Series(
+        [100, 200, 300, 400], pd.MultiIndex.from_product([[0, 1]] * 2, names=["c", "a"])
+    )
+    assert sums(
+        rake(survey, by=["a", "c"], population=sizes), survey.c, survey.a
+    ).tolist() == approx(sizes.tolist())
+    assert sums(
+        rake(survey, {"c": sizes.unstack()}, by="a"), survey.c, survey.a
+    ).tolist() == approx(sizes.tolist())
+
+
+def test_the_groups_sizes_come_from_counts_or_from_a_margin_of_their_own(survey):
+    shares = {"region": dict.fromkeys(CELLS.columns, 1 / 3)}
+    for margins in ({"region": CELLS}, shares | {"sex": CELLS.sum(axis=1)}):
+        raked = rake(survey, margins, by="sex", population=1000)
+        assert sums(raked, survey.sex).tolist() == approx([450, 550])
+
+
+def test_a_seed_with_its_totals_is_refused(survey):
+    with pytest.raises(maxent.ProblemError, match="'All' adds up"):
+        maxent.fit_table(pd.crosstab(survey.sex, survey.region, margins=True), {"sex": [1, 2, 3]})
