@@ -95,4 +95,5 @@ def balance(rows=200_000, levels=1000):
     )
     frame["t"] = rng.logistic(size=rows) < frame["x"] / 2 - 0.5
     peak = peak_bytes(lambda: maxent.balance(frame, "t", ["site", "x"], estimand="ATE").effect("x"))
-    yield f"Balancing {rows:,} rows on {levels:,} levels for the ATE, with an effect, peaks at {peak / 1e6:.0f} MB"
+    job = f"Balancing {rows:,} rows on {levels:,} levels for the ATE, with an effect,"
+    yield f"{job} allocates at most {peak / 1e6:.0f} MB (target 300)"

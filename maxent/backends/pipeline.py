@@ -82,6 +82,8 @@ def solve_program(
                 raise OutOfReachError(stated, finding, tuple(faces))
             program = finding.direction.face_of(program)
             faces.append(finding.direction)
+            if program.rows.least_log_prior == np.inf:  # without a total, a face can be empty
+                raise OutOfReachError(stated, finding, tuple(faces))
 
 
 def _empty_levels(program: Program) -> Finding | None:

@@ -44,7 +44,7 @@ _estimates = partial(Option, rich_help_panel="Estimates")
 Where = Annotated[str | None, _estimates(help="A condition, for estimates in that subgroup alone.")]
 TargetFiles = Annotated[
     list[Path] | None,
-    Argument(metavar="MARGINS...", help="Tables of targets, such as variable, level, target."),
+    Argument(help="Tables of targets, such as variable, level, target."),
 ]
 
 READING = {

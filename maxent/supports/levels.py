@@ -46,7 +46,7 @@ READINGS: tuple[Callable[[Any], Hashable], ...] = (
     _trimmed,
     _numeric,
     lambda level: str(_trimmed(level)).casefold(),
-    lambda level: re.sub(r" ?[-–] ?", "-", str(_trimmed(level)).casefold()),
+    lambda level: re.sub(r" ?([-+<>]) ?", r"\1", str(_trimmed(level)).casefold().replace("–", "-")),
 )
 
 

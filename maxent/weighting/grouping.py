@@ -209,6 +209,11 @@ class Grouping:
             empty = [margin is None for margin in wanted.margins.values()]
             if size == 0 or (empty and all(empty) and not size):
                 continue
+            if not start[rows].any():
+                counted = any(own and not are_shares(own) for own in wanted.margins.values())
+                if size or counted or wanted.totals:
+                    raise InfeasibleError(f"Where {name}: every starting weight is zero.")
+                continue
             if any(empty):
                 raise ProblemError(f"Where {name}: one margin is all zero, and the rest are not.")
             support, households = Table(table.frame(rows)), self.sample.households.of_rows(rows)

@@ -110,7 +110,7 @@ def _drawn(stages: list[Stage], excess: float, seeds: Array, start: Array, some:
         share = (stage.counted / excess)[stage.stratum[stage.unit]] / inflation
         starts *= 1 + np.sqrt(share)[:, None] * changes[stage.unit]
         lonely = np.sqrt(stage.counted / excess * (stage.sampled == 1))[stage.stratum]
-        starts *= 1 - lonely @ changes / (len(changes) + 1)  # all the others make up for those
+        starts *= 1 - lonely @ changes / len(changes)  # all the others make up for those
         inflation *= 1 + share  # the mean square of the factors so far
     return starts
 

@@ -269,8 +269,6 @@ class GroupTargets:
             raise gave_up(failure, backend.layout) from None
         log_p = partial(found.log_p, program.normaliser)
         total = unit * sum(found.posed.rows.map(lambda chunk: np.exp(log_p(chunk)).sum()))
-        if not total > 0:
-            raise InfeasibleError("Only weights that are all zero meet these totals.")
         return float(total)
 
 

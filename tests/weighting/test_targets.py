@@ -310,3 +310,13 @@ def test_the_groups_sizes_come_from_counts_or_from_a_margin_of_their_own(survey)
 def test_a_seed_with_its_totals_is_refused(survey):
     with pytest.raises(maxent.ProblemError, match="'All' adds up"):
         maxent.fit_table(pd.crosstab(survey.sex, survey.region, margins=True), {"sex": [1, 2, 3]})
+
+
+def test_totals_that_only_zeros_could_meet_and_groups_without_starting_weights(survey):
+    for total in (0, 9000):
+        with pytest.raises(maxent.InfeasibleError):
+            rake(survey, means={"town": 99}, totals={"age": total})
+    start = survey.design * (survey.sex == "F")
+    assert_allclose(rake(survey, by="sex", weights=start).weights, start)
+    with pytest.raises(maxent.InfeasibleError, match="every starting weight is zero"):
+        rake(survey, {"region": CELLS}, by="sex", weights=start)

@@ -46,7 +46,9 @@ def plot_weights(result: Weighted, ax: Any = None) -> Any:
     ax = prepared(ax, "weight", "count")
     ax.hist(weights, 40, range=(0, weights.max() * 1.02), weights=counts, color=ANSWER)
     ax.axvline(np.average(weights, weights=counts), color=INK, ls="--", lw=1, label="mean")
-    ax.set_title(f"effective size {result.ess:,.0f} of {result.count:,.0f}", fontsize="small")
+    size = f"effective size {result.ess:,.0f} of {result.count:,.0f}"
+    one_arm = counts is None and result.count < len(weights)
+    ax.set_title(size + " in the smallest arm" * one_arm, fontsize="small")
     return legend(ax)
 
 
