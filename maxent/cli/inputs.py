@@ -15,6 +15,8 @@ from maxent.files.numbers import is_na
 from maxent.files.sheet import Reading, Sheet
 from maxent.files.tables import TableFile
 from maxent.files.targets import TargetReader
+from maxent.language.parser import parse_expression
+from maxent.language.tree import Name, walk
 from maxent.supports.bands import band_of
 from maxent.weighting.margins import columns_of
 from maxent.weighting.wanted import Wanted
@@ -50,7 +52,9 @@ class TargetFiles:
         ]
 
     def read(self, reader: TargetReader) -> Wanted:
-        use = partial(self._read, replace(reader, column=self.column))
+        parts = walk(parse_expression(self.where)) if self.where else ()
+        chosen_by = [part.name for part in parts if isinstance(part, Name)]
+        use = partial(self._read, replace(reader, column=self.column, chosen_by=chosen_by))
         return reduce(
             Wanted.joined, (file.first(use, but=reader.sample) for file in self.files), Wanted()
         )
@@ -79,7 +83,9 @@ def sample_and_targets(
         sheet.having([sheet.expression(str(text)) for text in needed])
         return sheet, targets.read(TargetReader(sheet.names, sheet, split_words(by, sheet), zones))
 
-    sheet, wanted = sample.first(read)
+    sheet, wanted = sample.first(
+        read, but=options.get("margins_sheet") if path in margins else None
+    )
     return sheet.observations(), wanted
 
 

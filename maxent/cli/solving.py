@@ -133,7 +133,11 @@ def fit(
         others = [name for name in source.names if weights is None or name != source.named(weights)]
         column = column or source.find("x") or (others[0] if len(others) == 1 else None)
         if column is None:
-            raise ProblemError(f"Say which column is x, with --column: {', '.join(others)}.")
+            numbers = " If they are one with decimal commas, give --separator none."
+            advice = numbers * all(name.isdecimal() for name in others)
+            raise ProblemError(
+                f"Say which column is x, with --column: {', '.join(others)}.{advice}"
+            )
         labelled = "values" in spec and isinstance(spec["values"][0], str)
         progress("Fitting")
         result = fit_family(

@@ -55,6 +55,7 @@ def read_delimited(
     grid = pd.read_csv(
         io.StringIO(text), sep=separator, header=None, names=range(width), dtype=object,
         na_filter=False, skip_blank_lines=False, quoting=quoting, low_memory=False,
+        skipinitialspace=separator == " ",
     )  # fmt: skip
     if width == 1 and '""' in text and quoting != csv.QUOTE_NONE:
         _refuse_gaps(path, text)
@@ -89,7 +90,8 @@ def _shape(path: Path, text: str, separator: str) -> tuple[Any, int, int]:
         try:
             with _cells_of_any_length():
                 widths.extend(map(len, rows))
-            return csv.QUOTE_MINIMAL, max(widths), len(widths)
+            if not (separator == "\t" and _swallows_rows(text, len(widths))):
+                return csv.QUOTE_MINIMAL, max(widths), len(widths)
         except csv.Error:
             if separator not in ("\t", NO_SEPARATOR):
                 raise ProblemError(
@@ -98,3 +100,9 @@ def _shape(path: Path, text: str, separator: str) -> tuple[Any, int, int]:
                 ) from None
     widths = [line.count(separator) + 1 for line in io.StringIO(text, newline="")]
     return csv.QUOTE_NONE, max(widths), len(widths)
+
+
+def _swallows_rows(text: str, rows: int) -> bool:
+    """Two stray quotes can pass for a cell of several lines, but each line is then a whole row."""
+    lines = io.StringIO(text, newline="").readlines()
+    return len(lines) > rows and len({line.count("\t") for line in lines if line.strip()}) == 1

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.files.cells import is_blank
-from maxent.files.numbers import MISSING, is_number
+from maxent.files.numbers import MISSING, is_na, is_number
 
 HEAD_ROWS = 200
 
@@ -31,7 +31,8 @@ def under_header(grid: pd.DataFrame) -> Body:
     header, body = grid.iloc[start].tolist(), grid.iloc[start + 1 :]
     named = [at for at, name in enumerate(header) if not is_blank(name)]
     used = [at in named or not all(map(is_blank, body[at].tolist())) for at in range(len(header))]
-    if sum(used) == 1 and is_number(header[named[0]]):
+    only = str(header[named[0]])
+    if sum(used) == 1 and (is_number(only.lstrip("<>≤≥~= ")) or is_na(only)):
         return Body(grid.iloc[start:, used].set_axis(["x"], axis=1))
     names = ["" if is_blank(name) else str(name) for name in header]
     cells = body.set_axis(names, axis=1).iloc[:, used]
@@ -52,7 +53,9 @@ def _header_row(grid: pd.DataFrame, filled: Any) -> int:
         numeric = any(is_number(value) for value in grid.iloc[row + 1 : row + 2].to_numpy().ravel())
         full = filled[row, last] or count >= usual or (count > max(1, usual / 2) and numeric)
         if full and not _heads_the_header(grid.iloc[row : row + 12], filled[row : row + 2]):
-            return row
+            # A row that starts with a number, right under two names or more, is data.
+            under = row > 0 and counts[row - 1] > 1 and grid.index[row - 1] + 1 == grid.index[row]
+            return row - bool(under and is_number(grid.iloc[row, int(filled[row].argmax())]))
     return 0
 
 

@@ -1,6 +1,7 @@
 """Rows in a table that are not its data: footers, second tables, units and totals."""
 
 import re
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ EVIDENCE = 200  # rows, which show what each column holds
 MOST_GAPS = 2000  # after which blank rows are plainly the file's own spacing
 FOOTNOTE = re.compile(r"(?i)\s*((source|note)s? ?: |copyright|©|\(c\) |```$)")
 TOTAL = re.compile(r"(?i)\W*(grand |sub-?)?(totals?|sum)\W*")
+TOTAL_SPELLINGS = ["Total", "TOTAL", "total", "Subtotal", "Grand Total", "Grand total", "All"]
+LABEL_COLUMNS, SUMMED_COLUMNS = 3, 8  # the first ones, which are looked at
 UNIT = re.compile(r"\s*([(\[].*[)\]]|[%$€£])\s*")
 SUMS_AGREE = 1e-3  # allows for a total of figures that were then rounded
 
@@ -54,8 +57,13 @@ class RowKinds:
         """A line of words that is no row of this table."""
         filled = self._filled(at)
         column, first = next(iter(filled.items()))
-        if not _is_word(first) or FOOTNOTE.match(first):
-            return _is_word(first)
+        if not _is_word(first):
+            return False
+        if FOOTNOTE.match(first):  # unless rows of data start so, or its cells are no sentence
+            usual = at > 0 and any(FOOTNOTE.match(str(value)) for value in self.head[:1, column])
+            return not usual and all(
+                str(value).startswith(" ") for value in list(filled.values())[1:]
+            )
         numeric = [k for k in filled if self.numeric(k, at)]
         if len(filled) > 1:  # a sentence, cut at its commas
             return (
@@ -71,9 +79,11 @@ class RowKinds:
             for k, value in filled.items()
         ]
         numeric = [k for k in filled if self.numeric(k, at)]
-        return (len(same) > 1 and all(same)) or (
-            len(numeric) > 1 and all(map(_is_word, filled.values()))
-        )
+        below = self._filled(at + 1) if at + 1 < len(self.cells) else {}
+        narrower = below.keys() == filled.keys() and 1 < len(filled) < len(self._filled(0))
+        over_numbers = narrower and any(is_number(below[k]) and k not in numeric for k in below)
+        worded = all(map(_is_word, filled.values())) and (len(numeric) > 1 or over_numbers)
+        return (len(same) > 1 and all(same)) or worded
 
     def footer(self) -> int:
         """Where lines of words at the foot begin, set off by a blank row or by what they say."""
@@ -109,7 +119,7 @@ class RowKinds:
         alone = not rest and self.cells.shape[1] > 1
         return len(numeric) > 1 or alone or bool(UNIT.fullmatch(filled[numeric[0]]))
 
-    def has_total(self) -> bool:
+    def _ends_in_total(self) -> bool:
         last = len(self.cells) - 1
         filled = self._filled(last)
         words = {k: value for k, value in filled.items() if _is_word(value)}
@@ -121,20 +131,32 @@ class RowKinds:
             k for k in range(self.cells.shape[1]) if not any(map(is_blank, self.head[:last, k]))
         ]
         unlabelled = not words and any(k not in filled for k in full)
-        named = any(value.strip().casefold() in ("all", "overall") for value in words.values())
-        return (unlabelled or named) and any(self._adds_up(k) for k in filled if k not in words)
+        named = any(re.match(r"(?i)\s*(all|overall|total)\b", value) for value in words.values())
+        return (unlabelled or named) and self._adds_up(last)
 
-    def _adds_up(self, column: int) -> bool:
-        for mark in ".,":
-            each = [parse_number(str(value), mark) for value in self.cells.iloc[:, column]]
-            *parts, total = np.nan_to_num(np.array(each, dtype=float))
-            if (
-                np.count_nonzero(parts) > 1
-                and total
-                and np.isclose(sum(parts), total, SUMS_AGREE, 0)
-            ):
-                return True
+    def _adds_up(self, at: int) -> bool:
+        """Whether one of its numbers is the sum of those above it, or of those below."""
+        columns = [k for k, value in self._filled(at).items() if is_number(value)]
+        for column, mark in product(columns[:SUMMED_COLUMNS], ".,"):
+            codes, levels = pd.factorize(self.cells.iloc[:, column])
+            each = np.array([*(parse_number(str(level), mark) for level in levels), None], float)
+            above, (total,), below = np.split(np.nan_to_num(each[codes]), [at, at + 1])
+            for parts in (above, below):
+                if (
+                    total
+                    and np.count_nonzero(parts) > 1
+                    and np.isclose(parts.sum(), total, SUMS_AGREE, 0)
+                ):
+                    return True
         return False
+
+    def total(self) -> int | None:
+        """Before the last row, Total could be a level, so it must add up the rows on one side."""
+        for _, column in self.cells.iloc[:-1, :LABEL_COLUMNS].items():
+            for at in np.flatnonzero(column.isin(TOTAL_SPELLINGS))[:1].tolist():
+                if self._adds_up(at):
+                    return int(at)
+        return len(self.cells) - 1 if self._ends_in_total() else None
 
 
 def intruder(cells: pd.DataFrame) -> str | None:
@@ -146,6 +168,6 @@ def intruder(cells: pd.DataFrame) -> str | None:
         return (
             f"{quoted(cells, at)} looks like the start of a second table. Keep one table in a file"
         )
-    if rows.has_total():
-        return f"{quoted(cells, len(cells) - 1)} looks like a total of the rows above. Remove it"
+    if (at := rows.total()) is not None:
+        return f"{quoted(cells, at)} looks like a total of other rows. Remove it"
     return None

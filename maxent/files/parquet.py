@@ -1,6 +1,7 @@
 """One Parquet file in, and one file or a folder out."""
 
 import datetime
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,13 @@ import pandas as pd
 from maxent.errors import ProblemError, import_extra
 from maxent.files.cells import as_text
 from maxent.supports.frames import without_views
-from maxent.supports.parquet import UNNAMED_INDEXES, as_frame, parquet_errors, read_row_groups
+from maxent.supports.parquet import (
+    as_frame,
+    is_row_numbers,
+    named_ranges,
+    parquet_errors,
+    read_row_groups,
+)
 
 
 def read_parquet(path: Path) -> tuple[pd.DataFrame, Any]:
@@ -19,16 +26,14 @@ def read_parquet(path: Path) -> tuple[pd.DataFrame, Any]:
         table = read_row_groups(path)
         cells = as_frame(table)
         indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    for index in reversed(indexes):
-        if isinstance(index, dict):
-            steps = pd.RangeIndex(index["start"], index["stop"], index["step"])
-            name, values = index["name"], steps if len(steps) == len(cells) else None
-        else:
-            name, values = index, cells.pop(index) if index in cells else None
-            if name.startswith(UNNAMED_INDEXES) and values is not None:  # row numbers, or labels
-                name = None if values.dtype.kind in "iu" else "index"
-        if name is not None and values is not None:
-            cells.insert(0, name, values, allow_duplicates=True)
+        ranges = named_ranges(table.schema, len(table))
+    for name in reversed([name for name in indexes if isinstance(name, str) and name in cells]):
+        values = cells.pop(name)
+        if not is_row_numbers(table.schema.field(name), table.column_names):
+            shown = re.sub(r"__index_(level_\d+)__|__null_dask_(index)__", r"\1\2", name)
+            cells.insert(0, shown, values, allow_duplicates=True)
+    for name, steps in ranges.items():
+        cells.insert(0, name, steps, allow_duplicates=True)
     return cells, table
 
 

@@ -26,9 +26,8 @@ from maxent.files.statistical import Codebook
 from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import CONSTANTS, Evaluator, no_variable
 from maxent.language.linear import naming
-from maxent.language.tree import LOGICAL, Call, Name, Node, Text, walk
-from maxent.supports.finite import Table
-from maxent.supports.value_labels import VALUE_LABELS
+from maxent.language.tree import Name, Node, walk
+from maxent.supports.finite import VALUE_LABELS, Table
 from maxent.weighting.margins import Percentage, is_free
 from maxent.weighting.wanted import find_column
 
@@ -68,6 +67,7 @@ class Sheet:
     has_unsaved: bool = False  # formulas without a value
     codebook: Codebook = field(default_factory=Codebook)
     arrow: Any = None  # the table of a Parquet file, with its own types
+    unfiltered: "Sheet | None" = None
 
     @property
     def decimal(self) -> str | None:
@@ -87,7 +87,11 @@ class Sheet:
             raise ProblemError(f"{shorten(condition)} is neither true nor false at {place}.")
         if not kept.any():
             raise ProblemError(f"No row of {self.path} has {shorten(condition)}.")
-        return self.only(kept == 1)
+        return replace(self.only(kept == 1), unfiltered=self)
+
+    def filled_down(self, name: str) -> pd.Series:
+        """Labels, where a blank repeats the row above it in the file."""
+        return (self.unfiltered or self).labels(name).ffill().loc[self.cells.index]
 
     def observations(self) -> "Sheet":
         """Itself, once it is seen to hold nothing but rows of data."""
@@ -182,7 +186,7 @@ class Sheet:
         if self.is_labelled(name):
             own = self.codebook.value_labels[self.named(name)]
             order = [own[code] for code in sorted(levels)]
-            return pd.Series(pd.Categorical(column.map(own), order), column.index)
+            return pd.Series(pd.Categorical(column.map(own), order, ordered=True), column.index)
         levels = [level.strip() or None if isinstance(level, str) else level for level in levels]
         if self.reading.na == "missing":
             levels = [None if is_na(level) else level for level in levels]
@@ -306,22 +310,14 @@ class Sheet:
 
     def frame(self, nodes: Iterable[Node] = (), *, every_column: bool = False) -> pd.DataFrame:
         """The columns that the expressions use, under the names that they use."""
-        parts = [part for node in nodes for part in walk(node)]
-        wanted = {part.name for part in parts if isinstance(part, Name)}
-        tests = (part.args for part in parts if isinstance(part, Call) and part.op in LOGICAL)
-        worded = {
-            a.name for args in tests if Text in map(type, args) for a in args if isinstance(a, Name)
-        }
+        wanted = {part.name for node in nodes for part in walk(node) if isinstance(part, Name)}
         if every_column:
             wanted |= {name for name in self.names if self.names.count(name) == 1}
-        columns, positions = {}, {name: at for at, name in enumerate(self.names)}
-        for name in sorted(
+        positions = {name: at for at, name in enumerate(self.names)}
+        order = sorted(
             filter(self.find, wanted), key=lambda n: (positions.get(n, len(positions)), n)
-        ):
-            columns[name] = (
-                self.labels(name) if name in worded and self.is_labelled(name) else self.typed(name)
-            )
-        return self.framed(columns)
+        )
+        return self.framed({name: self.typed(name) for name in order})
 
     def framed(self, columns: dict[str, pd.Series]) -> pd.DataFrame:
         frame, known = pd.DataFrame(columns, self.cells.index), self.codebook.value_labels

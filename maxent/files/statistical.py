@@ -1,10 +1,12 @@
 """SPSS, Stata and SAS files, with their value labels and their own kinds of missing value."""
 
 import datetime
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from maxent.arrays import LARGEST_EXACT
@@ -19,6 +21,9 @@ READERS = {
 WRITTEN = ".sav", ".dta"
 LARGEST_STATA_INTEGER = 2_147_483_620  # those above stand for missing values
 LARGEST_STATA_NUMBER = 8.9e307  # likewise
+TRANSPORT_RECORD, DAY = 80, 86_400  # bytes, and seconds
+FINEST_TIME = "10us"  # SPSS counts seconds from 1582 in a float, which holds no more
+STATA_NAME = r"(?!(byte|int|long|float|double|strL|if|in|using|with|_n|_N)$)[^\W\d]\w{0,31}"
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,9 @@ class Codebook:
     missing_letters: dict[str, list[str]] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
     measures: dict[str, str] = field(default_factory=dict)
+    stored: dict[str, pd.Series] = field(
+        default_factory=dict
+    )  # where the cells show them otherwise
 
     def answered(self, name: str, column: pd.Series) -> pd.Series:
         """Without the codes that stand for no answer."""
@@ -46,49 +54,64 @@ class Codebook:
 
 def _whole(column: pd.Series) -> pd.Series:
     """These formats hold every number as a float, but 3 is not to come out as 3.0."""
-    if column.dtype.kind not in "fO" or pd.api.types.infer_dtype(column) not in (
-        "floating",
-        "integer",
-    ):
+    if pd.api.types.infer_dtype(column) not in ("floating", "integer"):
         return column
     known = column.dropna().astype(float)
-    return (
-        column.astype("Int64")
-        if ((known % 1 == 0) & (abs(known) <= LARGEST_EXACT)).all()
-        else column
-    )
+    whole = ((known % 1 == 0) & (abs(known) <= LARGEST_EXACT)).all()
+    return column.astype("Int64") if whole else column
 
 
 def _code(code: Any) -> Any:
     return int(code) if isinstance(code, float) and code.is_integer() else code
 
 
-def read_statistical(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Codebook]:
+def _read(path: Path, encoding: str | None, **options: Any) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
-    kind = path.suffix.lower()
-    options: dict[str, Any] = {} if kind in (".por", ".xpt") else {"user_missing": True}
-    if kind != ".por":
-        options["encoding"] = encoding
+    kind, errors = path.suffix.lower(), (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
+    options |= {} if kind in (".por", ".xpt") else {"user_missing": True}
+    options |= {} if kind == ".por" else {"encoding": encoding}
     with reading(path), path.open("rb") as file:
+        if kind == ".xpt" and path.stat().st_size % TRANSPORT_RECORD:  # it has no count of its rows
+            raise ProblemError(f"{path} is cut short, or is no SAS transport file.")
         try:
             frame, about = getattr(pyreadstat, READERS[kind])(file, **options)
-        except (
-            pyreadstat.ReadstatError,
-            pyreadstat.PyreadstatError,
-            ValueError,
-            OverflowError,
-        ) as error:
-            advice = " If its text is in another encoding, give --encoding." * (
-                "codec" in str(error) or "encoding" in str(error)
-            )
+        except (*errors, ValueError, OverflowError) as error:
+            advice = " Give its --encoding." * bool(re.search("codec|encoding", str(error)))
             raise ProblemError(
                 f"{path} cannot be read as a {kind} file: {error}.{advice}"
             ) from None
-    for name in about.missing_user_values:
-        frame[name] = pd.Series(
-            [f".{v}" if isinstance(v, str) else _code(v) for v in frame[name]], dtype=object
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), about
+
+
+def _shown_times(shown: pd.Series, stored: pd.Series) -> pd.Series:
+    """A duration of a day or more is no time of day, and so stays a number of seconds."""
+    if pd.api.types.infer_dtype(shown) == "time":
+        return shown if stored.dropna().between(0, DAY, inclusive="left").all() else stored
+    return shown.dt.round(FINEST_TIME) if shown.dtype.kind == "M" else shown
+
+
+def read_statistical(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Codebook]:
+    """The cells, on their row numbers."""
+    frame, about = _read(path, encoding)
+    kind, stored = path.suffix.lower(), {}
+    timed = [
+        name
+        for name, own in frame.items()
+        if "time" in (what := pd.api.types.infer_dtype(own)) or what == "date"
+    ]
+    if timed:
+        stored = dict(
+            _read(path, encoding, usecols=timed, disable_datetime_conversion=True)[0].items()
         )
+    for name, numbers in stored.items():
+        frame[name] = _shown_times(frame[name], numbers)
+    for name, own in about.readstat_variable_types.items():
+        if own == "float" and frame[name].dtype.kind == "f" and name not in stored:
+            stored[name], frame[name] = frame[name], frame[name].astype(np.float32)
+    for name in about.missing_user_values:
+        marked = [f".{v}" if isinstance(v, str) else _code(v) for v in frame[name]]
+        frame[name] = pd.Series(marked, frame.index, object)
     labelled = about.variable_value_labels.items()
     book = Codebook(
         kind, about.file_label or "", about.notes,
@@ -96,7 +119,7 @@ def read_statistical(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Co
         {name: text for name, text in about.column_names_to_labels.items() if text},
         about.missing_ranges, about.missing_user_values,
         {name: own for name, own in about.original_variable_types.items() if own},
-        about.variable_measure,
+        about.variable_measure, stored,
     )  # fmt: skip
     return pd.DataFrame({name: _whole(column) for name, column in frame.items()}), book
 
@@ -115,9 +138,13 @@ def write_statistical(path: Path, frame: pd.DataFrame, book: Codebook) -> None:
             f"A {kind} file cannot mark the missing values of {listing(lost)} as the input does. "
             "Write the input's own format, or .csv."
         )
+    if stata and (odd := [name for name in frame if not re.fullmatch(STATA_NAME, name)]):
+        raise ProblemError(f"Stata cannot name a column {listing(odd)}. Rename it, or write .csv.")
     columns = {}
     for name, column in frame.items():
-        if name in book.missing_letters:
+        if same and name in book.stored:
+            columns[name] = book.stored[name].loc[column.index]
+        elif name in book.missing_letters:
             columns[name] = pd.Series(
                 [v[1:].lower() if isinstance(v, str) else v for v in column], column.index, object
             )
@@ -145,7 +172,7 @@ def write_statistical(path: Path, frame: pd.DataFrame, book: Codebook) -> None:
 
 def _storable(column: pd.Series, *, stata: bool) -> pd.Series:
     """Numbers that a float holds, days, whole seconds, or else text."""
-    values = column.astype(object).where(column.notna(), None)
+    values = pd.Series(column.tolist(), column.index, object).where(column.notna(), None)
     known = values.dropna()
     kinds = set(map(type, known))
     if kinds and all(issubclass(kind, int | float) for kind in kinds):

@@ -11,9 +11,10 @@ import pandas as pd
 
 from maxent.errors import LayoutError, ProblemError
 from maxent.files.cells import is_blank
-from maxent.files.delimited import read_delimited
-from maxent.files.header import under_header
+from maxent.files.delimited import NO_SEPARATOR, read_delimited
+from maxent.files.header import HEAD_ROWS, under_header
 from maxent.files.intruders import RowKinds, intruder, quoted
+from maxent.files.numbers import is_number
 from maxent.files.parquet import read_parquet
 from maxent.files.sheet import Reading, Sheet
 from maxent.files.statistical import READERS, read_statistical
@@ -42,11 +43,11 @@ class TableFile:
         self._pages, again = tee(self._pages)
         return again
 
-    def first(self, use: Callable[[Sheet], Result], *, but: Sheet | None = None) -> Result:
+    def first(self, use: Callable[[Sheet], Result], *, but: Sheet | str | None = None) -> Result:
         """`use` of the first table for which it raises no LayoutError."""
         errors: list[ProblemError] = []
         for page in self.pages():
-            if page.sheet is but or not page.sheet.cells.size:
+            if but in (page.sheet, page.name) or not page.sheet.cells.size:
                 continue
             fault = ProblemError(f"In {self.path}, {page.fault}.") if page.fault else None
             try:
@@ -78,17 +79,15 @@ def _pages(path: Path, reading: Reading) -> Iterator[Page]:
             yield _page(Sheet(path, grid, reading, is_grid=True, has_unsaved=unsaved), name)
     elif kind in PARQUET:
         cells, arrow = read_parquet(path)
-        yield Page(Sheet(path, _numbered(cells), reading, arrow=arrow))
+        yield Page(
+            Sheet(path, cells.set_axis(pd.RangeIndex(1, len(cells) + 1)), reading, arrow=arrow)
+        )
     elif kind in READERS:
         cells, codebook = read_statistical(path, reading.encoding)
-        yield Page(Sheet(path, _numbered(cells), reading, codebook=codebook))
+        yield Page(Sheet(path, cells, reading, codebook=codebook))
     else:
         grid, separator = read_delimited(path, reading.separator, reading.encoding)
         yield _page(Sheet(path, grid, reading, separator, is_grid=True), "")
-
-
-def _numbered(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
 
 
 def _page(grid: Sheet, name: str) -> Page:
@@ -96,22 +95,26 @@ def _page(grid: Sheet, name: str) -> Page:
     if not cells.size:
         return Page(replace(grid, cells=cells), name)
     end = RowKinds(cells).footer()
-    footer = quoted(cells, end) if end < len(cells) else None
+    footer = f"{quoted(cells, end)}, {len(cells) - end:,} in all" if end < len(cells) else None
     cells, named = cells.iloc[:end], max(at for at, own in enumerate(cells.columns) if own)
     beyond = ~cells.iloc[:, named + 1 :].map(is_blank).all(axis=1).to_numpy(bool)
-    if beyond.any():
+    if beyond.any() and not fault:
+        fault = intruder(cells) or (
+            f"{quoted(cells, int(beyond.argmax()))} has more cells than the header. Put quotes "
+            'round a value that holds the separator, as in "1,234", give the column a name, or '
+            "give the right --separator (none, for one column)"
+        )
+    if grid.separator == NO_SEPARATOR and not grid.reading.separator and _is_spaced(cells):
         fault = (
-            fault
-            or intruder(cells)
-            or (
-                f"{quoted(cells, int(beyond.argmax()))} has more cells than the header. Put quotes "
-                "round "
-                'a value that holds the separator, as in "1,234", give the column a name, or give '
-                "the "
-                "right --separator (none, for one column)"
-            )
+            "spaces could part columns, or thousands. Give --separator space or --separator none"
         )
     return Page(replace(grid, cells=cells.iloc[:, : named + 1]), name, fault, footer)
+
+
+def _is_spaced(cells: pd.DataFrame) -> bool:
+    texts = cells.iloc[:HEAD_ROWS, 0].tolist()
+    counts = {len(text.split()) for text in (cells.columns[0], *texts)}
+    return len(counts) == 1 and counts != {1} and all(map(is_number, texts))
 
 
 def read_sheet(path: Path, reading: Reading | None = None, columns: Iterable[str] = ()) -> Sheet:

@@ -13,7 +13,7 @@ from maxent.files.level_columns import level_columns
 from maxent.files.numbers import is_number
 from maxent.files.sheet import Sheet
 from maxent.language.tree import show_name
-from maxent.weighting.margins import is_total_word
+from maxent.weighting.margins import ADDS_UP, Percentage, is_total_word
 from maxent.weighting.published import are_levels, read_published
 from maxent.weighting.wanted import (
     CROSSING,
@@ -41,6 +41,7 @@ class TargetReader:
     by: Sequence[str] = ()
     zones: bool = False
     column: str | None = None  # of the targets, where there are several
+    chosen_by: Sequence[str] = ()  # the columns of a condition on its rows
 
     def find(self, name: Any) -> str | None:
         return find_column(str(name), self.names)
@@ -55,7 +56,8 @@ class TargetReader:
     def published(self, sheet: Sheet) -> dict[Any, Any]:
         """For `balance`: targets as usual, or a row a covariate with its mean, sd and median."""
         first, *figures = sheet.names
-        if figures and not are_levels(dict.fromkeys(figures)):
+        figures = [name for name in figures if not are_levels({name: None})]
+        if figures:
             names = [self.find(name) or name for name in sheet.labels(first)]
             table = pd.DataFrame({own: sheet.numbers(own, mixed=True) for own in figures})
             return read_published(table.set_axis(names), self.names)
@@ -78,17 +80,26 @@ class TargetReader:
             headless = (
                 len(names) == 2 and bool(self.find(sheet.path.stem)) and not self.find(names[0])
             )
-        if not (headless and is_number(names[-1])):
+        if not headless or (
+            not is_number(names[-1])
+            and (len(names) == 2 or names[0].casefold() in ROLES["variable"])
+        ):
             return sheet
         first = pd.DataFrame([names], [sheet.cells.index[0] - 1], header, object)
         return replace(sheet, cells=pd.concat([first, sheet.cells.set_axis(header, axis=1)]))
 
     def _read(self, sheet: Sheet) -> Wanted:
         grouping = [own for name in self.by if (own := sheet.find(name))]
+        chosen = [
+            n
+            for name in self.chosen_by
+            if (n := sheet.find(name)) and sheet.labels(n).nunique() == 1
+        ]
         rest = [name for name in sheet.names if name not in grouping]
+        rest = [name for name in rest if name not in chosen or name.casefold() in ROLES["variable"]]
         target = self.column and sheet.named(self.column)
         ours = [name for name in rest if self.find(name) and name != target]
-        roles, first = named_roles(rest), sheet.cells.iloc[0].tolist()
+        roles, first = named_roles(rest), (sheet.unfiltered or sheet).cells.iloc[0].tolist()
         if len(ours) >= len(rest) - 1 > 0:
             target = next((name for name in rest if name not in ours), rest[-1])
             return self._by_variable(sheet, grouping, {n: n for n in ours if n != target}, target)
@@ -112,7 +123,7 @@ class TargetReader:
             grouping = [name for name in sheet.names if name not in used]
             if len(grouping) != 1:
                 raise ProblemError("Say which column has the zones, with --zone.")
-        return [sheet.labels(name) for name in grouping]
+        return [sheet.filled_down(name) for name in grouping]
 
     def _repeated(self, error: ProblemError, sheet: Sheet, used: Sequence[str]) -> ProblemError:
         for name in (n for n in sheet.names if n not in used and sheet.labels(n).nunique() > 1):
@@ -128,14 +139,14 @@ class TargetReader:
         self, sheet: Sheet, grouping: list[str], rest: list[str], target: str | None
     ) -> Wanted:
         variable, level, target = used = role_columns(rest, target)
-        variables = sheet.labels(variable).dropna()
-        if not any(map(self._is_variable, variables.unique())):
+        variables = sheet.filled_down(variable)
+        if not any(map(self._is_variable, variables.dropna().unique())):
             name = shorten(next(iter(variables), ""))
             raise LayoutError(f"The sample has no column '{name}'. {suggestion(name, self.names)}")
         levels, groups = sheet.labels(level), self._groups(sheet, grouping, used)
         amounts = in_percent(target, sheet.amounts(target), levels)
         try:
-            return long_targets(sheet.labels(variable), levels, amounts, self.names, groups)
+            return long_targets(variables, levels, amounts, self.names, groups)
         except RepeatedTargetError as error:
             raise self._repeated(error, sheet, [*used, *grouping]) from None
 
@@ -168,11 +179,12 @@ class TargetReader:
     ) -> Wanted:
         """A row is a group or a zone; or a level of the first column's variable; or everyone."""
         lines, others = sheet.cells.index, [name for name in sheet.names if name not in levels]
-        others = [name for name in others if not is_total_word(name)]
+        totals = [name for name in others if is_total_word(name) or name.casefold() == "population"]
+        others = [name for name in others if name not in totals]
         crossed = [name for name in others if self.find(name) and name not in grouping]
         if not grouping and (self.zones or (len(self.by) == 1 and len(lines) > 1 and not crossed)):
             grouping, crossed = others[:1], []
-        groups = row_groups([sheet.labels(name) for name in grouping], len(lines))
+        groups = row_groups([sheet.filled_down(name) for name in grouping], len(lines))
         if self.zones and not grouping:
             groups = list(range(1, len(lines) + 1))
         elif len(lines) > 1 and not (grouping or crossed):
@@ -188,4 +200,24 @@ class TargetReader:
                 lines, groups, sheet.amounts(name), *outer, strict=True
             ):
                 rows.append((line, group, key, (*own, level) if own else level, amount))
-        return gathered(rows)
+        return gathered(_with_totals(rows, sheet.amounts(totals[0])) if totals else rows)
+
+
+def _with_totals(rows: list[Row], totals: pd.Series) -> list[Row]:
+    """A column of totals makes counts of a row's shares, and is a check on its counts."""
+    margins: dict[Any, list[Row]] = {}
+    for row in rows:
+        margins.setdefault((row[0], row[2]), []).append(row)
+    found = []
+    for (line, key), own in margins.items():
+        total, amounts = totals[line], [row[4] for row in own]
+        if None in (total, *amounts) or pd.isna(total):
+            found += own
+        elif total > 1 and total != 100 and abs(sum(amounts) - 1) < ADDS_UP and max(amounts) < 1:
+            found += [(*row[:4], row[4] / sum(amounts) * total) for row in own]
+        elif total == 100 and isinstance(amounts[0], Percentage):
+            found += own
+        else:
+            level = (*own[0][3][:-1], "Total") if isinstance(key, tuple) else "Total"
+            found += [*own, (line, own[0][1], key, level, total)]
+    return found

@@ -3,6 +3,7 @@
 import datetime
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
@@ -87,12 +88,15 @@ def _unsaved(packed: zipfile.ZipFile, name: str) -> Iterator[tuple[int, int, str
 
 
 def _with_unsaved(grid: pd.DataFrame, unsaved: list[tuple[int, int, str]]) -> pd.DataFrame:
-    """Those beyond the last row that has a value are no part of any table."""
-    within = [(row, column, place) for row, column, place in unsaved if row < len(grid)]
+    """Below the last row that has a value, only rows that are mostly formulas are the table's."""
+    counts, height = Counter(row for row, _, _ in unsaved), len(grid)
+    while 2 * counts[height] > grid.shape[1]:
+        height += 1
+    within = [(row, column, place) for row, column, place in unsaved if row < height]
     if not within:
         return grid
     width = max(grid.shape[1], *(column + 1 for _, column, _ in within))
-    cells = grid.reindex(columns=range(width)).to_numpy(object, copy=True)
+    cells = grid.reindex(range(height), columns=range(width)).to_numpy(object, copy=True)
     for row, column, place in within:
         cells[row, column] = Unsaved(place)
     return pd.DataFrame(cells, dtype=object)

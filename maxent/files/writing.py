@@ -95,7 +95,9 @@ def _write_text(path: Path, frame: pd.DataFrame, source: Sheet | None) -> None:
         separator = ";" if mark == "," else ","
     frame = frame.copy(deep=False)
     for at, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, pd.ArrowDtype) and dtype.type in (list, dict):
+        if isinstance(dtype, pd.ArrowDtype) and (
+            hasattr(dtype.pyarrow_dtype, "extension_name") or dtype.type in (list, dict)
+        ):
             frame.isetitem(at, [as_text(value) for value in frame.iloc[:, at].tolist()])
     text = frame.to_csv(index=False, sep=separator, decimal=mark, lineterminator="\r\n")
     if "\0" in text:

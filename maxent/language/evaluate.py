@@ -58,6 +58,9 @@ class Scope(Protocol):
     def lookup(self, name: str) -> Any:
         """A variable's values, or None if there is no such variable."""
 
+    def spelled(self, name: str, literal: Number | Text) -> Node:
+        """A code or its value label, as whichever of the two the variable holds."""
+
     def tree_of(self, function: Callable[[Any], Any]) -> Node | None:
         """A callable's tree, if it has one."""
 
@@ -188,6 +191,9 @@ class Evaluator:
 
     def _compare(self, op: str, *sides: Node) -> Any:
         """Numbers that differ only by their rounding are equal."""
+        for at, (own, other) in enumerate((sides, sides[::-1])):
+            if self.scope and isinstance(own, Name) and isinstance(other, Number | Text):
+                sides = (own, self.scope.spelled(own.name, other))[:: -1 if at else 1]
         worded = [self._value(side) if isinstance(side, Name | Text) else None for side in sides]
         if any(isinstance(value, Labels | str) for value in worded):
             left, right = (

@@ -136,14 +136,14 @@ class DenseCurvature:
             except np.linalg.LinAlgError:
                 pass  # singular, which the spectrum handles
             self.weak = True
-        if self.root is None:
+        if self.root is None or not np.isfinite(self.root[:, chosen] / scale).all():
             values, vectors = np.linalg.eigh(hessian)
             floors = 32 * EPS * len(scale) + noise @ vectors**2
             flat = abs(gradient @ vectors) <= MOMENT_ROUNDING + rounding.sum()
             plain_null = (values < floors) & flat
             if self.find_root is not None and ((values < WEAK + floors) & ~plain_null).any():
                 self.root = self.find_root()
-        if self.root is not None:
+        if self.root is not None and np.isfinite(self.root[:, chosen] / scale).all():
             _, singular, rows = np.linalg.svd(self.root[:, chosen] / scale)
             values, vectors = np.zeros(len(scale)), rows.T
             values[: len(singular)] = singular**2

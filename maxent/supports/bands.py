@@ -64,4 +64,6 @@ def match_bands(variable: Labels, wanted: Sequence[Any]) -> Array:
 
 
 def _as_numbers(levels: Any) -> Array:
+    if getattr(getattr(levels, "dtype", None), "itemsize", 8) == 4 and levels.dtype.kind == "f":
+        levels = np.asarray(levels, np.float32).astype(str)  # so that 0.1 is not 0.1000000015
     return np.asarray(pd.to_numeric(pd.Series(np.asarray(levels, object)), errors="coerce"), float)

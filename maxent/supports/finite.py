@@ -14,12 +14,13 @@ from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.language.evaluate import is_sparse
 from maxent.language.rounding import Rounding, as_shown, stored_precision, type_precision
 from maxent.language.tracing import trace
-from maxent.language.tree import Node
+from maxent.language.tree import Node, Number, Text, number
 from maxent.language.values import Anchored, Labels, arranged
 from maxent.supports.callables import as_numbers, called, probed_rounding
 from maxent.supports.columns import as_labels, as_variable, nearest_shown
 from maxent.supports.frames import as_pandas
 
+VALUE_LABELS = "value_labels"  # in a DataFrame's attrs: for each column, its labels by code
 TRACED_ROWS = 200  # on which a callable and its tree must agree
 
 
@@ -103,6 +104,9 @@ class Outcomes(ABC):
         values = self.lookup("x")
         return np.array(self.column(0) if isinstance(values, Labels | Anchored) else values)
 
+    def spelled(self, name: str, literal: Number | Text) -> Node:
+        return literal
+
     def tree_of(self, function: Callable[[Any], Any]) -> Node | None:
         rows = np.unique(np.linspace(0, self.size - 1, TRACED_ROWS).astype(np.intp))
         sample = Table(self.frame(rows), lone=self.lone)
@@ -184,6 +188,24 @@ class Table(Outcomes):
     def of_values(cls, values: pd.Series) -> "Table":
         """The lone variable x, keeping the Series' index."""
         return cls(values.to_frame("x"), lone=True)
+
+    def spellings(self, name: Hashable) -> dict[Any, Any]:
+        """From each value label to its code, or the reverse if the column holds the labels."""
+        labels = self.table.attrs.get(VALUE_LABELS, {}).get(name)
+        if not labels or str(name) not in self.names:
+            return {}
+        levels = self.labels(name).levels
+        holds_labels = levels.isin(list(labels.values())).all() and levels.dtype.kind not in "iuf"
+        return labels if holds_labels else {label: code for code, label in labels.items()}
+
+    def spelled(self, name: str, literal: Number | Text) -> Node:
+        known = self.spellings(name)
+        if not known:
+            return literal
+        own = known.get(literal.value, literal.value)
+        if own != literal.value and literal.value in known.values():
+            raise ProblemError(f"{literal.value!r} is both a code of {name} and another's label.")
+        return Text(own) if isinstance(own, str) else number(own)
 
     def column(self, position: int) -> pd.Series:
         return self.table[self.columns[position]]

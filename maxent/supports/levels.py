@@ -74,6 +74,15 @@ def level_positions(variable: Labels, wanted: Sequence[Any]) -> Array:
     positions = match_bands(variable, wanted)
     rest = np.flatnonzero(positions < 0)
     positions[rest] = match_levels(variable.name, variable.levels[rest].tolist(), wanted)
+    for at in (
+        rest[pd.Index(positions[rest]).duplicated(keep=False)]
+        if variable.levels.dtype.kind == "O"
+        else ()
+    ):
+        # Beside 1.1, the text 1.10 is another code, and not the same number.
+        level, target = variable.levels[at], str(wanted[positions[at]]).strip()
+        if isinstance(level, str) and re.fullmatch(r"\d+\.\d*[1-9]0*", level) and level != target:
+            positions[at] = -1
     return positions
 
 

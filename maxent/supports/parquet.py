@@ -21,7 +21,7 @@ from maxent.supports.frames import without_views
 PARTITION_BYTES = 128 * 2**20
 UNNAMED_INDEXES = ("__null_dask_index__", "__index_level_")
 
-Piece = tuple[Path, list[int], dict[str, str | None]]  # a file, its row groups, its folders' keys
+Piece = tuple[Path, list[int], dict[str, Any]]  # a file, its row groups, the columns not in those
 
 
 @contextmanager
@@ -70,6 +70,22 @@ def read_row_groups(
     return table
 
 
+def named_ranges(schema: Any, rows: int) -> dict[str, range]:
+    """Indexes that pandas stored only as their ends."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        i["name"]: range(i["start"], i["stop"], i["step"]) for i in indexes if isinstance(i, dict)
+    }
+    return {name: own for name, own in ranges.items() if name is not None and len(own) == rows}
+
+
+def is_row_numbers(field: Any, names: list[str]) -> bool:
+    import pyarrow as pa
+
+    unnamed = [name for name in names if name.startswith(UNNAMED_INDEXES)]
+    return unnamed == [field.name] and bool(pa.types.is_integer(field.type))
+
+
 def as_frame(table: Any) -> pd.DataFrame:
     """With Arrow's types, but for pandas' own: categories, periods and intervals."""
     import pyarrow as pa
@@ -91,8 +107,11 @@ def _read_piece(piece: Piece, schema: Any, columns: list[str] | None = None) -> 
     with parquet_errors(path):
         table = without_views(read_row_groups(path, groups, [n for n in columns if n not in keys]))
         for name in (name for name in columns if name in keys):
-            key = pa.scalar(keys[name], pa.string())
-            table = table.append_column(name, pa.repeat(key, len(table)))
+            if isinstance(keys[name], range):
+                table = table.append_column(name, pa.array(keys[name], pa.int64()))
+            else:
+                key = pa.scalar(keys[name], pa.string())
+                table = table.append_column(name, pa.repeat(key, len(table)))
         return as_frame(table.select(columns).cast(pa.schema(map(schema.field, columns))))
 
 
@@ -150,8 +169,10 @@ def read_folder(folder: Path) -> Any:
         fields = {
             f.name: f.type.value_type if arrow.types.is_dictionary(f.type) else f.type
             for f in own
-            if not f.name.startswith(UNNAMED_INDEXES)
+            if not is_row_numbers(f, own.names)
         }
+        ranges = {n: r for n, r in named_ranges(own, metadata.num_rows).items() if n not in fields}
+        fields = dict.fromkeys(ranges, arrow.int64()) | fields
         schemas.append(arrow.schema(fields | {name: key_types[name] for name in keys}))
         if odd := set(schemas[-1].names) ^ set(schemas[0].names):
             raise ProblemError(
@@ -160,7 +181,10 @@ def read_folder(folder: Path) -> Any:
         groups = np.arange(metadata.num_row_groups)
         size = sum(metadata.row_group(group).total_byte_size for group in groups)
         runs = np.array_split(groups, np.clip(size // PARTITION_BYTES, 1, max(len(groups), 1)))
-        pieces += [(path, run.tolist(), keys) for run in runs]
+        first = 0
+        for run in runs:
+            rows = slice(first, first := first + sum(metadata.row_group(g).num_rows for g in run))
+            pieces.append((path, run.tolist(), keys | {n: own[rows] for n, own in ranges.items()}))
     if not pieces:
         raise ProblemError(f"There are no Parquet files in {folder}.")
     with parquet_errors(folder):

@@ -10,6 +10,7 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.errors import ProblemError
 from maxent.language.rounding import STORED, Rounding
+from maxent.language.tree import Node, Number, Text
 from maxent.language.values import Labels, arranged, collapsed
 from maxent.supports.callables import as_numbers, called
 from maxent.supports.columns import as_variable
@@ -49,6 +50,9 @@ class Points:
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame({name: self.column(name) for name in self.values})
+
+    def spelled(self, name: str, literal: Number | Text) -> Node:
+        return literal
 
     def tree_of(self, function: Any) -> None:
         """Callables are traced before they meet any points."""

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from maxent.errors import ProblemError, listing
-from maxent.supports.finite import Table
+from maxent.supports.finite import VALUE_LABELS, Table
 from maxent.supports.levels import level_positions, match_levels
-
-VALUE_LABELS = "value_labels"  # in a DataFrame's attrs: for each column, its labels by code
 
 
 def respelled(support: Any, columns: Sequence[Any], levels: Any) -> Any:
@@ -31,10 +29,8 @@ def respelled(support: Any, columns: Sequence[Any], levels: Any) -> Any:
 
 
 def _respelled(table: Table, column: Any, levels: list[Any]) -> list[Any]:
-    labels, variable = table.table.attrs[VALUE_LABELS][column], table.labels(column)
-    theirs, ours = list(labels), list(labels.values())
-    if variable.levels.isin(theirs).any() and not variable.levels.isin(ours).all():
-        theirs, ours = ours, theirs  # the column holds the codes
+    known, variable = table.spellings(column), table.labels(column)
+    theirs, ours = list(known), list(known.values())
     distinct = list(dict.fromkeys(levels))
     matches = match_levels(str(column), distinct, theirs)
     other = [level if at < 0 else ours[at] for level, at in zip(distinct, matches, strict=True)]

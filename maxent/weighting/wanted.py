@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from maxent.errors import LayoutError, ProblemError, listing, shorten, suggestion
 from maxent.language.constraints import Margin
+from maxent.supports.bands import band_of
 from maxent.supports.frames import as_pandas
 from maxent.supports.levels import match_levels
-from maxent.weighting.margins import Percentage, columns_of, is_total_word
+from maxent.weighting.margins import ADDS_UP, Percentage, columns_of, is_total_word, read_amount
 
 ROLES = {
     "variable": ("variable", "var", "column", "margin", "name"),
@@ -96,7 +98,8 @@ def target_column(names: Sequence[str]) -> str | None:
     exact = [name for name in found if name.strip().casefold() == "target"]
     if len(exact or found) > 1:
         raise ProblemError(
-            f"There are several columns of targets: {listing(found)}. Call the right one target."
+            f"There are several columns of targets: {listing(found)}. Call the right one target, "
+            "or name it with --margins-column."
         )
     return next(iter(exact or found), None)
 
@@ -161,11 +164,13 @@ def long_targets(
     """From a row for each level. A variable left blank repeats the one above."""
     rows, columns = [], (variables.ffill(), levels, targets)
     keys: dict[Any, tuple[Any, ...]] = {}
+    sums: list[tuple[Any, Any]] = []
     for line, group, name, label, amount in zip(
         variables.index, row_groups(groups, len(levels)), *columns, strict=True
     ):
         if is_total_word(name) and find_column(name, names) is None:
-            continue  # a row that adds up the others
+            sums += [] if groups or pd.isna(amount) else [(line, read_amount(amount))]
+            continue
         if pd.isna(name) or pd.isna(label):
             raise ProblemError(f"Row {line} of the targets needs both a variable and a level.")
         key = keys[name] = keys.get(name) or _crossed(line, name, names)
@@ -178,7 +183,22 @@ def long_targets(
                     f"Row {line} of the targets needs {len(key)} levels joined by '{joiner}'."
                 )
         rows.append((line, group, key if key[1:] else key[0], label, amount))
+    for line, total in sums:
+        _require_sum(line, total, rows)
     return gathered(rows)
+
+
+def _require_sum(line: Any, total: Any, rows: list[Row]) -> None:
+    """A row called Total adds up one margin, or all of them."""
+    counted = [(row[2], read_amount(row[4])) for row in rows if not is_total_word(row[3])]
+    amounts = pd.to_numeric(pd.Series([own for _, own in counted]), errors="coerce")
+    each = amounts.groupby([str(key) for key, _ in counted]).sum()
+    sums = np.outer([*each, each.sum()], [1, 100])  # 100 may stand for 100%
+    if not (isinstance(total, Real) and np.isclose(sums, float(total), ADDS_UP, 0).any()):
+        raise ProblemError(
+            f"Row {line} of the targets is a total that the others do not add up to. If it is the "
+            "population's size, remove it, and give that as population."
+        )
 
 
 def row_groups(groups: Sequence[pd.Series], count: int) -> list[Any]:
@@ -213,6 +233,11 @@ def gathered(rows: Iterable[Row]) -> Wanted:
         own[level] = target
     wanted = Wanted()
     for key, by_group in found.items():
+        if any(band_of(level) is not None for own in by_group.values() for level in own):
+            means = {
+                g: own.pop(k) for g, own in by_group.items() for k in [*own] if _word(k) == "mean"
+            }
+            wanted.means |= {key: means.get(None, means)} if means else {}
         words = {_word(level) for own in by_group.values() for level in own}
         kind, values = wanted.margins, dict[Any, Any](by_group)
         if len(words) == 1 and words <= {"mean", "total", "sum"}:

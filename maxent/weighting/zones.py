@@ -17,8 +17,9 @@ from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError, listing, suggestion
 from maxent.language.constraints import Margin, in_order, margin
 from maxent.report.summary import Printable, Summary
+from maxent.supports.bands import band_of
 from maxent.supports.finite import Table
-from maxent.supports.frames import Frame
+from maxent.supports.frames import Frame, as_pandas
 from maxent.supports.levels import SAME_TOTAL
 from maxent.supports.value_labels import respelled
 from maxent.weighting.calibration import Caps
@@ -214,7 +215,7 @@ def rake_many(
     table = sample.table("rake_many")
     if not isinstance(margins, Mapping) or not margins:
         raise ProblemError("margins maps each column to a DataFrame of counts, with a row a zone.")
-    counts = {key: _counts(table, key, indexed(own, ())) for key, own in margins.items()}
+    counts = {key: _counts(table, key, own) for key, own in margins.items()}
     first, zones = next(iter(counts)), next(iter(counts.values())).index
     if len(zones) * table.size > MOST_WEIGHTS:
         raise ProblemError(f"Rows × zones are limited to {MOST_WEIGHTS:,}. Take fewer at a time.")
@@ -229,7 +230,10 @@ def rake_many(
 
 def _counts(table: Table, key: Any, stated: Any) -> pd.DataFrame:
     """Without a row or a column that adds up the others."""
-    columns = columns_of(key)
+    columns, own = columns_of(key), as_pandas(stated)
+    first = own.columns[0] if own is not stated and isinstance(own, pd.DataFrame) else None
+    is_level = first is None or band_of(first) is not None or has_level(table, columns[0], first)
+    stated = indexed(own, () if is_level else [first])
     if not isinstance(stated, pd.DataFrame) or not stated.size or not stated.index.is_unique:
         raise ProblemError(
             f"The margin for {key} must be a DataFrame of counts, with one row a zone."

@@ -45,6 +45,9 @@ INTRUDERS = {
         "row 2 ('Your sex?",
     ),
     "a total": ([*ROWS, ["Total", None, None, 6, 21]], "row 7 ('Total, 6, 21')"),
+    "a total first": ([["Total", None, None, 6, 21], *ROWS], "row 2 ('Total"),
+    "a subtotal": ([*ROWS[:3], ["Total", None, "a", 4.5, 15], *ROWS[3:]], "row 5 ('Total"),
+    "a narrower table": ([*ROWS, [], ["kind", "name"], [1, "x"]], "row 8 ('kind, name')"),
     "a bare total": ([*ROWS, [], [None, None, None, 6, 21]], "row 8 ('6, 21')"),
 }
 TARGETS = {
@@ -135,6 +138,9 @@ def test_levels_as_columns(kind, command):
         ([ROLES, ["sex", "F", "71.4%"], ["sex", "M", "128.6%"]], "200%"),
         ([ROLES, ["sex", "F", 0.714], ["sex", "M", 1.286]], "200%"),
         ([["town", "F", "M"], ["x", 1, 2], ["y", 3, 4]], "--by"),
+        ([["F", "M", "Total"], [600, 400, 5000]], "their 'Total' is 5,000"),
+        ([ROLES, *LONG, ["Total", None, 5000]], "do not add up to"),
+        ([["y", "mean", "4O"], *LONG], "has '4O'"),
         ([["0-4", "5+"], [1, 2]], "could be a level of"),
         ([["F", "M", "X", "a", "b"], [1, 2, 3, 4, 2]], "'X' is no level"),
     ],
@@ -230,3 +236,52 @@ def test_read_table_makes_numbers_only_of_what_loses_nothing(tmp_path):
         ["250.1", "9007199254740993", "NA"],
         ["250.10", "1", "EU"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("from,y\n" + "Source: a panel,1\n" * 5, 5),
+        ("remark,sex\nfine,F\nlate,M\nNote: very late,M\n", 3),
+        ('a\tb\n1\tx\n2\t"\n3\t"\n4\ty\n', 4),
+        ("NA\n2\n6\n", 3),
+        ("loss,y\nPartial,1\nTotal,7\nPartial,2\nTotal,9\n", 4),
+    ],
+)
+def test_rows_of_data_are_not_taken_for_something_else(text, rows, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    assert len(maxent.read_table(tmp_path / "t.csv")) == rows
+
+
+def test_spaces_could_part_columns_or_thousands(tmp_path):
+    (path := tmp_path / "t.txt").write_text("id x\n1 234\n2 345\n")
+    with pytest.raises(maxent.ProblemError, match="--separator space"):
+        maxent.read_table(path)
+    path.write_text(" id    x\n  1  234\n 20    5\n")
+    assert maxent.read_table(path, separator="space").to_dict("list") == {
+        "id": [1, 20],
+        "x": [234, 5],
+    }
+
+
+def test_a_column_of_totals_turns_shares_into_counts(command):
+    save("m.csv", [["F", "M", "Total"], ["60%", "40%", 5000]])
+    assert "a total of 5,000" in raked(command, save("s.csv", [HEADER, *ROWS]), "m.csv").stdout
+
+
+def test_blanks_repeat_the_row_above_in_the_file_and_not_among_those_chosen(command):
+    rows = [
+        [v if (year, at % 2) == (2020, 0) else None, k, n, year]
+        for at, (v, k, n) in enumerate(LONG)
+        for year in (2020, 2021)
+    ]
+    save("m.csv", [[*ROLES, "year"], *rows, ["age", "mean", 46, 2019]])
+    done = raked(
+        command, save("s.csv", [HEADER, *ROWS]), "m.csv", "--margins-where", "year == 2021"
+    )
+    assert shares(done) == pytest.approx(WANTED.solution.p)
+
+
+def test_codes_that_differ_by_a_last_zero_do_not_share_a_target():
+    with pytest.raises(maxent.ProblemError, match=r"no target: '1\.10'"):
+        maxent.rake(pd.DataFrame({"code": ["1.1", "1.10", "2"]}), {"code": {"1.1": 5, "2": 5}})

@@ -177,7 +177,7 @@ def test_a_damaged_file_gets_a_message(kind, command):
     ):
         Path(f"s.{kind}").write_bytes(broken)
         done = command("rake", f"s.{kind}", "m.csv")
-        assert done.exit_code == 2 or (kind == "xpt" and len(broken) > 100), done.stderr
+        assert done.exit_code == 2, done.stderr
 
 
 LABELS = {"sex": {1: "F", 2: "M"}, "score": {9: "Refused"}}
@@ -259,3 +259,58 @@ def test_polars_and_arrow_go_wherever_a_dataframe_does(other, survey):
     assert maxent.fit_table(other(wide), {"region": [5, 7, 9]}).table.loc[
         "NA"
     ].tolist() == pytest.approx([1, 4])
+
+
+@pytest.mark.parametrize(
+    ("condition", "share"),
+    [
+        ("q >= 'Mid'", 0.75),
+        ("q == 'Low' or q == 3", 0.75),
+        ("q in ('Low', 2)", 0.5),
+        ("s == 'a'", 0.25),
+        ("s != 'Bee'", 0.25),
+        ("ends == 'Good'", 0.5),
+    ],
+)
+def test_an_expression_may_name_codes_or_labels(condition, share, command):
+    frame = pd.DataFrame({"q": [1, 2, 3, 3], "s": list("abbb"), "ends": [1, 2, 3, 3]})
+    labels = {
+        "q": {1: "Low", 2: "Mid", 3: "High"},
+        "s": {"a": "Apple", "b": "Bee"},
+        "ends": {1: "Bad", 3: "Good"},
+    }
+    pyreadstat.write_sav(frame, "s.sav", variable_value_labels=labels)
+    assert f"]: {share} " in command("rake", "s.sav", "--estimate", f"P[{condition}]").stdout
+    assert maxent.solve(maxent.read_table("s.sav")).expect(f"P[{condition}]") == pytest.approx(
+        share
+    )
+
+
+def test_long_durations_and_fine_times_are_kept(convert):
+    frame = pd.DataFrame(
+        {"sex": ["F", "M"], "spent": [90_000.0, 3600], "at": [13_802_403_723.456] * 2}
+    )
+    pyreadstat.write_sav(frame, "s.sav", variable_format={"spent": "TIME8", "at": "DATETIME23.3"})
+    convert("s.sav", "o.sav")
+    pd.testing.assert_frame_equal(
+        pyreadstat.read_sav("o.sav", disable_datetime_conversion=True)[0].iloc[:, :3], frame
+    )
+    found = convert("s.sav", "o.csv")
+    assert found["spent"] == ["90000", "3600"] and found["at"][0].endswith(".456")
+
+
+def test_statas_short_floats_are_the_numbers_that_they_show(command):
+    pd.DataFrame({"f": [0.1, 0.1, 0.1, 0.3]}, dtype="float32").to_stata("s.dta", write_index=False)
+    Path("m.csv").write_text("f,target\n<=0.1,0.6\n>0.1,0.4\n")
+    assert "]: 0.6 " in command("rake", "s.dta", "m.csv", "--estimate", "P[f == 0.1]").stdout
+
+
+def test_an_index_that_is_not_row_numbers_is_a_column(convert, command):
+    Path("rows").mkdir()
+    pd.DataFrame({"sex": ["F", "M"]}, pd.RangeIndex(101, 103, name="id")).to_parquet(
+        "rows/a.parquet"
+    )
+    assert command("rake", "rows", "m.csv", "--out", "out").exit_code == 0
+    assert pd.read_parquet("out").id.tolist() == [101, 102]
+    pd.DataFrame({"sex": ["F", "M"]}, [[7, 9], ["a", "b"]]).to_parquet("s.parquet")
+    assert convert("s.parquet", "o.csv")["level_0"] == ["7", "9"]
