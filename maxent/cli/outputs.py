@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,11 @@ from maxent.files.sheet import Sheet
 from maxent.files.storage import atomically, protect
 from maxent.files.writing import require_format, write_table
 from maxent.report.summary import table_text
-from maxent.weighting.estimation import Estimates
-from maxent.weighting.replicates import Replicates
-from maxent.weighting.result import Weighted
+
+if TYPE_CHECKING:
+    from maxent.weighting.estimation import Estimates
+    from maxent.weighting.replicates import Replicates
+    from maxent.weighting.result import Weighted
 
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -61,7 +63,7 @@ def write_with_columns(path: Path | None, source: Sheet, added: pd.DataFrame) ->
 
 
 def write_replicates(
-    path: Path, scales: Path, source: Sheet, name: str, weights: pd.Series, replicates: Replicates
+    path: Path, scales: Path, source: Sheet, name: str, weights: pd.Series, replicates: "Replicates"
 ) -> list[str]:
     added = pd.concat([weights.rename(name), replicates.weights.add_prefix(f"{name}_")], axis=1)
     added.columns = _unused(added.columns, source)
@@ -78,7 +80,9 @@ def _unused(wanted: Iterable[Any], source: Sheet) -> list[str]:
     return names
 
 
-def weighting_report(result: Weighted, estimates: dict[str, Estimates], *, as_json: bool) -> str:
+def weighting_report(
+    result: "Weighted", estimates: "dict[str, Estimates]", *, as_json: bool
+) -> str:
     if as_json:
         figures = {name: records.estimate_record(own) for name, own in estimates.items()}
         return records.as_json(records.weighting_record(result) | {"estimates": figures})

@@ -46,8 +46,7 @@ def level_columns(
             if len(owners) > 1:
                 raise ProblemError(
                     f"The column '{heading}' could be a level of {' or '.join(owners[:4])}. Head "
-                    "it "
-                    f"{owners[0]}:{heading}, and the others likewise."
+                    f"it {owners[0]}:{heading}, and the others likewise."
                 )
             found |= {heading: (owners[0], heading)} if owners else {}
     variables = {variable for variable, _ in found.values()}

@@ -2,19 +2,20 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from maxent.api.solution import Solution, answer_of
 from maxent.errors import MaxEntError, status_of
-from maxent.learning.likelihood import Fit
-from maxent.weighting.balanced import Balancing
 from maxent.weighting.estimates import ESTIMATE_COLUMNS
-from maxent.weighting.estimation import Estimates
-from maxent.weighting.result import Weighted
-from maxent.weighting.zones import Zones
+
+if TYPE_CHECKING:
+    from maxent.learning.likelihood import Fit
+    from maxent.weighting.estimation import Estimates
+    from maxent.weighting.result import Weighted
+    from maxent.weighting.zones import Zones
 
 
 def _plain(value: Any) -> Any:
@@ -48,15 +49,15 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
     return record | ({"p": p} if with_p and listed else {})
 
 
-def weighting_record(result: Weighted) -> dict[str, Any]:
+def weighting_record(result: "Weighted") -> dict[str, Any]:
     figures = {name: getattr(result, name) for name in ("ess", "design_effect", "notes")}
     tables = {"extremes": result.extremes.to_dict(), "targets": result.targets.reset_index()}
-    if isinstance(result, Balancing):
+    if hasattr(result, "arms"):
         tables["arms"] = result.arms.rename_axis("arm").reset_index()
     return solution_record(result.solution, with_p=False) | figures | tables
 
 
-def estimate_record(estimate: Estimates) -> dict[str, Any]:
+def estimate_record(estimate: "Estimates") -> dict[str, Any]:
     if isinstance(estimate, pd.DataFrame):
         rows = estimate.set_axis(estimate.index.to_flat_index()).reset_index(names="level")
         return {"rows": rows, "notes": estimate.attrs.get("notes", [])}
@@ -64,7 +65,7 @@ def estimate_record(estimate: Estimates) -> dict[str, Any]:
     return dict(zip(ESTIMATE_COLUMNS, figures, strict=True)) | {"notes": estimate.notes}
 
 
-def zones_record(zones: Zones) -> dict[str, Any]:
+def zones_record(zones: "Zones") -> dict[str, Any]:
     table = pd.concat([zones.status, zones.ess], axis=1).rename_axis("zone").reset_index()
     return {
         "zones": table,
@@ -73,7 +74,7 @@ def zones_record(zones: Zones) -> dict[str, Any]:
     }
 
 
-def fit_record(fit: Fit) -> dict[str, Any]:
+def fit_record(fit: "Fit") -> dict[str, Any]:
     names = ("standard_errors", "log_likelihood", "aic", "observations")
     return solution_record(fit.solution) | {name: getattr(fit, name) for name in names}
 

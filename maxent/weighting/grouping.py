@@ -125,8 +125,8 @@ class Grouping:
             ):
                 raise ProblemError(
                     f"The targets for {each[0].name} add up to 100 in every group, so they could "
-                    "be "
-                    "percentages or counts. Write them with % or as shares, or give population by "
+                    "be percentages or counts. Write them with % or as shares, or give population "
+                    "by "
                     "group."
                 )
 
@@ -157,8 +157,7 @@ class Grouping:
             ):
                 raise InfeasibleError(
                     f"No row is in the group {keys[at]!r}, so its targets for {what} cannot be "
-                    "met. "
-                    "Merge it into another group, or leave it out."
+                    "met. Merge it into another group, or leave it out."
                 )
         return [values[at] for at in positions]
 
