@@ -197,17 +197,17 @@ def workbooks(rows=50_000):
     rng, pairs = np.random.default_rng(0), targets.items()
     frame[[f"x{at}" for at in range(10)]] = rng.normal(size=(rows, 10)).round(4)
     frame[[f"n{at}" for at in range(10)]] = rng.integers(0, 1000, (rows, 10))
-    read = "import sys, pandas; pandas.read_excel(sys.argv[1], engine='calamine')"
     with tempfile.TemporaryDirectory() as folder:
         sample, margins = Path(folder) / "s.xlsx", Path(folder) / "m.csv"
         frame.to_excel(sample, index=False)
         stated = [(name, *pair) for name, shares in pairs for pair in shares.items()]
         pd.DataFrame(stated, columns=["variable", "level", "target"]).to_csv(margins, index=False)
-        for kind, write, target in (("csv", "to_csv", 0.5), ("xlsx", "to_excel", 2)):
-            out = Path(folder) / f"o.{kind}"
+        for kind, engine, target in (("csv", "calamine", 0.5), ("xlsx", "openpyxl", 4)):
+            out, write = Path(folder) / f"o.{kind}", "to_csv" if kind == "csv" else "to_excel"
+            copy = f"import sys, pandas; pandas.read_excel(sys.argv[1], engine='{engine}')"
             mine = _command("maxent", "-m", "maxent", "rake", sample, margins, "--out", out)
             floor = _command(
-                "pandas with calamine", "-c", f"{read}.{write}(sys.argv[2])", sample, out
+                f"pandas with {engine}", "-c", f"{copy}.{write}(sys.argv[2])", sample, out
             )
             yield Race(f"maxent rake, .xlsx to .{kind}, {rows:,} × 30", mine, [floor], target)
 

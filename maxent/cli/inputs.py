@@ -12,7 +12,8 @@ import pandas as pd
 from maxent.cli.options import READING
 from maxent.errors import LayoutError
 from maxent.files.numbers import is_na
-from maxent.files.sheet import Reading, Sheet
+from maxent.files.reading import Reading
+from maxent.files.sheet import Sheet
 from maxent.files.tables import TableFile
 from maxent.files.targets import TargetReader
 from maxent.language.parser import parse_expression

@@ -118,7 +118,7 @@ def fit(
         from maxent.cli.outputs import check_outputs, write_picture
         from maxent.files import records
         from maxent.files.problems import read_support_spec
-        from maxent.files.sheet import Reading
+        from maxent.files.reading import Reading
         from maxent.files.tables import read_sheet
         from maxent.learning.likelihood import fit as fit_family
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
+from maxent.errors import ProblemError, listing
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "<na>"})
 _DECORATION = re.compile(r"^[$€£+]\s*|(?<=^-)[$€£]|\s*[$€£]$|(?<=\d)[\s'’](?=\d{3}(?!\d))")
@@ -64,3 +65,26 @@ def is_number(value: object) -> bool:
 def is_na(value: object) -> bool:
     """Whether a label is what programs write for a missing value. None is a common answer."""
     return isinstance(value, str) and value.strip().casefold() in MISSING - {"none"}
+
+
+def decimal_mark(place: str, texts: list[str], separator: str | None, allowed: set[str]) -> str:
+    """Of one column, where the file as a whole allows those marks."""
+    marks = marks_that_fit(texts)
+    if not marks:
+        examples = (next(t for t in texts if marks_that_fit([t]) == {m}) for m in ".,")
+        raise ProblemError(f"{place} mixes decimal points and commas: {listing(examples)}.")
+    if len(marks) == 1:
+        return min(marks)
+    ambiguous = (t for t in texts if parse_number(t, ".") != parse_number(t, ","))
+    doubtful = [text for text in ambiguous if any(map(str.isdigit, text))]
+    # Other columns may confirm what the separator suggests, but not make 1.234 a thousand.
+    usual = {",": ".", ";": "", None: "."}.get(separator, "" if "," in "".join(doubtful) else ".")
+    if not doubtful or (usual and allowed != {","}):
+        return "."
+    telling = separator == ";" or "." not in "".join(doubtful)
+    if not usual and len(allowed) == 1 and telling:
+        return min(allowed)
+    raise ProblemError(
+        f"{place} has {doubtful[0]}, which could have a decimal mark or a "
+        "thousands separator. Give the decimal mark: --decimal . or --decimal ,"
+    )

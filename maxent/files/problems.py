@@ -12,7 +12,8 @@ import numpy as np
 from maxent.api.problem import Problem, problem_of
 from maxent.backends.statement import Statement
 from maxent.errors import ProblemError, listing, shorten, suggestion
-from maxent.files.sheet import Reading, Sheet
+from maxent.files.reading import Reading
+from maxent.files.sheet import Sheet
 from maxent.files.storage import read_text
 from maxent.files.tables import TableFile
 from maxent.language.constraints import Relation

@@ -15,6 +15,7 @@ from maxent.errors import LayoutError, ProblemError, listing, shorten, suggestio
 from maxent.files.cells import Unsaved
 from maxent.files.intruders import intruder
 from maxent.files.numbers import (
+    decimal_mark,
     is_code,
     is_na,
     marks_that_fit,
@@ -22,6 +23,7 @@ from maxent.files.numbers import (
     plain_numbers,
     unit_of,
 )
+from maxent.files.reading import Reading
 from maxent.files.statistical import Codebook
 from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import CONSTANTS, Evaluator, no_variable
@@ -35,23 +37,6 @@ EVIDENCE_ROWS = 2000
 TRUTHS = {"true": True, "false": False}
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said about a file."""
-
-    sheet: str | None = None
-    decimal: str | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    na: str | None = None  # what NA is among labels: "missing" or "label"
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ProblemError(f"The decimal mark is . or , and not {self.decimal!r}.")
-        if self.na not in (None, "missing", "label"):
-            raise ProblemError(f"NA is read as missing or as a label, and not as {self.na!r}.")
-
-
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """`cells` holds every row as it was: text from a text file, values from the others.
@@ -61,7 +46,7 @@ class Sheet:
 
     path: Path
     cells: pd.DataFrame
-    reading: Reading = Reading()
+    reading: Reading = field(default_factory=Reading)
     separator: str | None = None  # for a text file
     is_grid: bool = False  # whether it was typed or laid out, and may hold rows that are not data
     has_unsaved: bool = False  # formulas without a value
@@ -152,31 +137,6 @@ class Sheet:
                 marks &= own
         return marks
 
-    def _mark(self, name: str, texts: list[str]) -> str:
-        marks = {self.decimal} if self.decimal else marks_that_fit(texts)
-        if not marks:
-            examples = (next(t for t in texts if marks_that_fit([t]) == {m}) for m in ".,")
-            raise ProblemError(
-                f"In {self.path}, {name} mixes decimal points and commas: {listing(examples)}."
-            )
-        if len(marks) == 1:
-            return min(marks)
-        ambiguous = (t for t in texts if parse_number(t, ".") != parse_number(t, ","))
-        doubtful = [text for text in ambiguous if any(map(str.isdigit, text))]
-        # Other columns may confirm what the separator suggests, but not make 1.234 a thousand.
-        usual = {",": ".", ";": "", None: "."}.get(
-            self.separator, "" if "," in "".join(doubtful) else "."
-        )
-        if not doubtful or (usual and self.marks != {","}):
-            return "."
-        telling = self.separator == ";" or "." not in "".join(doubtful)
-        if not usual and len(self.marks) == 1 and telling:
-            return min(self.marks)
-        raise ProblemError(
-            f"In {self.path}, {name} has {doubtful[0]}, which could have a decimal mark or a "
-            "thousands separator. Give the decimal mark: --decimal . or --decimal ,"
-        )
-
     def labels(self, name: str) -> pd.Series:
         """A column as levels, in order. Only an empty cell is missing; NA is a level."""
         column = self._column(name)
@@ -251,7 +211,10 @@ class Sheet:
         if pointed and (plain := plain_numbers(column)) is not None:
             return plain, np.zeros(len(plain), dtype=bool)
         codes, levels = pd.factorize(column)
-        mark = self._mark(name, [level for level in levels if isinstance(level, str)])
+        texts = [level for level in levels if isinstance(level, str)]
+        mark = self.decimal or decimal_mark(
+            f"In {self.path}, {name}", texts, self.separator, self.marks
+        )
         values = [_number(level, mark) for level in levels] + [np.nan]
         if not mixed and None not in values:
             self._require_one_unit(name)

@@ -16,7 +16,8 @@ from maxent.files.header import HEAD_ROWS, under_header
 from maxent.files.intruders import RowKinds, intruder, quoted
 from maxent.files.numbers import is_number
 from maxent.files.parquet import read_parquet
-from maxent.files.sheet import Reading, Sheet
+from maxent.files.reading import Reading
+from maxent.files.sheet import Sheet
 from maxent.files.statistical import READERS, read_statistical
 from maxent.files.storage import note
 from maxent.files.workbooks import read_worksheets

@@ -24,7 +24,7 @@ from maxent.weighting.margins import (
     read_amount,
     sample_margin,
 )
-from maxent.weighting.targets import Sample
+from maxent.weighting.sample import Sample
 from maxent.weighting.wanted import Wanted
 
 
@@ -81,8 +81,9 @@ class Grouping:
         if margin and margin[1] and population is None:
             raise ProblemError("A margin of the groups in shares needs the size, as population=.")
         sizes: list[Any] = margin[0] if margin else [None] * len(self.names)
+        if not margin and population != 100 * len(sizes):
+            self._refuse_percentages(sized=population is not None)
         if population is None:
-            self._refuse_percentages(sizes)
             return sizes
         if not margin:
             sizes = [
@@ -115,13 +116,15 @@ class Grouping:
             for own in margins
         ]
 
-    def _refuse_percentages(self, sizes: list[Any]) -> None:
-        for each in self.margins.values() if not any(sizes) and len(sizes) > 1 else ():
+    def _refuse_percentages(self, *, sized: bool) -> None:
+        for each in self.margins.values() if len(self.rows) > 1 else ():
             near = all(
                 own and abs(own.total - 100) <= rounding_of(own.amounts) + ROUNDOFF for own in each
             )
             if near and (
-                any((own.amounts % 1).any() for own in each) or max(map(len, self.rows)) > 100
+                sized
+                or any((own.amounts % 1).any() for own in each)
+                or max(map(len, self.rows)) > 100
             ):
                 raise ProblemError(
                     f"The targets for {each[0].name} add up to 100 in every group, so they could "

@@ -28,7 +28,8 @@ from maxent.weighting.resampling import (
     supplied,
 )
 from maxent.weighting.result import Weighted, share_imbalance, targets_table
-from maxent.weighting.targets import Sample, require_population
+from maxent.weighting.sample import Sample
+from maxent.weighting.units import require_population
 from maxent.weighting.variance import Linearised, Replicated, Variance
 
 METHODS = ("linearisation", "greg", "jackknife", "bootstrap")

@@ -32,7 +32,8 @@ from maxent.weighting.households import Households
 from maxent.weighting.margins import Margins
 from maxent.weighting.raked import Raking
 from maxent.weighting.reference import Reference
-from maxent.weighting.targets import GroupTargets, Sample
+from maxent.weighting.sample import Sample
+from maxent.weighting.targets import GroupTargets
 from maxent.weighting.wanted import Wanted, read_wanted
 
 MOST_NOTES = 12

@@ -1,22 +1,19 @@
 """From one group's margins, means and totals to its calibration."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy
 
-from maxent.api.problem import Problem, backend_of, problem_of
+from maxent.api.problem import backend_of
 from maxent.arrays import Array
 from maxent.backends.backend import gave_up
 from maxent.backends.layout import cell_name
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.refusals import Conflict
-from maxent.backends.statement import Statement
 from maxent.core.tolerances import MOMENT_ROUNDING
 from maxent.errors import InfeasibleError, ProblemError, listing
 from maxent.features.categorical import Categorical
@@ -24,76 +21,24 @@ from maxent.language.constraints import E, Margin, Statistic, column_or_node
 from maxent.language.tree import show
 from maxent.language.values import arranged
 from maxent.supports.finite import Table
-from maxent.supports.levels import SAME_TOTAL, are_shares, cell_codes, rounding_of
+from maxent.supports.levels import SAME_TOTAL, cell_codes
 from maxent.weighting.calibration import (
     Calibration,
     Caps,
     Gaps,
     Size,
     columns_between,
-    rescaled,
     with_free_total,
 )
-from maxent.weighting.columns import numbers, prior_called, refuse_missing
-from maxent.weighting.households import Households
+from maxent.weighting.columns import numbers, refuse_missing
 from maxent.weighting.margins import sample_margin
 from maxent.weighting.reconciling import common_total, with_overlaps_agreeing
 from maxent.weighting.refusals import missed_targets, require_room, within
+from maxent.weighting.sample import Sample, total_of_prior
+from maxent.weighting.units import refuse_fractions_of_people, require_population, with_units
 from maxent.weighting.wanted import Wanted
 
 KEEP = 'Fill them in, drop those rows, or give missing="keep" to weight those who answered.'
-LARGEST_SLIP = 5  # up to this sum, fractions are likelier to be mistyped shares than people
-FEWER_THAN_ROWS = 0.99  # weights that were scaled to the sample's size and then rounded are not
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows to be weighted, and how."""
-
-    support: Any  # a Table, or Partitions
-    weights: Any
-    caps: Caps
-    keep_missing: bool
-    households: Households
-    tol: float
-    overall: float | None = None  # the population, where its groups' sizes are only estimated
-
-    def evened(self, starts: Array) -> Array:
-        """Replicates' starting weights, a column each, made ready as the sample's own were."""
-        starts = self.households.shared(starts)
-        return np.asarray(starts * (self.overall / starts.sum(axis=0)) if self.overall else starts)
-
-    def problem(
-        self, constraints: Sequence[Any], total: float, ratio_scale: float = 1.0
-    ) -> Problem:
-        statement = Statement.read(self.support, constraints, self.weights)
-        bounds = rescaled(self.caps.ratio, ratio_scale)
-        with prior_called("starting weight"):
-            return problem_of(
-                replace(statement, ratio_bounds=bounds, p_bounds=self.caps.on_p(total))
-            )
-
-    @cached_property
-    def starting_total(self) -> float:
-        return starting_total(self.problem((), 1.0))
-
-    def table(self, needed_for: str) -> Table:
-        if not isinstance(self.support, Table):
-            raise ProblemError(f"{needed_for} needs the rows in memory.")
-        return self.support
-
-
-def starting_total(problem: Problem) -> float:
-    total = np.exp(backend_of(problem).log_prior_total)
-    return float(f"{total:.14g}")  # undo the logarithm's rounding
-
-
-def require_population(total: float, rows: float) -> None:
-    if total < FEWER_THAN_ROWS * rows:
-        raise ProblemError(
-            f"The weights add up to {total:,.10g}, fewer than the sample's {rows:,.0f} rows, so a "
-            "total would be over too few people. Give the population's size as population=."
-        )
 
 
 class GroupTargets:
@@ -106,7 +51,7 @@ class GroupTargets:
                 raise ProblemError(f"The mean or total of {name} must be a number, not {target!r}.")
         read = (sample_margin(sample.support, key, own) for key, own in wanted.margins.items())
         rows = sample.support.size if isinstance(sample.support, Table) else 0
-        margins = _with_units(list(read), rows)
+        margins = with_units(list(read), rows)
         self.notes = [
             f"The shares for {item.name} add up to {item.total:.6g}, and were scaled to 1."
             for item in margins
@@ -117,7 +62,7 @@ class GroupTargets:
         if counts and population is None:
             self.total, notes = common_total(counts)
             if not any(getattr(stated, "counts", None) for stated in wanted.margins.values()):
-                _refuse_fractions_of_people(counts[0], rows)
+                refuse_fractions_of_people(counts[0], rows)
             self.whole, self.notes = self.total, self.notes + notes
             if self.totals:
                 require_population(self.total, rows)
@@ -228,7 +173,7 @@ class GroupTargets:
             require_room(sample.support, sample.weights, sample.caps, total)
         constraints = self.constraints(total or 1.0)
         problem = sample.problem(constraints, total or 1.0, ratio_scale)
-        total = total or starting_total(problem)
+        total = total or total_of_prior(problem)
         try:
             solution = problem.solve("newton", sample.tol)
         except InfeasibleError as error:
@@ -279,50 +224,3 @@ def _irregular(sample: Sample, item: Margin) -> bool:
     return bool(
         item.free or sample.households or (sample.keep_missing and any(c.hasnans for c in columns))
     )
-
-
-def _with_units(margins: list[Margin], rows: int) -> list[Margin]:
-    """Marked as counts or shares. Whole numbers are counts, but beside others a lone 1 is all."""
-    marked = [replace(item, counts=not are_shares(item)) for item in margins]
-    larger = any(item.counts and item.total != 1 for item in marked)
-    for item in marked:
-        _refuse_shares_within_groups(item, rows)
-    return [
-        replace(item, counts=False)
-        if larger and item.total == 1 and not (item.free or stated.counts)
-        else item
-        for item, stated in zip(marked, margins, strict=True)
-    ]
-
-
-def _refuse_fractions_of_people(item: Margin, rows: int) -> None:
-    if item.total < min(rows, LARGEST_SLIP) and ((item.amounts > 0) & (item.amounts < 1)).any():
-        raise ProblemError(
-            f"The targets for {item.name} add up to {item.total:.6g}, or {100 * item.total:.4g}%. "
-            "As shares that is too much, and as counts it is fewer people than the sample has. "
-            "Correct them, or give the population's size as population=."
-        )
-
-
-def _refuse_shares_within_groups(item: Margin, rows: int) -> None:
-    if len(item.columns) < 2 or item.total < 1.5:
-        return
-    whole = (item.amounts % 1 == 0).all()
-    cells = pd.Series(item.amounts, pd.MultiIndex.from_tuples(list(item.levels)))
-    for inner in range(len(item.columns)):
-        outer = [at for at in range(len(item.columns)) if at != inner]
-        for kept in {tuple(outer), (inner,)}:
-            sums = cells.groupby(level=list(kept)).sum()
-            room = min(rounding_of(item.amounts) / len(sums), 0.03 * sums.max()) + SAME_TOTAL
-            shares = not whole and (abs(sums[sums > 0] - 1) <= room).all()
-            percentages = (not whole or item.total < rows) and (
-                abs(sums[sums > 0] - 100) <= room
-            ).all()
-            if np.count_nonzero(sums) > 1 and (shares or percentages):
-                names = [item.columns[at] for at in kept]
-                raise ProblemError(
-                    f"The targets for {item.name} add up to {sums.max():.0f} within each "
-                    f"{listing(names)}, so they look like shares within groups, not counts. Give "
-                    f"them with by={names if names[1:] else names[0]!r} and a row for each group, "
-                    "or give each cell's share of the whole."
-                )

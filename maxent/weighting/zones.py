@@ -37,7 +37,7 @@ from maxent.weighting.raked import Raking
 from maxent.weighting.raking import rake, read_sample
 from maxent.weighting.reconciling import common_total, with_overlaps_agreeing
 from maxent.weighting.resampling import random_generator
-from maxent.weighting.targets import Sample
+from maxent.weighting.sample import Sample
 
 MOST_WEIGHTS = 500_000_000  # rows × zones
 

@@ -283,6 +283,8 @@ def test_a_group_of_one_level_is_still_in_shares_and_a_group_of_nobody_has_no_we
     )
     with pytest.raises(maxent.ProblemError, match="percentages or counts"):
         rake(survey, {"sex": 100 * counts.div(counts.sum(axis=1), axis=0)}, by="region")
+    with pytest.raises(maxent.ProblemError, match="percentages or counts"):
+        rake(survey, {"town": dict.fromkeys(["0-5", "6+"], 50)}, by="region", population=9000)
     counts.loc["NA"] = 0
     assert_allclose(rake(survey, {"sex": counts}, by="region").weights, survey.region != "NA")
 
