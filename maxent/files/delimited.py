@@ -18,6 +18,7 @@ MOST_TEXT_BYTES = 2_000_000_000
 SNIFFED_CHARACTERS = 30_000  # in which a quoted cell counts as one, however long it is
 LONGEST_HEAD = 2_000_000
 _QUOTED = re.compile(r'(?:"[^"]*")+|"[^"]{10000,}')
+_WORDED_LINE = re.compile(r"(?<![^\r\n])[^\r\n]*?[^\W\deE][^\r\n]*")
 MOST_PADDING = 50_000_000  # empty cells, where one row is far longer than the rest
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
@@ -38,7 +39,9 @@ def read_delimited(
         raise ProblemError(f"{path} is {other if text.strip() else 'empty'}.")
     if separator is None:
         head = _QUOTED.sub('"x"', text[:LONGEST_HEAD])[:SNIFFED_CHARACTERS]
-        dialect = clevercsv.Detector().detect(head, list(SEPARATORS))
+        worded = "".join(_WORDED_LINE.findall(head)) or head
+        offered = [own for own in SEPARATORS if own in worded]  # it must part the header's names
+        dialect = clevercsv.Detector().detect(head, offered or [NO_SEPARATOR])
         if dialect is None:
             raise ProblemError(
                 f"{path} could have more than one separator. Give it with --separator."

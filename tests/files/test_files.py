@@ -101,6 +101,7 @@ def test_what_is_ambiguous_or_broken_is_named(sample, margins, message, command)
     "text",
     [
         "wait\n1.5\n2.5\n8\n",
+        "wait\n1,5\n2,5\n8\n",
         "1.5\n2.5\n8\n",
         "My waits\n\nwait\n1.5\n\n2.5\n8",
     ],
@@ -111,8 +112,8 @@ def test_one_column_alone(text, command):
     assert (record["observations"], record["eta"]) == (3, [pytest.approx(-0.25)])
 
 
-def test_one_column_with_decimal_commas_asks_for_its_separator(command):
-    Path("d.csv").write_text("wait\n1,5\n2,5\n8\n")
+def test_decimal_commas_with_no_header_could_be_two_columns(command):
+    Path("d.csv").write_text("1,5\n2,5\n8,0\n")
     words = "fit", "d.csv", "x", "--interval", 0, "inf", "--json"
     assert "--separator none" in command(*words).stderr
     assert json.loads(command(*words, "--separator", "none").stdout)["eta"] == [
