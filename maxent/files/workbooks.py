@@ -35,7 +35,9 @@ def _opening(path: Path) -> Iterator[None]:
     except (ProblemError, KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # a panic in the reader is no Exception
-        raise ProblemError(f"{path} is not a workbook that can be read: {error}.") from None
+        raise ProblemError(
+            f"{path} is damaged, has a password, or is no workbook: {error}."
+        ) from None
 
 
 def read_worksheets(path: Path, wanted: str | None) -> Iterator[tuple[str, pd.DataFrame, bool]]:

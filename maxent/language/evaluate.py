@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from maxent.arrays import EPS
@@ -260,6 +261,12 @@ def _compare_labels(op: str, left: Labels, right: Any, *, whole: bool) -> Any:
 
 def _refuse_typo(variable: Labels, wanted: Any) -> None:
     """A level that is absent is simply false, unless it looks like a slip for one that is there."""
+    if not isinstance(wanted, str):
+        numbers = pd.to_numeric(pd.Series(variable.levels.astype(str)), errors="coerce")
+        for level in variable.levels[numbers.to_numpy(float) == wanted][:1]:
+            raise ProblemError(
+                f"{variable.name} holds labels, not numbers. Did you mean {str(level)!r}?"
+            )
     text = wanted.strip().casefold() if isinstance(wanted, str) else f"{wanted:g}"
     levels = {str(level).strip().casefold(): level for level in variable.levels[:10_000]}
     for near in difflib.get_close_matches(text, levels, n=1, cutoff=0.8):

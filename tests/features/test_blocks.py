@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from maxent.features.categorical import Categorical, TwoWay
 from maxent.features.dense import Dense
+from maxent.features.shifted import shifted
 from maxent.features.sparse import Sparse
 from maxent.features.stacked import Stacked
 
@@ -50,3 +51,21 @@ def test_products(kind, rows, rng):
         (block.extremes(), [matrix.min(axis=0), matrix.max(axis=0)]),
     ):
         assert_allclose(found, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", blocks())
+def test_a_shifted_block(kind, rng):
+    block, matrix = blocks()[kind]
+    shift, vector, weights = rng.random(block.width), rng.random(block.width), rng.random(200)
+    block, matrix = shifted(block, shift).rows(slice(7, 207)), matrix[7:207] - shift
+    for found, wanted in (
+        (block.sparse().toarray(), matrix),
+        (block.times(vector), matrix @ vector),
+        (block.transposed_times(weights), weights @ matrix),
+        (block.squares(weights), weights @ matrix**2),
+        (block.gram(weights), matrix.T * weights @ matrix),
+        (block.deviations(weights, vector), weights @ abs(matrix - vector)),
+        (block.extremes(), [matrix.min(axis=0), matrix.max(axis=0)]),
+    ):
+        assert_allclose(found, wanted, atol=1e-11)
+    assert (block.absolute_times(vector) >= abs(matrix) @ vector - 1e-11).all()

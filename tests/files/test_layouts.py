@@ -285,3 +285,11 @@ def test_blanks_repeat_the_row_above_in_the_file_and_not_among_those_chosen(comm
 def test_codes_that_differ_by_a_last_zero_do_not_share_a_target():
     with pytest.raises(maxent.ProblemError, match=r"no target: '1\.10'"):
         maxent.rake(pd.DataFrame({"code": ["1.1", "1.10", "2"]}), {"code": {"1.1": 5, "2": 5}})
+
+
+@pytest.mark.parametrize("code", ["00123", "12345678901234567890"])
+def test_a_code_compared_with_a_number_is_not_simply_absent(code, command):
+    done = command(
+        "solve", "--table", save("s.csv", [["id"], [code], ["007"]]), f"P[id == {int(code)}] == 0.3"
+    )
+    assert done.exit_code == 2 and f"Did you mean '{code}'" in done.stderr

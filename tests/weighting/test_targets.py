@@ -8,6 +8,7 @@ from pytest import approx  # noqa: PT013
 
 import maxent
 from maxent import rake, rake_many
+from maxent.solvers.batch import Batch
 
 SEX = {"F": 0.5, "M": 0.5}
 CELLS = pd.DataFrame(
@@ -322,3 +323,11 @@ def test_totals_that_only_zeros_could_meet_and_groups_without_starting_weights(s
     assert_allclose(rake(survey, by="sex", weights=start).weights, start)
     with pytest.raises(maxent.InfeasibleError, match="every starting weight is zero"):
         rake(survey, {"region": CELLS}, by="sex", weights=start)
+
+
+def test_the_gate_catches_a_batch_that_lies(survey, zones, monkeypatch):
+    wanted = rake_many(survey, zones).weights
+    monkeypatch.setattr(
+        Batch, "solve", lambda self, targets, log_h: (targets * 0 + 0.1, targets[:, 0] > -1)
+    )
+    assert_allclose(rake_many(survey, zones).weights, wanted, rtol=1e-7)
