@@ -38,8 +38,10 @@ class Normaliser:
 
     def limited(self, p_bounds: tuple[float, float] | None) -> Self:
         """With bounds on each p that the prior allows."""
+        if p_bounds is None:
+            return self
         with np.errstate(divide="ignore"):
-            least, most = np.log(p_bounds or (0, np.inf)).tolist()
+            least, most = np.log(p_bounds).tolist()
         return replace(self, limits=(least, most))
 
     @property

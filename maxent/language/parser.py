@@ -172,20 +172,13 @@ def parse_constraint(text: str) -> Parsed:
     return statement
 
 
-def bare_hyphenated(text: str, names: Iterable[str]) -> list[str]:
-    """The names with hyphens that stand in the text without backticks, and so read as sums."""
-    if "-" not in text:
-        return []
-    words = set(
-        re.findall(
-            r"(?<![\w.])[^\W\d]\w*(?:-\w+)+", re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", " ", text)
-        )
-    )
-    return [name for name in names if name in words]
-
-
 def refuse_bare_hyphens(text: str, names: Iterable[str]) -> None:
-    for name in bare_hyphenated(text, names):
+    """A name with hyphens that stands in the text without backticks would read as a sum."""
+    if "-" not in text:
+        return
+    unquoted = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", " ", text)
+    words = set(re.findall(r"(?<![\w.])[^\W\d]\w*(?:-\w+)+", unquoted))
+    for name in (name for name in names if name in words):
         raise ProblemError(
             f"In {shorten(text)}: {name} is a column, but would be read as a subtraction. Write "
             f"`{name}` in backticks for the column, or {name.replace('-', ' - ')} to subtract."

@@ -55,15 +55,15 @@ def read_row_groups(
 
     pa.array(pd.array([], "period[D]"))  # which makes pandas tell Arrow of its own types
 
-    def read(unit: str, names: list[str] | None) -> Any:
-        with pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit=unit) as file:
-            return file.read(names) if groups is None else file.read_row_groups(groups, names)
+    def read(file: Any, names: list[str] | None) -> Any:
+        return file.read(names) if groups is None else file.read_row_groups(groups, names)
 
-    table = read("us", columns)
-    with pyarrow.parquet.ParquetFile(path) as file:
+    with pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
+        table = read(file, columns)
         stamps = {own.path for own in file.schema if own.physical_type == "INT96"}
     for name in stamps & set(table.column_names):
-        fine = read("ns", [name])[0]
+        with pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit="ns") as file:
+            fine = read(file, [name])[0]
         coarse = [own.cast(pa.int64()).fill_null(0).to_numpy() for own in (fine, table[name])]
         if (coarse[0] // 1000 == coarse[1]).all() and (coarse[0] % 1000).any():
             table = table.set_column(table.column_names.index(name), name, fine)

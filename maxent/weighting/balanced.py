@@ -15,7 +15,6 @@ from maxent.core.tolerances import SHOWN_AS_ZERO
 from maxent.errors import ProblemError
 from maxent.language.constraints import Feature
 from maxent.report.summary import cell
-from maxent.supports.value_labels import respelled
 from maxent.weighting.calibration import Calibration, placed
 from maxent.weighting.columns import choose, name_of
 from maxent.weighting.covariates import Covariates, terms_of
@@ -64,10 +63,8 @@ class Balancing(Weighted):
     def arms(self) -> pd.DataFrame:
         """By arm: `rows`, `ess` and `design_effect`."""
         codes, weights = self._study.arms.codes, self._weights
-        rows, ess = (
-            np.bincount(codes),
-            np.bincount(codes, weights) ** 2 / np.bincount(codes, weights**2),
-        )
+        rows = np.bincount(codes)
+        ess = np.bincount(codes, weights) ** 2 / np.bincount(codes, weights**2)
         return pd.DataFrame(
             {"rows": rows, "ess": ess, "design_effect": rows / ess}, self._study.arms.levels
         )
@@ -109,15 +106,13 @@ class Balancing(Weighted):
     @cached_property
     def targets(self) -> pd.DataFrame:
         study, columns = self._study, {"target": self._study.centres}
+        noise: Array | float = 0.0
+        if not study.centres.all():
+            noise = SHOWN_AS_ZERO * study.spreads(study.features) * (study.centres == 0)
         for arm in study.reweighted:
             prefix = f"{study.arms.name(arm)} " * (len(study.reweighted) > 1)
             for when, weights in self._stages.items():
                 means = study.features.means(study.in_arm(weights, arm))
-                noise = (
-                    SHOWN_AS_ZERO * study.spreads(study.features) * (study.centres == 0)
-                    if not study.centres.all()
-                    else 0.0
-                )
                 columns[prefix + when] = zeroed(means, noise)
         return self._framed(study.features, columns)
 
@@ -142,12 +137,13 @@ class Balancing(Weighted):
             spreads = np.sqrt(covariates.variances(weights) * dose.variances(weights))
             crossed = covariates.sums(shares * centred) / (1 - shares @ shares)
             return np.asarray(crossed / np.where(spreads > 0, spreads, np.inf))
-        gaps = [covariates.means(a) - covariates.means(b) for a, b in self._pairs(weights)]
         if study.is_published and covariates is study.covariates:
             means = (covariates.means(study.in_arm(weights, arm)) for arm in study.arms.order)
             gaps = [own - own.clip(*study.targets) for own in means]
         elif len(study.arms) == 1:
-            gaps = [gaps[0] * np.nan]
+            gaps = [np.full(len(covariates.labels), np.nan)]
+        else:
+            gaps = [covariates.means(a) - covariates.means(b) for a, b in self._pairs(weights)]
         return np.asarray(_furthest(gaps, abs) / study.spreads(covariates))
 
     def table(self, extra: str | Iterable[Any] = ()) -> pd.DataFrame:
@@ -235,11 +231,7 @@ class Balancing(Weighted):
             return estimation.result([combined(parts, lambda both: both[0] / both[1])], None)
         if len(arms) == 1:
             raise ProblemError("An effect needs a treatment. For the weighted outcome, use mean.")
-        base = (
-            arms.order[len(arms) == 2]
-            if versus is None
-            else arms.position(respelled(study.table, [arms.levels.name], [versus])[0])
-        )
+        base = arms.order[len(arms) == 2] if versus is None else arms.position(study.table, versus)
         means = []
         for arm in range(len(arms)):
             inside = arms.codes[rows] == arm

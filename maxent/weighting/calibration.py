@@ -26,6 +26,8 @@ from maxent.language.constraints import E, Relation
 from maxent.supports.finite import Table
 
 WIDEST_REGRESSION = 5000
+SUMS = ("count", "total")  # the kinds of target that grow with the total weight
+
 Bounds = tuple[float, float] | None
 Size = Literal["known", "estimated", "free"]  # estimated: the sum of the starting weights
 
@@ -129,7 +131,7 @@ class Calibration:
 
     @property
     def is_sum(self) -> Array:
-        return np.isin(self.kinds, ("count", "total"))
+        return np.isin(self.kinds, SUMS)
 
     @cached_property
     def start(self) -> Array:

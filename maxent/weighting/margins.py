@@ -32,10 +32,12 @@ def columns_of(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
+def bare_word(level: Any) -> str:
+    return str(level).strip("() ").casefold()
+
+
 def is_total_word(level: Any) -> bool:
-    return all(
-        isinstance(p, str) and p.strip("() ").casefold() in TOTAL_WORDS for p in columns_of(level)
-    )
+    return all(isinstance(p, str) and bare_word(p) in TOTAL_WORDS for p in columns_of(level))
 
 
 def sample_margin(support: Any, key: Any, targets: Any) -> Margin:

@@ -8,7 +8,7 @@ from maxent.arrays import ROUNDOFF, Array
 from maxent.backends.refusals import Conflict
 from maxent.errors import InfeasibleError, shorten
 from maxent.supports.finite import Table
-from maxent.weighting.calibration import Caps
+from maxent.weighting.calibration import SUMS, Caps
 from maxent.weighting.columns import starting_weights
 
 
@@ -29,7 +29,7 @@ def missed_targets(
     """`total` turns shares and means back into counts and totals."""
     conflict: Conflict = error.evidence
     entries, positions = conflict.layout.entries, conflict.positions
-    scales = np.where(np.isin(kinds, ("count", "total")), total, 1.0)
+    scales = np.where(np.isin(kinds, SUMS), total, 1.0)
     joiners = {"share": "with", "count": "with", "mean": "of", "total": "of"}
     subjects = [
         f"the {kinds[at]} {joiners[kinds[at]]} {shorten(entries[at].feature)}" for at in positions

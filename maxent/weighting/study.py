@@ -51,9 +51,7 @@ class Arms:
             )
         arms = cls(codes, pd.Index(levels, name=name_of(treatment)))
         if treated is not None:
-            return replace(
-                arms, focal=arms.position(respelled(table, [arms.levels.name], [treated])[0])
-            )
+            return replace(arms, focal=arms.position(table, treated))
         for pair in PAIRS if len(levels) == 2 else ():
             spelled = respelled(table, [arms.levels.name], pair)
             if sorted(matches := match_levels("the treatment", levels.tolist(), spelled)) == [0, 1]:
@@ -66,7 +64,8 @@ class Arms:
             )
         return arms
 
-    def position(self, level: Any) -> int:
+    def position(self, table: Table, level: Any) -> int:
+        (level,) = respelled(table, [self.levels.name], [level])
         matches = np.flatnonzero(match_levels("the treatment", self.levels.tolist(), [level]) == 0)
         if len(matches) != 1:
             raise ProblemError(f"No one arm is {level!r}. {suggestion(level, self.levels)}")

@@ -23,6 +23,7 @@ from maxent.language.values import arranged
 from maxent.supports.finite import Table
 from maxent.supports.levels import SAME_TOTAL, cell_codes
 from maxent.weighting.calibration import (
+    SUMS,
     Calibration,
     Caps,
     Gaps,
@@ -100,7 +101,7 @@ class GroupTargets:
         return constraints + [self._mean(*pair, at) for at, pair in enumerate(numeric, first)]
 
     def _note_gaps(self, name: str, gaps: Array, entries: slice) -> None:
-        table, is_sum = self.sample.support, self.kinds[entries.start] in ("count", "total")
+        table, is_sum = self.sample.support, self.kinds[entries.start] in SUMS
         if not self.sample.keep_missing:
             refuse_missing(table, name, np.flatnonzero(gaps), KEEP)
         if gaps.all():
@@ -203,7 +204,7 @@ class GroupTargets:
         require_room(sample.support, sample.weights, sample.caps, None)
         backend: Any = backend_of(sample.problem(self.constraints(unit), unit))
         backend.posed()  # which refuses features that are not finite
-        is_sum = np.isin(self.kinds, ("count", "total"))[backend.layout.owners]
+        is_sum = np.isin(self.kinds, SUMS)[backend.layout.owners]
         program = with_free_total(backend.program, is_sum, unit, sample.caps)
         try:
             found = solve_program(program, "newton", sample.tol)

@@ -14,7 +14,14 @@ from maxent.language.constraints import Margin
 from maxent.supports.bands import band_of
 from maxent.supports.frames import as_pandas
 from maxent.supports.levels import match_levels
-from maxent.weighting.margins import ADDS_UP, Percentage, columns_of, is_total_word, read_amount
+from maxent.weighting.margins import (
+    ADDS_UP,
+    Percentage,
+    bare_word,
+    columns_of,
+    is_total_word,
+    read_amount,
+)
 
 ROLES = {
     "variable": ("variable", "var", "column", "margin", "name"),
@@ -84,11 +91,15 @@ def read_wanted(margins: Any, names: Sequence[str], by: Sequence[Any] = ()) -> W
     return Wanted(dict(margins))
 
 
+def _heading_words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+|%", name.casefold()))
+
+
 def named_roles(names: Sequence[str]) -> dict[str, list[str]]:
     """The columns for each role: by their whole names, or else by a word in them."""
     whole = {r: [n for n in names if n.strip().casefold() in own] for r, own in ROLES.items()}
     rest = [name for name in names if not any(name in own for own in whole.values())]
-    words = {name: set(re.findall(r"[^\W\d_]+|%", name.casefold())) for name in rest}
+    words = {name: _heading_words(name) for name in rest}
     return {r: own or [n for n in rest if words[n] & set(ROLES[r])] for r, own in whole.items()}
 
 
@@ -127,10 +138,10 @@ def role_columns(names: Sequence[str], target: str | None = None) -> list[str]:
 
 def in_percent(name: str, targets: pd.Series, levels: Any = ()) -> pd.Series:
     """Under a heading that says percent, 51 is 51%, unless the figures are plainly fractions."""
-    if not set(re.findall(r"[^\W\d_]+|%", name.casefold())) & {"percent", "percentage", "pct", "%"}:
+    if not _heading_words(name) & {"percent", "percentage", "pct", "%"}:
         return targets
     plain = [isinstance(v, Real) and not isinstance(v, Percentage) and v == v for v in targets]
-    for at in (at for at, level in enumerate(levels) if _word(level) in ("mean", "sum")):
+    for at in (at for at, level in enumerate(levels) if bare_word(level) in ("mean", "sum")):
         plain[at] = False
     if not any(v > 1 for v in targets[plain]):
         return targets
@@ -235,17 +246,16 @@ def gathered(rows: Iterable[Row]) -> Wanted:
     for key, by_group in found.items():
         if any(band_of(level) is not None for own in by_group.values() for level in own):
             means = {
-                g: own.pop(k) for g, own in by_group.items() for k in [*own] if _word(k) == "mean"
+                g: own.pop(k)
+                for g, own in by_group.items()
+                for k in [*own]
+                if bare_word(k) == "mean"
             }
             wanted.means |= {key: means.get(None, means)} if means else {}
-        words = {_word(level) for own in by_group.values() for level in own}
+        words = {bare_word(level) for own in by_group.values() for level in own}
         kind, values = wanted.margins, dict[Any, Any](by_group)
         if len(words) == 1 and words <= {"mean", "total", "sum"}:
             kind = wanted.means if "mean" in words else wanted.totals
             values = {group: next(iter(own.values())) for group, own in by_group.items()}
         kind[key] = values.get(None, values)
     return wanted
-
-
-def _word(level: Any) -> str:
-    return str(level).strip("() ").casefold()
