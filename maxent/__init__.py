@@ -24,7 +24,20 @@ if TYPE_CHECKING:
     from maxent.bridge.translation import from_cvxpy
     from maxent.files.problems import load
     from maxent.files.tables import read_table
-    from maxent.language.constraints import Corr, Cov, E, P, Quantile, Std, Var, margin
+    from maxent.language.constraints import (
+        Corr,
+        Cov,
+        CVaR,
+        E,
+        Kurt,
+        Median,
+        P,
+        Quantile,
+        Skew,
+        Std,
+        Var,
+        margin,
+    )
     from maxent.learning.likelihood import fit
     from maxent.supports.ranges import Integers, Interval
     from maxent.weighting.balancing import balance
@@ -34,10 +47,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "ConvergenceError", "Corr", "Cov", "E", "InfeasibleError", "Integers", "Interval",
-    "MaxEntError", "NotAttainedError", "P", "Problem", "ProblemError", "Quantile", "Solution",
-    "Std", "UnboundedError", "Var", "balance", "exercises", "families", "fit", "fit_table",
-    "from_cvxpy", "load", "margin", "plots", "rake", "rake_many", "read_table",
+    "CVaR", "ConvergenceError", "Corr", "Cov", "E", "InfeasibleError", "Integers", "Interval",
+    "Kurt", "MaxEntError", "Median", "NotAttainedError", "P", "Problem", "ProblemError", "Quantile",
+    "Skew", "Solution", "Std", "UnboundedError", "Var", "balance", "exercises", "families", "fit",
+    "fit_table", "from_cvxpy", "load", "margin", "plots", "rake", "rake_many", "read_table",
     "solve", "solve_many",
 ]  # fmt: skip
 
@@ -47,7 +60,10 @@ _HOMES = {
     "learning.likelihood": ("fit",),
     "files.problems": ("load",),
     "files.tables": ("read_table",),
-    "language.constraints": ("Corr", "Cov", "E", "P", "Quantile", "Std", "Var", "margin"),
+    "language.constraints": (
+        "E", "P", "Var", "Std", "Cov", "Corr", "Skew", "Kurt", "Quantile", "Median", "CVaR",
+        "margin",
+    ),
     "api.many": ("solve_many",),
     "api.problem": ("Problem", "solve"),
     "api.solution": ("Solution",),
@@ -56,7 +72,7 @@ _HOMES = {
     "weighting.raking": ("rake",),
     "weighting.tables": ("fit_table",),
     "weighting.zones": ("rake_many",),
-}
+}  # fmt: skip
 _MODULES = {"families": "families", "exercises": "learning.exercises", "plots": "api.plots"}
 
 register_post_import_hook(register, "cvxpy")  # whether CVXPY is imported before us or after

@@ -7,7 +7,10 @@ import textwrap
 from functools import cached_property
 
 import maxent
+from maxent.api.frozen import Frozen
 from maxent.api.many import Solutions
+from maxent.api.path import SoftPath
+from maxent.api.solution import Blend
 from maxent.backends import statement
 from maxent.certify.certificate import Certificate
 from maxent.core.tolerances import DEFAULT_TOL
@@ -52,10 +55,12 @@ def public(names):
 SECTIONS = {
     "Solving": public("solve Problem load read_table from_cvxpy solve_many fit"),
     "Weighting": public("rake rake_many balance fit_table"),
-    "Stating": public("Integers Interval E P Var Std Cov Corr Quantile margin"),
+    "Stating": public(
+        "Integers Interval E P Var Std Cov Corr Skew Kurt Quantile Median CVaR margin"
+    ),
     "Results": [
-        maxent.Solution, Certificate, Solutions, Fit, Weighted, Raking, Balancing, FittedTable,
-        Zones, Estimate, Replicates,
+        maxent.Solution, Frozen, Blend, Certificate, Solutions, SoftPath, Fit, Weighted,
+        Raking, Balancing, FittedTable, Zones, Estimate, Replicates,
     ],
     "Errors": public(
         "MaxEntError ProblemError InfeasibleError UnboundedError NotAttainedError ConvergenceError"

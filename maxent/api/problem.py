@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from maxent.api.path import SoftPath
 from maxent.api.solution import Solution, answer_of
 from maxent.backends.backend import Backend
 from maxent.backends.choice import compile_statement
@@ -13,6 +17,7 @@ from maxent.backends.statement import Constraints, Method, Prior, RatioBounds, S
 from maxent.core.tolerances import DEFAULT_TOL, TOLERANCES
 from maxent.errors import MaxEntError, ProblemError, suggestion
 from maxent.language.constraints import Feature
+from maxent.supports.columns import as_floats
 
 if TYPE_CHECKING:
     from maxent.report.document import Derivation
@@ -67,6 +72,21 @@ class Problem:
             answer = self._backend.solve(method, float(tol), answer_of(start) if start else None)
             return Solution(self, answer)
 
+    def path(self, scales: ArrayLike | None = None, tol: float = DEFAULT_TOL) -> SoftPath:
+        """The answers with the variance of every soft target multiplied by each of `scales`.
+
+        By default they run from 1e3 down to 1e-3. Each answer starts from the one before.
+        """
+        own = as_floats(np.logspace(3, -3, 13) if scales is None else scales).ravel()
+        if not (len(own) and ((own > 0) & (own < np.inf)).all()):
+            raise ProblemError("scales must be positive numbers.")
+        own, solutions = np.unique(own)[::-1].tolist(), list[Solution]()
+        for scale in own:
+            problem = problem_of(self._backend.statement.loosened(scale))
+            method: Method = "auto" if problem._backend.functions else "newton"
+            solutions.append(problem.solve(method, tol, start=solutions[-1] if solutions else None))
+        return SoftPath(own, solutions)
+
     def with_constraints(self, constraints: Constraints) -> "Problem":
         """The same support and prior under other constraints."""
         return problem_of(self._backend.statement.with_constraints(constraints))
@@ -74,8 +94,9 @@ class Problem:
     def bounds(self, expression: Feature) -> Bounds:
         """The `least`, `maximum_entropy` and `greatest` value of an expectation, each checked.
 
-        It takes what `expect` takes, a linear combination of moments or one conditional moment,
-        on outcomes in memory. Soft constraints do not bound it.
+        It takes what `expect` takes, a linear combination of moments or one conditional moment.
+        Soft constraints do not bound it. On an infinite support an end may be only approached, and
+        `maximum_entropy` is NaN if there is no such distribution.
         """
         with self._blamed():
             return Bounds(*self._backend.bounds(expression))

@@ -1,21 +1,25 @@
 """A certified answer, in the user's terms."""
 
-import math
+import numbers
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from maxent.api.frozen import Frozen
 from maxent.arrays import Array
 from maxent.backends.answer import Answer, Boundary
 from maxent.backends.duals import ConicDuals
+from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.backends.mixture import mixed
+from maxent.backends.sensitivity import sensitivity
 from maxent.backends.statement import Constraints
 from maxent.certify.certificate import Certificate
 from maxent.errors import ProblemError
-from maxent.language.constraints import Feature
-from maxent.report.summary import Printable, Summary, summarise
+from maxent.language.constraints import Feature, column_or_node
+from maxent.language.tree import Given
+from maxent.report.summary import Summary, summarise
 
 if TYPE_CHECKING:
     from maxent.api.problem import Problem
@@ -23,8 +27,8 @@ if TYPE_CHECKING:
     from maxent.report.document import Derivation
 
 
-class Solution(Printable):
-    """The answer to a `Problem`. It stands where a frozen scipy.stats distribution would.
+class Solution(Frozen):
+    """The answer to a `Problem`. It also has the members of `Frozen`.
 
     Example:
         >>> waits = maxent.solve(maxent.Interval(0), "E[x] == 2")
@@ -33,7 +37,8 @@ class Solution(Printable):
     """
 
     def __init__(self, problem: "Problem", answer: Answer) -> None:
-        self._problem, self._answer, self._distribution = problem, answer, answer.distribution
+        super().__init__(answer.distribution, answer.backend.under_prior)
+        self._problem, self._answer = problem, answer
 
     @property
     def problem(self) -> "Problem":
@@ -42,7 +47,8 @@ class Solution(Printable):
 
     @property
     def status(self) -> str:
-        """`optimal`, or `boundary` when outcomes that the prior allows are forced to zero."""
+        """`optimal`; `boundary` when outcomes that the prior allows are forced to zero; or
+        `local` when the problem is not convex and no search has ruled out a better answer."""
         return self._answer.status
 
     @property
@@ -54,11 +60,6 @@ class Solution(Printable):
     def certificate(self) -> Certificate:
         """The checked residuals and duality gap."""
         return self._answer.certificate
-
-    @property
-    def p(self) -> Any:
-        """The probabilities of listed outcomes, in their order; lazy on Dask."""
-        return self._distribution.probabilities
 
     @cached_property
     def eta(self) -> pd.Series:
@@ -76,19 +77,9 @@ class Solution(Printable):
         return self._answer.log_partition
 
     @property
-    def entropy(self) -> float:
-        """−Σ p log p, or −∫ p log p, in nats."""
-        return self._distribution.entropy
-
-    @property
     def kl(self) -> float:
         """The divergence from the normalised prior, in nats; NaN if that has no finite sum."""
         return self._answer.kl
-
-    @cached_property
-    def ess(self) -> float:
-        """Kish's effective sample size, 1 / Σ p²; NaN unless the outcomes are listed."""
-        return self._distribution.ess
 
     @property
     def constraints(self) -> pd.DataFrame:
@@ -124,71 +115,24 @@ class Solution(Printable):
 
         return recognise(self._answer)
 
-    def expect(self, f: Feature) -> Any:
-        """E[f] for an expression, a callable or an array; or moments, such as "Corr[x, y]"."""
-        return self._distribution.expect(f, self._answer.backend.under_prior)
+    @property
+    def notes(self) -> list[str]:
+        """What was chosen, where the answer is not unique."""
+        return list(self._answer.search.choices) if self._answer.search else []
 
-    def _log_density(self, points: ArrayLike, *, continuous: bool) -> Any:
-        if continuous != self._distribution.continuous:
-            kind, use = ("discrete", "pmf") if continuous else ("continuous", "pdf")
-            raise ProblemError(f"This distribution is {kind}: use {use} or log{use}.")
-        return self._distribution.log_density(points)
+    def blend(self, confidence: float) -> "Blend":
+        """confidence × this answer + (1 − confidence) × the prior: views that may be wrong."""
+        if not (isinstance(confidence, numbers.Real) and 0 <= confidence <= 1):
+            raise ProblemError(f"confidence lies from 0 to 1, not {confidence!r}.")
+        return Blend(self, float(confidence))
 
-    def pmf(self, x: ArrayLike) -> Any:
-        """The probability of values; for a product, of points as rows; for a table, of labels."""
-        return np.exp(self.logpmf(x))
-
-    def pdf(self, x: ArrayLike) -> Any:
-        """The density at values, or at points as rows."""
-        return np.exp(self.logpdf(x))
-
-    def logpmf(self, x: ArrayLike) -> Any:
-        """log `pmf`, finite even where that underflows."""
-        return self._log_density(x, continuous=False)
-
-    def logpdf(self, x: ArrayLike) -> Any:
-        """log `pdf`, likewise."""
-        return self._log_density(x, continuous=True)
-
-    def cdf(self, x: ArrayLike) -> Any:
-        """P[X ≤ x]; for a product, in every variable at once."""
-        return self._distribution.tail(x, upper=False)
-
-    def sf(self, x: ArrayLike) -> Any:
-        """The complement of `cdf`."""
-        return self._distribution.tail(x, upper=True)
-
-    def ppf(self, q: ArrayLike) -> Any:
-        """The inverse of `cdf`, for one variable."""
-        return self._distribution.quantiles(q, upper=False)
-
-    def isf(self, q: ArrayLike) -> Any:
-        """The inverse of `sf`, for one variable."""
-        return self._distribution.quantiles(q, upper=True)
-
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
-        """Random outcomes: an array for one variable, and a DataFrame for several."""
-        shape = () if size is None else tuple(np.atleast_1d(size))
-        if any(not isinstance(length, np.integer) or length < 0 for length in shape):
-            raise ProblemError(f"size must be a whole number, or a tuple of them, not {size!r}.")
-        drawn = self._distribution.draw(math.prod(shape), np.random.default_rng(random_state))
-        return drawn if isinstance(drawn, pd.DataFrame) else drawn.reshape(shape)[()]
-
-    def mean(self) -> Any:
-        """A number for one variable, and a Series for several."""
-        return self._distribution.by_variable("E")
-
-    def var(self) -> Any:
-        """The variance, likewise."""
-        return self._distribution.by_variable("Var")
-
-    def std(self) -> Any:
-        """The standard deviation, likewise."""
-        return self._distribution.by_variable("Std")
-
-    def to_frame(self) -> pd.DataFrame:
-        """The outcomes with their probabilities; for an infinite support, a grid over the mass."""
-        return self._distribution.frame()
+    def sensitivity(self, f: Feature) -> pd.Series:
+        """The slope of `expect(f)` in each target; NaN for one that cannot move alone."""
+        node = column_or_node(f, self._distribution.names)
+        with np.errstate(all="ignore"):
+            slopes = sensitivity(self._problem._backend, self._answer, node)
+        texts = [entry.text for entry in self._answer.layout.entries]
+        return pd.Series(slopes + 0.0, texts, name="sensitivity")
 
     def resolve(self, constraints: Constraints) -> "Solution":
         """Solve again with moved targets, starting from this answer."""
@@ -213,6 +157,43 @@ class Solution(Printable):
 
     def _summary(self) -> Summary:
         return summarise(self._answer, self.family)
+
+
+class Blend(Frozen):
+    """An answer mixed with its prior. It has the members of `Frozen`, and no η.
+
+    Example:
+        >>> maxent.solve([0, 1], "E[x] == 0.9").blend(0.5).p
+        array([0.3, 0.7])
+    """
+
+    def __init__(self, solution: Solution, confidence: float) -> None:
+        answer = answer_of(solution)
+        if (prior := answer.backend.prior) is None:
+            raise ProblemError("A blend needs a prior with a finite sum.")
+        super().__init__(mixed(answer.distribution, prior, confidence), answer.backend.under_prior)
+        self._answer, self._prior, self._confidence = answer, prior, confidence
+
+    @cached_property
+    def kl(self) -> float:
+        own, prior = self._distribution, self._prior
+        if isinstance(own, FiniteDistribution) and isinstance(prior, FiniteDistribution):
+            return max(
+                float(own.p[own.p > 0] @ (own.log_p[own.p > 0] - prior.log_p[own.p > 0])), 0.0
+            )
+        logs = Given(
+            lambda x: np.nan_to_num(own.log_density(x) - prior.log_density(x)), opaque=True
+        )
+        return max(float(own.average(logs)), 0.0)
+
+    def _summary(self) -> Summary:
+        entries = [entry for entry in self._answer.layout.entries if entry.subject is not None]
+        values = self._distribution.statistics(
+            [entry.subject for entry in entries if entry.subject]
+        )
+        table = pd.DataFrame({"view": [entry.text for entry in entries], "in the blend": values})
+        heading = f"A blend on {self._answer.backend.support}, with confidence {self._confidence:g}"
+        return Summary(heading, [], [table])
 
 
 def answer_of(solution: Solution) -> Answer:

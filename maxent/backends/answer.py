@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -33,12 +33,26 @@ class Boundary:
     finite_eta: pd.Series
 
 
+@dataclass(frozen=True)
+class OuterSearch:
+    """How the moments that make a statement linear were found.
+
+    `proof` says why nothing is better: the statement is "linear" once its equalities are used,
+    "convex", or "covered" by bounds on its one free moment. It is None for a local answer.
+    """
+
+    proof: Literal["linear", "convex", "covered"] | None
+    starts: int = 1
+    choices: tuple[str, ...] = ()  # made where the answer is not unique
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Answer(Checked):
     """Its fields go by feature, from the stored origin. Its properties are in the user's terms."""
 
     backend: "Backend"
     distribution: Distribution
+    search: OuterSearch | None = None  # the backend then has the linear problem that it came to
 
     @property
     def layout(self) -> Layout:
@@ -46,6 +60,8 @@ class Answer(Checked):
 
     @property
     def status(self) -> str:
+        if self.search and not self.search.proof:
+            return "local"
         return "boundary" if self.faces else "optimal"
 
     @property
@@ -75,6 +91,11 @@ class Answer(Checked):
     @property
     def log_partition(self) -> float:
         return float(self.level + self.eta @ self.targets.origin)
+
+    @property
+    def objective(self) -> float:
+        """What is minimised: the divergence from h, and the price of missing soft targets."""
+        return self.divergence + self.targets.penalty(self.means)
 
     @property
     def kl(self) -> float:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from maxent.backends.pipeline import GaveUpError
 from maxent.backends.statement import Statement
 from maxent.certify.gate import Checked
 from maxent.certify.statement import statement_miss
+from maxent.certify.tangency import tangency_miss
 from maxent.core.dual import Dual, LogPartition
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
@@ -37,7 +38,18 @@ class Backend(ABC):
     statement: Statement
 
     def __post_init__(self) -> None:
-        self.compile()
+        if self.is_ready:
+            self.compile()
+
+    @property
+    def is_ready(self) -> bool:
+        """False if a constraint is not linear in p. It then serves a search, with its prior."""
+        return not any(item.is_free for item in self.requirements)
+
+    def restated(self, stated: Sequence[Stated]) -> Self:
+        """The same support and prior, under constraints that are already linear."""
+        constraints = (*stated, *self.functions)
+        return replace(self, statement=replace(self.statement, constraints=constraints))
 
     @abstractmethod
     def compile(self) -> object:
@@ -70,7 +82,7 @@ class Backend(ABC):
 
     @cached_property
     def _constraints(self) -> tuple[list[Stated], list[ConstraintFunction]]:
-        items: list[Relation | Margin] = []
+        items: list[Relation | Stated] = []
         functions = []
         for item in self.statement.constraints:
             linear = self.relations_of(item) if callable(item) else [item]
@@ -133,7 +145,7 @@ class Backend(ABC):
         layout, judged = self.layout, judged or distribution
         if not all(item.is_plain for item in self.requirements):
             units = layout.by_entry(checked.certificate.units)
-            gives = layout.by_entry(checked.targets.softness * checked.eta)
+            gives = layout.by_entry(checked.targets.give(checked.eta))
             rewritten = (pair for pair in enumerate(layout.entries) if not pair[1].is_plain)
             stated = [(at, entry.requirement) for at, entry in rewritten if entry.requirement]
             for at, item in stated:
@@ -142,7 +154,10 @@ class Backend(ABC):
                     raise self.emptied_condition(at, item.condition)
             measured = [(item, units[at], gives[at]) for at, item in stated]
             miss = statement_miss(measured, judged.statistics, checked.certificate.tol)
-            if not (checked := checked.amended(statement=miss)).passed:
+            etas = layout.by_entry(checked.eta)
+            drift = tangency_miss([(item, etas[at]) for at, item in stated], judged.statistics)
+            drift += checked.certificate.stationarity
+            if not (checked := checked.amended(statement=miss, stationarity=drift)).passed:
                 raise GaveUpError(checked, "a constraint is not met in the form stated")
         return Answer(**vars(checked), backend=self, distribution=distribution)
 

@@ -9,6 +9,17 @@ from maxent.supports.ranges import Interval
 
 
 def compile_statement(statement: Statement) -> Backend:
+    backend = _for_support(statement)
+    if backend.is_ready:
+        return backend
+    from maxent.backends.free.shortfall import ShortfallBackend, tails_of
+    from maxent.backends.free.smooth import SmoothBackend
+
+    tails = any(map(tails_of, backend.requirements))
+    return (ShortfallBackend if tails else SmoothBackend)(statement, backend)
+
+
+def _for_support(statement: Statement) -> Backend:
     if isinstance(statement.support, Outcomes):
         return MemoryBackend(statement)
     if isinstance(statement.support, Partitions):

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 import scipy
 
 from maxent.arrays import EPS, HUGE, Array
-from maxent.core.tolerances import LEAST_JUMP, LEVEL_ROUNDING, QUANTILE_ACCURACY
+from maxent.core.tolerances import LEAST_JUMP, LEVEL_ROUNDING, QUANTILE_ACCURACY, UNDERFLOWED
 from maxent.errors import ConvergenceError, ProblemError, shorten
 from maxent.language.constraints import as_node, column_or_node
 from maxent.language.evaluate import Evaluator
@@ -20,24 +20,19 @@ from maxent.language.tree import (
     Node,
     Number,
     call,
+    in_simpler_moments,
     is_moment,
     minus,
     number,
+    outermost_moments,
     show,
     unconditioned,
     walk,
 )
+from maxent.supports.columns import as_floats
 from maxent.supports.frames import as_pandas
 
 LARGEST_LOG = math.log(HUGE)
-
-
-def outermost_moments(node: Node) -> Iterator[Call]:
-    if isinstance(node, Call):
-        if is_moment(node) or node.op == "prior":
-            yield node
-        else:
-            yield from (moment for argument in node.args for moment in outermost_moments(argument))
 
 
 class Distribution(ABC):
@@ -77,6 +72,28 @@ class Distribution(ABC):
             below = call("and", *(call("<=", Name(name), number(x)) for name, x in limits))
             tails.append(self.average(call("not", below) if upper else below))
         return np.reshape(tails, shape)[()]
+
+    def log_tail(self, points: Any, *, upper: bool) -> Any:
+        """The logarithm of `tail`, with all its digits near 1 and beyond floating point."""
+        own, other = (np.array(self.tail(points, upper=side), float) for side in (upper, not upper))
+        with np.errstate(divide="ignore"):
+            logs = np.where(own > 0.5, np.log1p(-other), np.log(own))
+        for at in np.flatnonzero(own < UNDERFLOWED):
+            self.require_one_variable()
+            logs.flat[at] = self.far_log_tail(as_floats(points).flat[at], upper=upper)
+        return logs[()] + 0.0
+
+    def far_log_tail(self, point: float, *, upper: bool) -> float:
+        raise ConvergenceError(f"The tail at {point:g} is too small for floating point.")
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The least and greatest value of the one variable."""
+        return self.quantiles(0.0, upper=False), self.quantiles(1.0, upper=False)
+
+    def marginal(self, names: Sequence[str]) -> pd.Series:
+        """For variables whose values can be listed. The last name runs fastest."""
+        raise ProblemError("A marginal needs variables whose values can be listed.")
 
     @abstractmethod
     def quantiles(self, levels: Any, *, upper: bool) -> Any:
@@ -162,6 +179,7 @@ class Distribution(ABC):
         return self.statistics([node])[0]
 
     def statistics(self, nodes: Sequence[Node]) -> list[Any]:
+        nodes = [*map(in_simpler_moments, nodes)]
         wanted = list(dict.fromkeys(moment for node in nodes for moment in outermost_moments(node)))
         found = dict(zip(wanted, self._moments(wanted), strict=True))
         return [Evaluator(None, found.__getitem__)(node) for node in nodes]
@@ -234,12 +252,12 @@ class Distribution(ABC):
         with np.errstate(all="ignore"):
             return [value(at, *item) for at, item in enumerate(asked)]
 
-    def by_variable(self, kind: str) -> Any:
+    def by_variable(self, moment: Callable[[Node], Node]) -> Any:
         """A moment of the lone variable, or a Series with that of each numeric one."""
         if self.lone:
-            return float(self.statistic(call(kind, Name("x"))))
+            return float(self.statistic(moment(Name("x"))))
         names = list(self.numeric_names)
-        return pd.Series(self.statistics([call(kind, Name(name)) for name in names]), names, float)
+        return pd.Series(self.statistics([moment(Name(name)) for name in names]), names, float)
 
     def point_columns(self, points: Any) -> tuple[list[Any], tuple[int, ...]]:
         """Points as one flat array a variable, and the shape that the results take."""

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from maxent.arrays import Array
 from maxent.core.program import Targets
 from maxent.errors import ProblemError, listing
 from maxent.language.constraints import Margin
 from maxent.language.linear import Requirement
-from maxent.language.tree import Given, Name, Node, Text, call, number, show, show_number, walk
-from maxent.supports.frames import as_pandas
+from maxent.language.tree import Name, Node, Text, call, number, show, show_number, tidied
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,7 @@ class Group:
     @cached_property
     def column_names(self) -> pd.Index | None:
         assert isinstance(self.stated, Requirement)
-        if self.stated.relation.columns is not None:
-            return pd.Index(self.stated.relation.columns)
-        given = (n.value for n in walk(self.stated.subject) if isinstance(n, Given))
-        tables = map(as_pandas, given)
-        return next((value.columns for value in tables if isinstance(value, pd.DataFrame)), None)
+        return self.stated.relation.column_names
 
     def _spread_out(self, value: Any) -> Array:
         if isinstance(value, float):
@@ -110,6 +106,15 @@ class Group:
         lower, upper = self._spread_out(parts[0].lower), self._spread_out(parts[0].upper)
         return lower, upper, self._spread_out(softness)
 
+    @property
+    def errors(self) -> Array | None:
+        return None if isinstance(self.stated, Margin) else self.stated.relation.errors
+
+    def correlation(self) -> Array:
+        if self.errors is None:
+            return np.eye(self.column_count)
+        return np.asarray(self.errors / np.sqrt(np.outer(*[self.errors.diagonal()] * 2)))
+
     def rounding(self) -> Array:
         """What arithmetic left in each of its targets."""
         return np.zeros(self.column_count) + getattr(self.stated, "rounding", 0.0)
@@ -117,7 +122,8 @@ class Group:
     def entries(self) -> list[Entry]:
         stated = self.stated
         if isinstance(stated, Requirement) and self.width is None:
-            feature = show(stated.parts[0].feature)
+            found = stated.tangent or stated.thresholds
+            feature = show(tidied(stated.parts[0].feature) if found else stated.parts[0].feature)
             lower, upper = (float(np.ravel(end)[0]) for end in (stated.lower, stated.upper))
             text, quantity = str(stated.relation), show(stated.subject)
             return [Entry(text, feature, quantity, lower, upper, stated)]
@@ -178,7 +184,10 @@ class Layout:
         lower, upper, softness, rounding = np.concatenate([np.zeros((4, 0)), *bounds], axis=1)
         zeros = np.zeros(len(lower))
         precision = zeros if self.precision is None else self.precision
-        return Targets(lower, upper, softness, zeros, precision, rounding)
+        correlation = None
+        if any(group.errors is not None for group in groups):
+            correlation = scipy.linalg.block_diag(*(group.correlation() for group in groups))
+        return Targets(lower, upper, softness, zeros, precision, rounding, correlation)
 
     @cached_property
     def entries(self) -> list[Entry]:

@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from maxent.errors import ProblemError, shorten
 from maxent.language.constraints import Feature, Margin, Relation, Statistic
-from maxent.language.parser import refuse_bare_hyphens
+from maxent.language.linear import Requirement
 from maxent.language.tree import Given, walk
 from maxent.solvers.conic.functions import ConstraintFunction
 from maxent.supports.conversion import is_partitioned, read_support
@@ -34,7 +35,7 @@ Method: TypeAlias = Literal["auto", "cvxpy", "newton"]
 @dataclass(frozen=True, eq=False)
 class Statement:
     support: Any  # Outcomes, Partitions or a Region
-    constraints: tuple[Relation | Margin | ConstraintFunction, ...] = ()
+    constraints: tuple[Relation | Requirement | Margin | ConstraintFunction, ...] = ()
     prior: Any = None
     log_prior: Any = None
     ratio_bounds: tuple[float, float] | None = None
@@ -58,9 +59,7 @@ class Statement:
         bounds, items = read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
         lazy = isinstance(support, range) and _mentions_dask(items, prior, log_prior)
         outcomes = partitions_of(support) if lazy else read_support(support)
-        for text in filter(None, (getattr(item, "source", None) for item in items)):
-            refuse_bare_hyphens(text, getattr(outcomes, "names", ()))
-        return cls(outcomes, tuple(items), prior, log_prior, bounds, **about)
+        return cls(outcomes, _linked(items, outcomes), prior, log_prior, bounds, **about)
 
     @property
     def given_prior(self) -> Any:
@@ -80,8 +79,25 @@ class Statement:
         """The support and the prior alone."""
         return Statement(self.support, (), self.prior, self.log_prior)
 
+    def loosened(self, scale: float) -> "Statement":
+        """With the variance of each soft target multiplied by this."""
+        if all(getattr(item, "spread", None) is None for item in self.constraints):
+            raise ProblemError("There is no soft target to tighten. Write one as E[x] == 3 +- 0.5.")
+        own = (
+            item.loosened(scale) if isinstance(item, Relation) else item
+            for item in self.constraints
+        )
+        return replace(self, constraints=tuple(own), path=None)
+
     def with_constraints(self, constraints: Constraints) -> "Statement":
-        return replace(self, constraints=tuple(_read_constraints(constraints)), path=None)
+        return replace(
+            self, constraints=_linked(_read_constraints(constraints), self.support), path=None
+        )
+
+
+def _linked(items: list[Any], support: Any) -> tuple[Any, ...]:
+    own = (item.links(support.names) if isinstance(item, Relation) else [item] for item in items)
+    return tuple(chain.from_iterable(own))
 
 
 def _mentions_dask(constraints: list[Any], *priors: Any) -> bool:

@@ -92,7 +92,7 @@ def judge(
     rounding = rounding + targets.precision * deviations
     noise = (abs(eta) * (rounding + targets.resolution(means))).sum(axis=-1)
     if targets.any_soft:
-        give = targets.softness * eta  # at the optimum, a soft target is missed by exactly this
+        give = targets.give(eta)
         divergence = divergence + (give * eta).sum(axis=-1) / 2
         means, deviations = means + give, deviations + np.sqrt(targets.softness)
     nearest = targets.nearest(means)

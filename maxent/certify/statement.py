@@ -26,7 +26,7 @@ def _checks(
     def given(node: Node) -> Node:
         return node if condition is None else call("given", node, condition)
 
-    if moment is None or moment.op not in ("Std", "Quantile"):
+    if moment is None or moment.op not in ("Std", "Quantile") or requirement.spread:
         yield subject, lower, upper
     elif moment.op == "Std":
         yield given(call("Var", *moment.args)), lower * abs(lower), upper * abs(upper)

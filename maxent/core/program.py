@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import scipy
 
 from maxent.arrays import EPS, NOISE_MARGIN, Array
 from maxent.core.normalisers import Normaliser
@@ -26,7 +27,8 @@ class Targets:
 
     A positive `softness` s² turns a miss into the penalty miss² / (2s²). The arrays may have a
     leading axis, one entry a problem. `precision` is the relative rounding of a feature's values,
-    and `rounding` is what arithmetic left in its target.
+    and `rounding` is what arithmetic left in its target. `correlation` is that of the soft targets'
+    errors, where some go together; those are equalities.
     """
 
     lower: Array
@@ -35,6 +37,7 @@ class Targets:
     origin: Array
     precision: Array
     rounding: Array
+    correlation: Array | None = None
 
     @classmethod
     def of(cls, lower: Array, upper: Array, softness: Array | None = None) -> "Targets":
@@ -93,10 +96,31 @@ class Targets:
         relative = TARGET_ULPS * EPS + self.precision
         return np.asarray(relative * np.abs(self.origin + values) + self.rounding)
 
+    @property
+    def error_root(self) -> Array:
+        """R with RRᵀ the covariance of the targets' errors."""
+        spreads = np.sqrt(self.softness)
+        if self.correlation is None:
+            return np.diag(spreads)
+        return np.asarray(spreads[:, None] * np.linalg.cholesky(self.correlation))
+
+    @property
+    def errors(self) -> Array:
+        if self.correlation is None:
+            return np.diag(self.softness)
+        return np.asarray(self.correlation * np.sqrt(np.outer(self.softness, self.softness)))
+
+    def give(self, eta: Array) -> Array:
+        """By how much the soft targets are missed, at an optimum with these multipliers."""
+        return np.asarray(self.softness * eta if self.correlation is None else eta @ self.errors)
+
     def penalty(self, means: Array) -> float:
         """What missing the soft targets adds to the divergence."""
         soft = self.softness > 0
-        return float((means - self.nearest(means))[soft] ** 2 @ (0.5 / self.softness[soft]))
+        misses = (means - self.nearest(means))[soft] / np.sqrt(self.softness[soft])
+        if self.correlation is None:
+            return float(misses @ misses / 2)
+        return float(misses @ np.linalg.solve(self.correlation[np.ix_(soft, soft)], misses) / 2)
 
     def is_edge(self, eta: Array) -> bool:
         """Whether rounding the targets moves the entropy as much as halving a variance would."""
@@ -104,7 +128,9 @@ class Targets:
 
     def moved(self, shift: Array) -> "Targets":
         lower, upper, origin = self.lower - shift, self.upper - shift, self.origin + shift
-        return Targets(lower, upper, self.softness, origin, self.precision, self.rounding)
+        return Targets(
+            lower, upper, self.softness, origin, self.precision, self.rounding, self.correlation
+        )
 
     def shifted(self, down: Array, up: Array) -> "Targets":
         """With these added to the lower and the upper bounds."""
@@ -115,9 +141,20 @@ class Targets:
         lower, upper = np.where(kept, self.lower, -np.inf), np.where(kept, self.upper, np.inf)
         return replace(self, lower=lower, upper=upper)
 
+    def take(self, kept: Array) -> "Targets":
+        arrays = {field.name: getattr(self, field.name)[kept] for field in fields(self)[:-1]}
+        own = None if self.correlation is None else self.correlation[np.ix_(kept, kept)]
+        return Targets(**arrays, correlation=own)
+
     def joined(self, other: "Targets") -> "Targets":
-        names = (field.name for field in fields(self))
-        return Targets(*(np.append(getattr(self, name), getattr(other, name)) for name in names))
+        names = [field.name for field in fields(self)[:-1]]
+        arrays = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
+        if self.correlation is None:
+            return Targets(**arrays)
+        return Targets(
+            **arrays,
+            correlation=scipy.linalg.block_diag(self.correlation, np.eye(len(other.lower))),
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,6 +34,9 @@ ANY_RANK = 1e-19  # keeps every direction in a least-squares problem with very u
 INDEPENDENT = 1e-9  # a least variance above this shows that no feature repeats the others
 EDGE = 1e-13  # a normal's covariance this near to singular has no density to speak of
 
+# The outer search
+COVER_GAP = 1e-8  # nats by which an answer that is called optimal could still be beaten
+
 # Linear and conic programs, on features scaled to their ranges
 LP_FEASIBILITY = 1e-10  # the finest that HiGHS takes
 PRICE_TOLERANCE = 1e-11  # an outcome that gains less than this does not enter

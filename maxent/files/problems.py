@@ -18,7 +18,6 @@ from maxent.files.storage import read_text
 from maxent.files.tables import TableFile
 from maxent.language.constraints import Relation
 from maxent.language.linear import naming
-from maxent.language.parser import refuse_bare_hyphens
 from maxent.language.tree import Node
 from maxent.supports.parquet import read_folder
 from maxent.supports.ranges import Integers, Interval
@@ -115,9 +114,8 @@ def build_problem(
     priors = [prior for key in ("prior", "log_prior") if isinstance(prior := options.get(key), str)]
 
     def nodes(sheet: Sheet) -> list[Node]:
-        for text in constraints:
-            refuse_bare_hyphens(text, sheet.names)
-        sides = [side for text in constraints for side in Relation.parse(text).sides]
+        links = (link for text in constraints for link in Relation.parse(text).links(sheet.names))
+        sides = [side for link in links for side in link.sides]
         return sides + [sheet.expression(prior) for prior in priors]
 
     sheet = TableFile(path, reading).first(lambda sheet: sheet.having(nodes(sheet)))

@@ -43,7 +43,7 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
     del certificate["misses"], certificate["units"]
     family, p = solution.family, answer_of(solution).p
     record["constraints"] = solution.constraints.rename_axis("feature").reset_index()
-    record["certificate"] = certificate
+    record["certificate"], record["notes"] = certificate, solution.notes
     record["family"] = family and {"name": type(family).__name__, **family.parameters}
     listed = p is not None and answer_of(solution).distribution.listed
     return record | ({"p": p} if with_p and listed else {})

@@ -13,7 +13,7 @@ import scipy
 
 from maxent.arrays import Array
 from maxent.language.evaluate import Evaluator
-from maxent.language.tree import COMPARISONS, Call, Given, Name, Node, Number, call, walk
+from maxent.language.tree import COMPARISONS, STEPS, Call, Given, Name, Node, Number, call, walk
 
 STEEPEST = 100.0  # natural scales of a function that one panel's nodes can follow
 HIGHEST_SMOOTH_POWER = 16
@@ -147,6 +147,8 @@ class Encloser:
         op, (first, *rest) = node.op, node.args
         if op == "in":
             return self(call("or", *(call("==", first, item) for item in rest)))
+        if op in STEPS:
+            return self._stepped(node)
         if op == "sqrt":
             return self._power(self(first), 0.5)
         if op == "^" and isinstance(rest[0], Number):
@@ -181,6 +183,27 @@ class Encloser:
             parts = [a, self.combination([-1.0], [a])]
         found = reduce(lambda a, b: self.extreme(a, b, greatest=op != "min"), parts)
         return found._replace(range=magnitude(a.range)) if op == "abs" else found
+
+    def _stepped(self, node: Call) -> Enclosure:
+        """A step that a box holds is as good as unseen, unless it stands at the box's end."""
+        if node.op == "mod":
+            value, size = node.args
+            found = self(
+                call(
+                    "+", value, call("neg", call("*", size, call("floor", call("/", value, size))))
+                )
+            )
+            ends = _hull(self(size).range, 0 * self(size).range)
+            ends = np.array([np.fmax(found.range[0], ends[0]), np.fmin(found.range[1], ends[1])])
+            return found._replace(
+                range=ends, unresolved=np.fmin(found.unresolved, ends[1] - ends[0])
+            )
+        inner = self(node.args[0])
+        ends = getattr(np, node.op)(inner.range)
+        # At a single point, the next step is as near as the slope over a panel says.
+        fine = self.steepness(inner) > STEEPEST
+        jumps = np.where(ends[0] == ends[1], fine * 1.0, 1.0)
+        return Enclosure(ends, np.where(ends[0] == ends[1], ends[0], np.nan), self.flat, jumps)
 
     def _chained(
         self, a: Enclosure, values: Bound, derivative: Array, scale: float | None, power: float = 1

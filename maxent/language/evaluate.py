@@ -17,6 +17,7 @@ from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.language.rounding import EXACT, STORED, Rounding, is_large, of_number, propagated
 from maxent.language.tree import (
     LOGICAL,
+    STEPS,
     Call,
     Given,
     Name,
@@ -30,7 +31,7 @@ from maxent.language.tree import (
 )
 from maxent.language.values import Anchored, Labels, collapsed, exact_sum, whole_numbers
 
-CONSTANTS = {"pi": np.pi, "True": 1.0, "False": 0.0, "true": 1.0, "false": 0.0}
+CONSTANTS = {"pi": np.pi, "π": np.pi, "True": 1.0, "False": 0.0, "true": 1.0, "false": 0.0}
 UNROUNDED = (*LOGICAL, "prior", "denoised")  # their operands' rounding does not pass through
 LARGEST_WHOLE_POWER = 1e38  # that is worked out exactly; a larger one is a float
 COMPARE: dict[str, Callable[[Any, Any], Any]] = {
@@ -102,10 +103,12 @@ class Evaluator:
             value = self._value(Given(node.value, opaque=True))
             assert self.scope is not None
             return value, self.scope.rounding_of(node.value, value)
+        if isinstance(node, Call) and node.op in STEPS:
+            return self._stepped(node)
         if not isinstance(node, Call) or node.op in UNROUNDED or is_moment(node):
             return self._number(node), self._leaf_rounding(node)
         values, roundings = zip(*map(self._rounded, node.args), strict=True)
-        result = _apply(node.op, list(values))
+        result = apply(node.op, list(values))
         if is_sparse(result):
             return result, Rounding(STORED)
         plain = [_real(collapsed(value)) for value in values]
@@ -115,7 +118,22 @@ class Evaluator:
             size = abs(collapsed(result))
             if node.op == "^" and np.ndim(size) == 0 and 1 <= size < LARGEST_WHOLE_POWER:
                 return whole_numbers(int(plain[0]) ** int(plain[1])), EXACT
-        return result, propagated(node.op, plain, roundings, collapsed(result), _apply)
+        return result, propagated(node.op, plain, roundings, collapsed(result), apply)
+
+    def _stepped(self, node: Call) -> tuple[Any, Rounding]:
+        """A value within its rounding of a step is on it, so floor(0.3 / 0.1) is 3."""
+        (value, own), (size, other) = map(self._rounded, (*node.args, Number(1.0))[:2])
+        size, ties = _real(collapsed(size)), self.ties and not self._on_a_continuum(node.args)
+        if node.op == "mod" and own.exact and other.exact:
+            parts = (value.anchor, value.offset) if isinstance(value, Anchored) else (_real(value),)
+            return np.mod(sum(np.mod(part, size) for part in parts), size), EXACT
+        value = _real(collapsed(value))
+        error = own.of(value) + other.relative * abs(value)
+        nearest = np.rint(steps := value / size)
+        tied = ties & (abs(value - nearest * size) <= error + EPS * abs(value) * (size != 1))
+        if node.op == "mod":
+            return np.where(tied, 0.0, np.mod(value, size))[()], Rounding(EPS, error * ~tied)
+        return np.where(tied, nearest, getattr(np, node.op)(steps))[()], EXACT
 
     def _leaf_rounding(self, node: Node) -> Rounding:
         if isinstance(node, Number):
@@ -170,12 +188,14 @@ class Evaluator:
             return self.moments(node)
         if node.op in COMPARE:
             return self._compare(node.op, *node.args)
+        if node.op in STEPS:
+            return self._stepped(node)[0]
         if node.op == "denoised":
             value, rounding = Evaluator(self.scope, anchored=False).rounded(node.args[0])
             return np.where(rounding.hides(value), 0.0, value)
         if node.op == "in":
             return _any([self._compare("==", node.args[0], item) for item in node.args[1:]])
-        return _apply(node.op, [self._number(argument) for argument in node.args])
+        return apply(node.op, [self._number(argument) for argument in node.args])
 
     def _variable(self, name: str) -> Any:
         value = None if self.scope is None else self.scope.lookup(name)
@@ -332,7 +352,7 @@ def _power(base: Any, exponent: Any) -> Any:
     return collapsed(base) ** exponent
 
 
-def _apply(op: str, values: list[Any]) -> Any:
+def apply(op: str, values: list[Any]) -> Any:
     if op in ("and", "or"):
         return _all(values) if op == "and" else _any(values)
     if op == "not":

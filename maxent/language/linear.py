@@ -1,9 +1,9 @@
-"""Each constraint as bounds on the expectation of one feature."""
+"""Each constraint as bounds on the expectation of one feature, where it is linear in p."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import pandas as pd
 from maxent.errors import ProblemError, shorten
 from maxent.language.constraints import Relation
 from maxent.language.evaluate import MIRRORED, Evaluator
+from maxent.language.moments import Thresholds, at_thresholds
 from maxent.language.polynomial import implied_value
 from maxent.language.tree import (
     Call,
@@ -20,6 +21,7 @@ from maxent.language.tree import (
     Node,
     Number,
     call,
+    conditioned,
     has_moment,
     is_moment,
     minus,
@@ -32,6 +34,7 @@ from maxent.language.tree import (
 Terms = list[tuple[float, Node]]  # coefficients and moments
 # A moment can lean on those of lower rank: a correlation needs variances, which need means.
 RANKS = {"E": 0, "P": 0, "Quantile": 0, "Var": 1, "Std": 1, "Cov": 2, "Corr": 2}
+FREE_RANK = 3
 LARGEST_SPREAD = 1e150  # whose square is finite
 
 
@@ -45,7 +48,8 @@ class Part(NamedTuple):
 class Requirement:
     """lower ≤ subject ≤ upper as the user put it, and the linear parts that say the same.
 
-    A quantile or a two-sided conditional can have two parts, of which at most one binds.
+    A quantile or a two-sided conditional can have two parts, of which at most one binds. A
+    constraint that is not linear has none.
     """
 
     relation: Relation
@@ -58,12 +62,36 @@ class Requirement:
     condition: Node | None = None  # which must keep a positive probability
     form: str = "mean"  # the subject is E[feature] ("mean"), its "root", or "other"
     rounding: Any = 0.0  # what cancellation left in the target of its one part
+    tangent: bool = False  # whether its part says the same only near the answer
+    thresholds: Thresholds = field(default_factory=dict)  # at which its part takes each CVaR
+
+    @classmethod
+    def plain(cls, relation: Relation, part: Part, spread: float = 0.0) -> "Requirement":
+        """On E[feature] itself, in the words of a relation that it stands in for."""
+        return cls(relation, call("E", part.feature), *part[1:], spread, (part,), spread**2)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it is linear only once a search has found some moments."""
+        return not self.parts
+
+    def smooth(self) -> tuple[Node, Any, Any]:
+        """The subject and its bounds, with a hard Std as its square and CVaRs at thresholds."""
+        subject, ends = at_thresholds(self.subject, self.thresholds), (self.lower, self.upper)
+        if self.form != "root":
+            return subject, *ends
+        moment, condition = unconditioned(subject)
+        return conditioned(call("Var", *moment.args), condition), *(end * abs(end) for end in ends)
 
     @property
     def is_plain(self) -> bool:
         """Whether its subject is E[φ] under any distribution, which a variance is not."""
         moments = (part for part in walk(self.subject) if isinstance(part, Call))
-        return all(part.op in ("E", "P") for part in moments if is_moment(part))
+        return not self.tangent and all(m.op in ("E", "P") for m in moments if is_moment(m))
+
+
+class NotLinearError(Exception):
+    """The moments that would make a constraint linear are not all fixed."""
 
 
 @contextmanager
@@ -91,6 +119,8 @@ def linearise(
 
 
 def _rank(terms: Terms) -> tuple[bool, int, bool]:
+    if not all(_can_be_linear(term) for _, term in terms):
+        return True, FREE_RANK, True
     moments = [unconditioned(moment) for _, moment in terms]
     conditional = any(condition is not None for _, condition in moments)
     return conditional, max(RANKS[moment.op] for moment, _ in moments), len(terms) > 1
@@ -101,8 +131,13 @@ def _total(terms: Terms) -> Node:
     return parts[0] if len(parts) == 1 else call("+", *parts)
 
 
-def _conditioned(moment: Node, condition: Node | None) -> Node:
-    return moment if condition is None else call("given", moment, condition)
+def _can_be_linear(term: Node) -> bool:
+    if not is_moment(term):
+        return False
+    moment, condition = unconditioned(term)
+    return moment.op in RANKS and not any(
+        map(has_moment, (*moment.args, condition or moment.args[0]))
+    )
 
 
 class Linearisation:
@@ -122,9 +157,9 @@ class Linearisation:
         return value if value.ndim else float(value)
 
     def split(self, node: Node) -> tuple[Terms, Any]:
-        """A node as Σ coefficient · moment + constant."""
+        """A node as Σ coefficient · term + constant. A term is a moment, or is not linear."""
         if is_moment(node):
-            return [(1.0, node)], 0.0
+            return [(1.0, self._settled(node))], 0.0
         if not has_moment(node):
             return [], self.constant(node)
         assert isinstance(node, Call)
@@ -137,15 +172,39 @@ class Linearisation:
         elif (node.op == "*" and not all(moving)) or (node.op == "/" and not moving[1]):
             factor = self.constant(node.args[moving.index(False)])
         else:
-            raise ProblemError(
-                f"{shorten(show(node))} is not linear in the probabilities. Moments can be "
-                "added, subtracted and multiplied by numbers."
-            )
+            return [(1.0, self._folded(node))], 0.0
         if np.ndim(factor) or not math.isfinite(factor) or (node.op == "/" and factor == 0):
             raise ProblemError("a moment's coefficient must be one finite number.")
         factor = 1 / factor if node.op == "/" else factor
         terms, constant = self.split(node.args[moving.index(True)])
         return [(factor * coefficient, moment) for coefficient, moment in terms], factor * constant
+
+    def _number(self, node: Node) -> Number:
+        if np.ndim(value := self.constant(node)) or not math.isfinite(value):
+            raise ProblemError(f"{shorten(show(node))} must be one finite number here.")
+        return Number(value)
+
+    def _folded(self, node: Node) -> Node:
+        """With what has no moment as a number."""
+        if not has_moment(node):
+            return self._number(node)
+        assert isinstance(node, Call)
+        return (
+            self._settled(node) if is_moment(node) else call(node.op, *map(self._folded, node.args))
+        )
+
+    def _settled(self, node: Node) -> Node:
+        """A moment, with each prior(...) in it and a CVaR's level as numbers."""
+        if not isinstance(node, Call):
+            return node
+        if node.op == "CVaR":
+            level = Number(quantile_level(self.constant(node.args[1]), node.op))
+            return call(node.op, self._settled(node.args[0]), level)
+        return (
+            self._number(node)
+            if node.op == "prior"
+            else call(node.op, *map(self._settled, node.args))
+        )
 
     def rearranged(self, relation: Relation) -> tuple[Terms, Any, Any]:
         """The moments on one side, and their lower and upper bound."""
@@ -177,19 +236,36 @@ class Linearisation:
         spread = 0.0 if relation.spread is None else self.constant(relation.spread)
         if relation.spread is not None and not np.all((spread >= 0) & (spread < LARGEST_SPREAD)):
             raise ProblemError("the spread after +- must be finite, and not negative.")
+        lone = len(terms) == 1 and is_moment(terms[0][1]) and relation.spread is None
+        special = unconditioned(terms[0][1])[0].op if lone and terms[0][0] else None
+        special = special if special in ("Std", "Quantile") else None
+        if special and not (np.ndim(lower) or np.ndim(upper)):
+            ends = sorted((lower / terms[0][0], upper / terms[0][0]))
+            (lower, upper), terms = ends[:: 1 if lower <= upper else -1], [(1.0, terms[0][1])]
+        with suppress(NotLinearError):
+            return self._linear(relation, terms, special, lower, upper, spread)
+        if np.ndim(lower) or np.ndim(upper) or np.ndim(spread):
+            raise ProblemError("what is not linear in p takes one number as its target.")
+        form = "root" if special == "Std" else "mean"
+        return Requirement(relation, _total(terms), lower, upper, spread, (), spread**2, form=form)
+
+    def _linear(
+        self,
+        relation: Relation,
+        terms: Terms,
+        special: str | None,
+        lower: Any,
+        upper: Any,
+        spread: Any,
+    ) -> Requirement:
+        if not all(_can_be_linear(term) for _, term in terms):
+            raise NotLinearError
         moments = [unconditioned(moment) for _, moment in terms]
-        special = next((m.op for m, _ in moments if m.op in ("Std", "Quantile")), None)
         conditions = {condition for _, condition in moments}
+        if not special and any(moment.op in ("Std", "Quantile") for moment, _ in moments):
+            raise NotLinearError
         if (special or conditions != {None}) and (np.ndim(lower) or np.ndim(upper)):
             raise ProblemError("a Std, a Quantile or a conditional takes one number as target.")
-        if special:
-            if len(terms) > 1 or not terms[0][0] or relation.spread is not None:
-                instead = "Var" if special == "Std" else "P[x <= value]"
-                raise ProblemError(f"{special} must stand alone, and hard. Use {instead} here.")
-            lower, upper = sorted((lower / terms[0][0], upper / terms[0][0]))[
-                :: 1 if lower <= upper else -1
-            ]
-            terms = [(1.0, terms[0][1])]
         subject = _total(terms)
         condition = moments[0][1]
         if len(conditions) > 1 or (condition is not None and relation.spread is not None):
@@ -228,28 +304,21 @@ class Linearisation:
         moment, condition = unconditioned(node)
         if moment.op in ("E", "P", "Quantile"):
             return moment.args[0]
-        centred = [minus(f, self._fixed(f, call("E", f), moment, condition)) for f in moment.args]
+        centred = [minus(f, self._fixed(f, condition)) for f in moment.args]
         squares = [call("^", deviation, Number(2.0)) for deviation in centred]
         if moment.op in ("Var", "Std"):
             return squares[0]
         if moment.op == "Cov":
             return call("*", *centred)
-        variances = [
-            self._fixed(square, call("Var", f), moment, condition)
-            for square, f in zip(squares, moment.args, strict=True)
-        ]
+        variances = [self._fixed(square, condition) for square in squares]
         if min(variances) <= 0:
             raise ProblemError("a correlation needs both variances to be positive.")
         return call("/", call("*", *centred), Number(math.prod(map(math.sqrt, variances))))
 
-    def _fixed(self, feature: Node, needed: Node, by: Node, condition: Node | None) -> float:
+    def _fixed(self, feature: Node, condition: Node | None) -> float:
         value = implied_value(feature, self.known.get(condition, []))
         if value is None:
-            shown = shorten(show(_conditioned(needed, condition)))
-            raise ProblemError(
-                f"{shorten(show(by))} is linear only once {shown} is fixed. Add the constraint "
-                f"{shown} == value, or {shown} == prior({shown}) to keep the prior's."
-            )
+            raise NotLinearError
         return value
 
     def _unconditional(self, node: Node) -> Node:
@@ -257,7 +326,7 @@ class Linearisation:
         feature, condition = self.feature(node), unconditioned(node)[1]
         if condition is None:
             return feature
-        share = self._fixed(condition, call("P", condition), node, None)
+        share = self._fixed(condition, None)
         if share <= 0:
             raise ProblemError(f"P[{shorten(show(condition))}] must be positive.")
         return call("/", call("when", condition, feature), Number(share))
@@ -271,9 +340,9 @@ class Linearisation:
         return tuple(parts)
 
 
-def quantile_level(level: Any) -> float:
+def quantile_level(level: Any, kind: str = "Quantile") -> float:
     if np.ndim(level) or not 0 < level < 1:
-        raise ProblemError("a quantile's level lies between 0 and 1, as in Quantile[x, 0.05].")
+        raise ProblemError(f"a quantile's level lies between 0 and 1, as in {kind}[x, 0.05].")
     return float(level)
 
 

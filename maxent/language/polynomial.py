@@ -8,10 +8,23 @@ import numpy as np
 
 from maxent.arrays import EPS, ROUNDOFF, TINY, Array
 from maxent.language.evaluate import Evaluator
-from maxent.language.tree import Call, Given, Name, Node, Number, Text, minus, rewritten, walk
+from maxent.language.tree import (
+    LOGICAL,
+    Call,
+    Given,
+    Name,
+    Node,
+    Number,
+    Text,
+    call,
+    minus,
+    rewritten,
+    walk,
+)
 
 MOST_TERMS = 10_000
 HIGHEST_POWER = 12
+OPPOSITES = {"<=": ">", "<": ">=", "!=": "=="}
 
 # A product of factors that cannot be multiplied out, each with its power.
 Monomial = frozenset[tuple[Node, int]]
@@ -24,6 +37,12 @@ def expand(node: Node) -> Polynomial:
         return {ONE: float(Evaluator(None)(node))}
     if isinstance(node, Call) and node.op == "denoised":
         return expand(node.args[0])
+    if isinstance(node, Call) and node.op == "when" and node.args[1] == Number(1.0):
+        return expand(node.args[0])
+    if isinstance(node, Call) and node.op in ("not", *OPPOSITES):
+        opposite = node.args[0] if node.op == "not" else call(OPPOSITES[node.op], *node.args)
+        if getattr(opposite, "op", "") in LOGICAL:
+            return expand(call("+", Number(1.0), call("neg", opposite)))
     whole = {frozenset({(node, 1)}): 1.0}
     if not isinstance(node, Call) or node.op not in ("+", "neg", "*", "/", "^"):
         return whole

@@ -4,6 +4,7 @@ import numbers
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,11 +16,13 @@ from maxent.errors import ProblemError
 DEEPEST = 100
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 LOGICAL = frozenset({*COMPARISONS, "and", "or", "not", "in"})
+STEPS = ("floor", "ceil", "mod")
 KEYWORDS = frozenset({"and", "or", "not", "in"})
 # Functions, with the least and the most arguments that each takes.
 FUNCTIONS = dict.fromkeys(("log", "exp", "sqrt", "abs", "sin", "cos", "tanh", "lgamma"), (1, 1))
-FUNCTIONS |= {"min": (2, 1000), "max": (2, 1000)}
-MOMENTS = {"E": 1, "P": 1, "Var": 1, "Std": 1, "Cov": 2, "Corr": 2, "Quantile": 2}
+FUNCTIONS |= {"floor": (1, 1), "ceil": (1, 1), "mod": (2, 2), "min": (2, 1000), "max": (2, 1000)}
+MOMENTS = dict.fromkeys(("E", "P", "Var", "Std", "Skew", "Kurt"), 1)
+MOMENTS |= dict.fromkeys(("Cov", "Corr", "Quantile", "CVaR"), 2)
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,47 @@ def unconditioned(moment: Node) -> tuple[Call, Node | None]:
     return moment, None
 
 
+def conditioned(moment: Node, condition: Node | None) -> Node:
+    return moment if condition is None else call("given", moment, condition)
+
+
+def in_simpler_moments(node: Node) -> Node:
+    """With each Skew, Kurt and CVaR as its definition, which has moments within moments."""
+    if not isinstance(node, Call) or node.op == "prior":
+        return node
+    moment, condition = unconditioned(node) if is_moment(node) else (node, None)
+    if moment.op not in ("Skew", "Kurt", "CVaR"):
+        return call(node.op, *map(in_simpler_moments, node.args))
+
+    def of(op: str, *arguments: Node) -> Node:
+        return in_simpler_moments(conditioned(call(op, *arguments), condition))
+
+    f = moment.args[0]
+    if moment.op == "CVaR":
+        return tail_mean(f, moment.args[1], of("Quantile", *moment.args), partial(of, "E"))
+    order = Number(3.0 if moment.op == "Skew" else 4.0)
+    deviation = call("+", f, call("neg", of("E", f)))
+    return call("/", of("E", call("^", deviation, order)), call("^", of("Std", f), order))
+
+
+def tail_mean(f: Node, level: Node, threshold: Node, mean: Callable[[Node], Node]) -> Node:
+    """t − E[max(t − f, 0)] / level, which is greatest, and is the CVaR, at the quantile."""
+    shortfall = call("max", call("+", threshold, call("neg", f)), Number(0.0))
+    return call("+", threshold, call("neg", call("/", mean(shortfall), level)))
+
+
+def names_in(*nodes: Node | None) -> set[str]:
+    return {part.name for node in nodes if node for part in walk(node) if isinstance(part, Name)}
+
+
+def outermost_moments(node: Node) -> Iterator[Call]:
+    if isinstance(node, Call):
+        if is_moment(node) or node.op == "prior":
+            yield node
+        else:
+            yield from (moment for argument in node.args for moment in outermost_moments(argument))
+
+
 def conditional_mean(node: Node | None) -> tuple[Node, Node] | None:
     """(f, c) if the node is E[f | c] or P[f | c]."""
     if isinstance(node, Call) and node.op == "given":
@@ -190,3 +234,10 @@ def _show_operator(node: Call) -> str:
         subtracts = op == "+" and shown.startswith("-")
         text += f" - {shown[1:]}" if subtracts else f" {op} {shown}"
     return text
+
+
+def tidied(node: Node) -> Node:
+    """With its numbers to the six digits that are worth reading."""
+    return rewritten(
+        node, lambda leaf: Number(float(f"{leaf.value:.6g}")) if isinstance(leaf, Number) else leaf
+    )

@@ -10,7 +10,7 @@ from maxent.arrays import EPS, TINY, Array
 from maxent.core.tolerances import SLIVER
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import COMPARE, Evaluator
-from maxent.language.tree import Call, Given, Name, Node, Number, call, walk
+from maxent.language.tree import STEPS, Call, Given, Name, Node, Number, call, walk
 from maxent.language.values import Anchored
 from maxent.quadrature.boxes import enclosed
 from maxent.quadrature.panels import Panels
@@ -45,7 +45,9 @@ def _switches(node: Node) -> Iterator[Node]:
             continue
         first, *rest = part.args
         yield from kinks_of(part)
-        if part.op in COMPARE or part.op == "in":
+        if part.op in STEPS:
+            yield call("sin", call("*", Number(np.pi), call("/", first, *rest or [Number(1.0)])))
+        elif part.op in COMPARE or part.op == "in":
             yield from (call("+", first, call("neg", other)) for other in rest)
         elif part.op in ("log", "sqrt", "/"):
             yield from _factors(part.args[-1])

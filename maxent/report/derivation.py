@@ -9,6 +9,7 @@ import pandas as pd
 from maxent.arrays import ROUNDOFF, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
+from maxent.backends.free.base import SearchBackend
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.core.tolerances import MOMENT_ROUNDING, ROOT_ROUNDING
 from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError, listing
@@ -19,6 +20,7 @@ from maxent.report.evidence import Evidence, by_cvxpy, conic_form
 from maxent.report.notation import latex_number
 from maxent.report.program import cvxpy_program
 from maxent.report.refusal import feasible_picture, refusal_parts
+from maxent.report.search import search_parts, search_refusal
 from maxent.report.summary import cell, without_noise
 from maxent.report.symbols import MOST_CONSTRAINTS_SHOWN, Symbols
 from maxent.supports.partitions import Partitions
@@ -37,16 +39,19 @@ def explain(backend: Backend, answer: Answer | None, unit: str) -> Derivation:
         )
     if backend.statement.p_bounds:
         raise ProblemError("A derivation cannot take weight_bounds. Use ratio_bounds, or none.")
-    symbols = Symbols(backend)
-    parts: list[Part] = (
-        [" ".join(backend.statement.description.split())] if backend.statement.description else []
-    )
-    parts += [Heading("1. The problem"), *symbols.primal()]
+    description = " ".join(backend.statement.description.split())
+    parts: list[Part] = [description] if description else []
     try:
         answer = answer or backend.solve()
     except (InfeasibleError, UnboundedError, NotAttainedError) as error:
-        parts += refusal_parts(backend, symbols, error)
+        if isinstance(backend, SearchBackend):
+            parts += search_refusal(backend, error)
+        else:
+            parts += [Heading("1. The problem"), *(symbols := Symbols(backend)).primal()]
+            parts += refusal_parts(backend, symbols, error)
     else:
+        symbols = Symbols(answer.backend)
+        parts += [*search_parts(answer), Heading("1. The problem"), *symbols.primal()]
         parts += Steps(answer, symbols, unit).parts()
     title = " ".join(backend.statement.title.split())
     return Derivation(title or "Maximum entropy, step by step", parts)
@@ -187,11 +192,13 @@ class Steps:
                 line = partial(plots.plot_exponential_form, self.conic)
                 yield Picture(line, "The exponential form is a straight line.")
         yield (
-            "The problem is convex, so the KKT conditions prove the answer best. Each is checked "
-            f"to a tolerance of {certificate.tol:g}:"
+            f"The {'linear ' * bool(answer.search)}problem is convex, so the KKT conditions prove "
+            f"the answer best{' for it' * bool(answer.search)}. Each is checked to a tolerance of "
+            f"{certificate.tol:g}:"
         )
+        error = "error" if answer.search else "rounding"
         conditions = {
-            "stationarity: rounding in log p": certificate.stationarity,
+            f"stationarity: {error} in log p": certificate.stationarity,
             "feasibility: worst miss, in mean deviations": certificate.feasibility,
             "multipliers of the wrong sign": certificate.signs,
             "complementary slackness": certificate.complementarity,

@@ -62,7 +62,7 @@ def conic_form(answer: Answer) -> ConicForm | None:
 
 
 def _dual_value(targets: Targets, eta: Array, log_partition: float) -> float:
-    return float(log_partition - eta @ targets.pressed(eta) + targets.softness @ eta**2 / 2)
+    return float(log_partition - eta @ targets.pressed(eta) + targets.give(eta) @ eta / 2)
 
 
 class Evidence:

@@ -53,6 +53,11 @@ def latex(node: Node, within: int = 0) -> str:
         return f"({text})" if within > 1 else text
     inner = ", ".join(map(latex, parts))
     forms = {"abs": "|%s|", "sqrt": r"\sqrt{%s}", "lgamma": r"\log\Gamma(%s)"}
+    forms |= {
+        "floor": r"\lfloor %s \rfloor",
+        "ceil": r"\lceil %s \rceil",
+        "mod": r"\mathrm{mod}(%s)",
+    }
     return forms.get(op, rf"\{op}(%s)") % inner
 
 
@@ -123,6 +128,8 @@ def numpy(node: Node, names: Mapping[str, str], within: int = 0) -> str:
         for part in parts[1:]:
             text = f"np.{op}{'imum' * (len(op) == 3)}({text}, {inner(part)})"
     else:
-        text = f"{'special.gammaln' if op == 'lgamma' else 'np.' + op}({inner(parts[0])})"
+        text = (
+            f"{'special.gammaln' if op == 'lgamma' else 'np.' + op}({', '.join(map(inner, parts))})"
+        )
         binding = 5
     return f"({text})" if binding < within else text

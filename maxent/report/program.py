@@ -13,7 +13,7 @@ from maxent.backends.region.backend import QuadratureBackend
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.program import Program
 from maxent.core.tolerances import FULL_PRECISION
-from maxent.language.constraints import as_node
+from maxent.language.constraints import column_or_node
 from maxent.language.linear import Requirement
 from maxent.language.tree import Node, walk
 from maxent.quadrature.landmarks import Scanner
@@ -107,8 +107,7 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
     too_many = len(backend.layout.owners) > MOST_FEATURES
     if too_many or not isinstance(backend, MemoryBackend | QuadratureBackend):
         raise UnprintableError
-    variables = getattr(backend.support, "names", None) or list(backend.support.axes)
-    names = {name: identifier(name, at) for at, name in enumerate(variables)}
+    names = {name: identifier(name, at) for at, name in enumerate(backend.support.names)}
     first = next(iter(names.values()), "x")
     if isinstance(backend, MemoryBackend):
         lines = _listed_outcomes(backend, names)
@@ -130,8 +129,9 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
     if isinstance(backend, QuadratureBackend) and backend.log_prior is not None:
         terms.insert(0, numpy(backend.log_prior, names, 1))
     elif isinstance(backend, MemoryBackend) and backend.log_prior is not None:
-        worded = isinstance(given, str) and given not in names and _varies(as_node(given), names)
-        shown = numpy(as_node(given), names) if worded else f"np.array({_array(backend.log_prior)})"
+        node = column_or_node(given, names)
+        worded = isinstance(given, str) and given not in names and _varies(node, names)
+        shown = numpy(node, names) if worded else f"np.array({_array(backend.log_prior)})"
         logged = backend.statement.log_prior is not None
         terms.append(f"np.log({shown})" if worded and not logged else shown)
     lines += [f"log_h = {' + '.join(terms)}"] if terms else []
@@ -216,7 +216,12 @@ def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
 
 def cvxpy_program(backend: Backend, answer: Answer | None) -> str:
     try:
-        if backend.functions or not isinstance(backend, MemoryBackend | QuadratureBackend):
+        correlated = backend.layout.targets().correlation is not None
+        if (
+            backend.functions
+            or correlated
+            or not isinstance(backend, MemoryBackend | QuadratureBackend)
+        ):
             raise UnprintableError
         try:
             lines, has_prior = _symbolic(backend, answer)

@@ -108,6 +108,12 @@ def verdict_lines(answer: Answer) -> list[str]:
         lines.append(f"Forced to zero: {what}, by {texts} (η is infinite there).")
     if idle := [at for at in answer.redundant if not layout.in_margin[at]]:
         lines.append(f"Implied by the others: {layout.texts(idle)}.")
+    if search := answer.search:
+        lines += search.choices
+        if not search.proof:
+            lines.append(
+                f"Not convex: this is the best of {search.starts} starts, and not proved best."
+            )
     return [*lines, f"Certificate {answer.certificate}."]
 
 

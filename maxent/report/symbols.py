@@ -9,7 +9,7 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.backends.backend import Backend
 from maxent.language.linear import Requirement
-from maxent.language.tree import show, show_number
+from maxent.language.tree import show, show_number, tidied
 from maxent.report.document import Formula, Part
 from maxent.report.notation import UnprintableError, latex, latex_number
 
@@ -33,7 +33,7 @@ class Symbols:
             return None
         trees = [part.feature for item in self.backend.requirements for part in item.parts]
         try:
-            found = [(latex(tree, 1), show(tree, 6)) for tree in trees]
+            found = [(latex(tree, 1), show(tidied(tree), 6)) for tree in trees]
         except UnprintableError:
             return None
         return found if sum(len(text) for _, text in found) < 60 else None

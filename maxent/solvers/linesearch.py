@@ -26,14 +26,14 @@ class Line:
 
     def __init__(self, dual: Dual, point: Array, found: Point, step: Array, bounds: Array) -> None:
         self.dual, self.step, self.bounds = dual, step, bounds
-        self.softness = dual.targets.softness if dual.targets.any_soft else None
+        self.soft = dual.targets.any_soft
         self.objective, slope = self._measure(point, found)
         self.start = Trial(0.0, 0.0, slope, point, found)
 
     def _measure(self, point: Array, found: Point) -> tuple[float, float]:
         value, gradient = found.value - self.bounds @ point, found.gradient - self.bounds
-        if self.softness is not None:
-            give = self.softness * point
+        if self.soft:
+            give = self.dual.targets.give(point)
             value, gradient = value + give @ point / 2, gradient + give
         return float(value), float(gradient @ self.step)
 
@@ -82,7 +82,7 @@ class Line:
 
     def runs_away(self, trial: Trial) -> bool:
         """Whether the objective is lower than any feasible problem's can be."""
-        if self.softness is not None or trial.gain > -1e-3:
+        if self.soft or trial.gain > -1e-3:
             return False
         lowest = self.dual.lowest()
         return self.objective + trial.gain < lowest - 1 - DEFAULT_TOL * abs(lowest)

@@ -77,7 +77,7 @@ class Search:
         noise = 64 * EPS * found.gradient**2
         if detail.rough:
             noise = SINGLE_PRECISION * (found.gradient**2 + found.hessian.diagonal())
-        hessian = found.hessian + np.diag(softness) if self.targets.any_soft else found.hessian
+        hessian = found.hessian + self.targets.errors if self.targets.any_soft else found.hessian
         precise = self.effort.may_factor and detail.share == 1 and not detail.rough
         find_root = partial(self._root, point, found.gradient) if precise else None
         self.curvature = DenseCurvature(hessian, noise, find_root)
@@ -87,11 +87,11 @@ class Search:
         root = self.dual.root(point, gradient)
         if root is None or not self.targets.any_soft:
             return root
-        return np.vstack([root, np.diag(np.sqrt(self.targets.softness))])
+        return np.vstack([root, self.targets.error_root.T])
 
     def _step(self, point: Array, found: Point) -> tuple[Array, Array, Precision]:
         """The step, from a better Hessian if this one will not do; the slope; the precision."""
-        slope = found.gradient + self.targets.softness * point
+        slope = found.gradient + self.targets.give(point)
         summing = EPS * (4 + min(self.dual.count, TALLEST_CHUNK) / 8) * abs(found.gradient)
         rounding = self.targets.resolution(found.gradient) + summing
         while True:
@@ -160,7 +160,7 @@ class Search:
                 trial = line.at(trial.length, detail)
             if detail is None or detail.diagonal:
                 move = trial.point - point
-                change = trial.found.gradient - found.gradient + targets.softness * move
+                change = trial.found.gradient - found.gradient + targets.give(move)
                 self.curvature.update(move, change)
             point, found, self.age = trial.point, trial.found, self.age + 1
             if detail is not None:

@@ -20,6 +20,10 @@ class Region:
     lone: bool
 
     @property
+    def names(self) -> list[str]:
+        return list(self.axes)
+
+    @property
     def continuous(self) -> bool:
         return any(isinstance(axis, Interval) for axis in self.axes.values())
 

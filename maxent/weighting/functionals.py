@@ -12,13 +12,22 @@ from typing import Any
 import numpy as np
 
 from maxent.arrays import EPS, Array
-from maxent.backends.distribution import outermost_moments
 from maxent.backends.listed.features import require_conditions
 from maxent.core.tolerances import FAINT
 from maxent.errors import ProblemError, shorten
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import quantile_level
-from maxent.language.tree import LOGICAL, Call, Node, has_moment, show, unconditioned, walk
+from maxent.language.tree import (
+    LOGICAL,
+    Call,
+    Node,
+    has_moment,
+    in_simpler_moments,
+    outermost_moments,
+    show,
+    unconditioned,
+    walk,
+)
 from maxent.supports.finite import Table
 from maxent.weighting.estimates import Logit, Plain, Scale, Woodruff, multiple
 
@@ -124,7 +133,7 @@ class Expression:
     def __init__(
         self, table: Table, node: Node, error: Callable[[Functional], tuple[float, float]]
     ) -> None:
-        self.table, self.node, self.error = table, node, error
+        self.table, self.node, self.error = table, in_simpler_moments(node), error
         self.evaluated: dict[Node, Array] = {}
         if any(isinstance(part, Call) and part.op == "prior" for part in walk(node)):
             raise ProblemError("prior(...) has no meaning in an estimate.")

@@ -23,6 +23,10 @@ EXPRESSIONS = {
     "x not in (1, 6)": (X > 1) & (X < 6),
     "max(x, 2, 7 - x) - min(x, 3)": np.maximum(X, 7 - X) - np.minimum(X, 3),
     "exp(lgamma(x)) + abs(cos(pi * x))": [2, 2, 3, 7, 25, 121],
+    "-2x^2 + 3(x + 1)(x − 1)² ÷ 4": -2 * X**2 + 3 * (X + 1) * (X - 1) ** 2 / 4,
+    "X² × ln(X) + √x · x⁻¹ + 25%": X**2 * np.log(X) + X**-0.5 + 0.25,
+    "mod(x, 4) + floor(x / 4) - ceil(-x / 5)": [1, 2, 3, 1, 3, 4],
+    "floor((0.1 * x + 0.2) / 0.1) + (mod(0.1 * x, 0.3) == 0)": X + 2 + (X % 3 == 0),
     "sqrt(x) * tanh(x) + log(x) * sin(x)": np.sqrt(X) * np.tanh(X) + np.log(X) * np.sin(X),
 }
 METHODS = pytest.mark.parametrize("method", ["cvxpy", "newton"])
@@ -109,20 +113,33 @@ BAD_INPUT = [
     (FRAME, "P[gap > 1] == 0.5", {}, "missing.* at row 1"),
     (FRAME, "P[age] == 0.5", {}, "not a condition"),
     (FRAME, "E[age | age > 99] == 1", {}, "no outcome has age > 99"),
-    (FRAME, "Corr[age, gap] == 0", {}, r"Add the constraint E\[age\]"),
+    (FRAME, "Corr[age, gap] == 0", {}, "missing"),
     (FRAME.head(0), [], {}, "empty"),
     ([], [], {}, "empty"),
     ([1, np.nan], [], {}, "position 1"),
     ([-1, 1, 2], "E[log(x)] == 0", {}, "log.x. is missing.* at x = -1"),
     ([0, 1, 2], "E[1/x] == 1", {}, "inf at x = 0"),
     (DIE, "E[lg(x)] == 1", {}, "Did you mean 'log'"),
-    (DIE, "var[x] == 1", {}, "Did you mean 'Var'"),
-    (DIE, "E(x) == 1", {}, "square brackets"),
+    (DIE, "Varr[x] == 1", {}, "Did you mean 'Var'"),
+    (DIE, "VaR[x, 0.05] == 1", {}, "the variance, .* or the value at risk"),
+    (DIE, "kurtosis(x) == 1", {}, "or the excess"),
+    (DIE, "E[1/2x] == 1", {}, r"\(1/2\)\*x or 1/\(2\*x\)"),
+    (DIE, "E[x^2x] == 1", {}, r"\(x\^2\)\*x or x\^\(2\*x\)"),
+    (DIE, "E[x] == 4 +- 5%", {}, "that share of what stands before it"),
+    (DIE, "E[x % 2] == 1", {}, r"mod\(x, 2\)"),
+    (pd.DataFrame({"2a": X, "a": X}), "E[2a] == 7", {}, "would be read as a product"),
+    (DIE, "E[x] <= E[x^2] >= 3", {}, "runs one way"),
+    (DIE, "Var[x | x] >= 1", {}, "x is not a condition"),
+    (DIE, "Var[x | x > 9] >= 1", {}, "no outcome has x > 9"),
+    (DIE, "Var[y] >= 1", {}, "There is no variable 'y'"),
+    (DIE, "CVaR[x, 5] >= 1", {}, "between 0 and 1, as in CVaR"),
+    (DIE, "Median[x] >= E[x]", {}, "must stand alone"),
+    (DIE, "P[x > E[x]] == 0.2", {}, "has a moment inside it"),
     (DIE, "E[x] == 4,5", {}, "character 10"),
     (DIE, "E[x] < 4", {}, "<="),
     (DIE, "E[x]", {}, "no target"),
     (DIE, "x == 4", {}, r"write E\[x\]"),
-    (DIE, "E[x] * E[x] == 4", {}, "not linear"),
+    (DIE, "floor(E[x]) == 4", {}, "not a smooth function"),
     (DIE, "E[x] == 9^9^9^9", {}, "not finite"),
     (DIE, "E[x.__class__] == 1", {}, "Cannot read"),
     (DIE, "E[open('f')] == 1", {}, "no function 'open'"),
@@ -236,3 +253,33 @@ def test_a_quantile_that_the_prior_has_changes_nothing():
 def test_a_column_taken_twice_is_one_feature():
     solution = maxent.solve(FRAME, [E(FRAME["age"]) == 30, Var(FRAME["age"]) == 50])
     assert_allclose(solution.p, [0.25, 0.5, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("E(X²) ≤ 10", "E[x^2] <= 10"),
+        ("mean(x | x > 2) = 5", "E[x | x > 2] == 5"),
+        ("Pr(x ⩾ 5) = 25% ± 1%", "P[x >= 5] == 0.25 +- 0.01"),
+        ("sd(x) = 2", "Std[x] == 2"),
+        ("median(x) ≥ 5", "Quantile[x, 0.5] >= 5"),
+        ("2E[x] – 1 = 8", "E[x] == 4.5"),
+        ("P[x < prior(Median[x])] == 0.1", "P[x < 3] == 0.1"),
+        ("E[(x - E[x])^2] == 4", "Var[x] == 4"),
+        ("P[x == 1] >= P[x == 2] >= 0.3", ["P[x == 1] >= P[x == 2]", "P[x == 2] >= 0.3"]),
+    ],
+)
+def test_mathematics_as_it_is_typed(typed, plain):
+    assert_allclose(maxent.solve(DIE, typed).p, maxent.solve(DIE, plain).p, rtol=1e-9)
+
+
+def test_a_column_keeps_a_name_that_could_be_a_power():
+    rooms = pd.DataFrame({"m": X, "m²": -X, "X": 2 * X, "x": X})
+    assert maxent.solve(rooms).expect("m² + X + x²") == pytest.approx(3.5 + 91 / 6)
+
+
+def test_steps_on_an_infinite_support():
+    waits = maxent.solve(maxent.Interval(0), "E[x] == 2")
+    assert waits.expect("floor(x)") == pytest.approx(1 / np.expm1(0.5), rel=1e-11)
+    counts = maxent.solve(maxent.Integers(0), "E[x] == 3000")
+    assert counts.expect("mod(x, 2)") == pytest.approx(3000 / 6001, rel=1e-11)

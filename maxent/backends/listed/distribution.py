@@ -15,7 +15,7 @@ from maxent.errors import ProblemError, shorten
 from maxent.features.rows import exponentiate
 from maxent.language.evaluate import Evaluator, is_sparse
 from maxent.language.rounding import STORED, Rounding
-from maxent.language.tree import Name, Node, show
+from maxent.language.tree import Name, Node, call, number, show
 from maxent.language.values import Anchored, Labels
 from maxent.supports.columns import as_floats, one_spelling
 from maxent.supports.finite import Product
@@ -108,7 +108,7 @@ class FiniteDistribution(Distribution):
         values = self.outcomes.flat(Evaluator(self.outcomes)(node))[p > 0].astype(float)
         if np.isnan(values).any():
             raise ProblemError(f"{shorten(show(node))} has missing values.")
-        order = np.argsort(values, kind="stable")
+        order = np.argsort(values)
         return values[order], p[p > 0][order]
 
     @cached_property
@@ -128,6 +128,36 @@ class FiniteDistribution(Distribution):
             reach = points + np.nan_to_num(Rounding(precision + STORED).of(points), posinf=0)
         tails = (above if upper else below)[np.searchsorted(values, reach, side="right")]
         return np.where(np.isnan(points), np.nan, tails)[()]
+
+    def far_log_tail(self, point: float, *, upper: bool) -> float:
+        beyond = call(">" if upper else "<=", Name(self.names[0]), number(point))
+        logs = self.log_p[self.outcomes.flat(Evaluator(self.outcomes)(beyond)) == 1]
+        return float(np.logaddexp.reduce(logs, initial=-np.inf))
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        self.require_one_variable()
+        values = self._ordered(Name(self.names[0]), (self.log_p > -np.inf) * 1.0)[0]
+        return values[0], values[-1]
+
+    def marginal(self, names: Sequence[str]) -> pd.Series:
+        """A product's values keep their order, and a table's are sorted."""
+        outcomes = self.outcomes
+        positions = [*map(outcomes.position, names)]
+        if isinstance(outcomes, Product):
+            others = tuple(at for at in range(len(outcomes.shape)) if at not in positions)
+            sums = (
+                self.p.reshape(outcomes.shape)
+                .sum(axis=others)
+                .transpose(np.argsort(np.argsort(positions)))
+            )
+            return merged(
+                pd.Series(
+                    sums.ravel(), crossed([*map(outcomes.column, positions)], names), name="p"
+                )
+            )
+        keys = [outcomes.column(at).reset_index(drop=True) for at in positions]
+        return pd.Series(self.p, name="p").groupby(keys, dropna=False, observed=True).sum()
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:
         values, below, above = self._cdf_table
@@ -154,6 +184,17 @@ class FiniteDistribution(Distribution):
         frame = self.outcomes.frame().copy(deep=False)
         frame.insert(frame.shape[1], unused_name("p", self.names), self.p)
         return frame
+
+
+def crossed(axes: Sequence[Any], names: Sequence[str]) -> pd.Index:
+    index = pd.MultiIndex.from_product(axes, names=names)
+    return index if len(axes) > 1 else index.get_level_values(0)
+
+
+def merged(shares: pd.Series) -> pd.Series:
+    """With the shares of a repeated value added."""
+    levels = list(range(shares.index.nlevels))
+    return shares if shares.index.is_unique else shares.groupby(level=levels, sort=False).sum()
 
 
 def unused_name(wanted: str, taken: Sequence[object]) -> str:

@@ -257,6 +257,14 @@ class PartitionedDistribution(Distribution):
         source, extra = self.support.source, {unused_name("p", self.names): self.probabilities}
         return beside(source, list(source.columns), extra)
 
+    def marginal(self, names: Sequence[str]) -> pd.Series:
+        sums = (
+            self.frame()
+            .groupby(list(names), dropna=False, observed=True)[unused_name("p", self.names)]
+            .sum()
+        )
+        return sums.compute().sort_index().rename("p")
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ProblemError("This needs the outcomes in memory. With Dask, use p and expect(f).")
 

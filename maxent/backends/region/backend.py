@@ -28,7 +28,7 @@ from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Program
 from maxent.core.tolerances import UNDERFLOWED
 from maxent.errors import PriorError, ProblemError, UnboundedError, shorten
-from maxent.language.constraints import Margin, as_node
+from maxent.language.constraints import Margin, column_or_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
 from maxent.language.tree import Node, minus, show
@@ -58,13 +58,11 @@ class QuadratureBackend(Backend):
 
     @cached_property
     def log_prior(self) -> Node | None:
-        prior, log_prior = self.statement.prior, self.statement.log_prior
         if not self.statement.has_prior:
             return None
         with naming("the prior"):
-            return log_prior_tree(
-                self.support, as_node(log_prior if prior is None else prior), logged=prior is None
-            )
+            node = column_or_node(self.statement.given_prior, self.support.names)
+            return log_prior_tree(self.support, node, logged=self.statement.prior is None)
 
     @cached_property
     def layout(self) -> Layout:
@@ -129,7 +127,8 @@ class QuadratureBackend(Backend):
     def _require_defined(self, points: Points, *, exactly: bool) -> None:
         if self.statement.prior is not None:
             with naming("the prior"):
-                negative = points.flat(Evaluator(points)(as_node(self.statement.prior)) < 0)
+                node = column_or_node(self.statement.prior, points.names)
+                negative = points.flat(Evaluator(points)(node) < 0)
             if negative.any():
                 raise PriorError(f" is negative at {points.describe(int(negative.argmax()))}.")
         self.integrand.require_defined(points, exactly=exactly)

@@ -11,14 +11,16 @@ import pandas as pd
 from maxent.arrays import TINY, Array
 from maxent.backends.distribution import LARGEST_LOG, Distribution
 from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.backends.statement import Statement
 from maxent.certify.gate import Checked
 from maxent.core.program import Multipliers
 from maxent.core.tolerances import ACCURACY, PRODUCT_ACCURACY, SPENT, UNDERFLOWED
 from maxent.errors import ConvergenceError, shorten
+from maxent.language.constraints import Statistic
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import Evaluator
 from maxent.language.logarithm import logarithm
-from maxent.language.tree import Call, Name, Node, show
+from maxent.language.tree import Call, Name, Node, Number, call, minus, scaled, show
 from maxent.language.values import Anchored, Labels
 from maxent.quadrature.adaptation import adapt
 from maxent.quadrature.cdf_table import CdfTable
@@ -30,6 +32,7 @@ from maxent.quadrature.rejection import draw
 from maxent.quadrature.tails import Rays, Tails
 from maxent.quadrature.trees import traced
 from maxent.supports.columns import as_floats, nearest_shown
+from maxent.supports.finite import Product
 from maxent.supports.points import Points, listed_values
 from maxent.supports.ranges import Integers
 
@@ -212,6 +215,47 @@ class QuadratureDistribution(Distribution):
             return super().tail(points, upper=upper)
         x = as_floats(points)
         return self._cdf_table.tail(x.ravel(), upper=upper).reshape(x.shape)[()]
+
+    def far_log_tail(self, point: float, *, upper: bool) -> float:
+        """As the log-partition function of the density on that tail alone."""
+        from maxent.backends.region.backend import QuadratureBackend
+
+        (name, ends), integrand = next(iter(self.region.ranges.items())), self.integrand
+        point = np.floor(point) + upper if isinstance(ends, Integers) else point
+        low, high = (max(point, ends.lo), ends.hi) if upper else (ends.lo, min(point, ends.hi))
+        if low > high or (low == high and (self.continuous or np.isinf(low))):
+            return -np.inf
+        if integrand.faces or integrand.normaliser.capped:
+            return super().far_log_tail(point, upper=upper)
+        moved = map(minus, integrand.features, integrand.targets.origin.tolist())
+        terms = map(scaled, self.multipliers.eta.tolist(), moved)
+        logs = call(
+            "+", Number(-self.multipliers.level), integrand.log_prior or Number(0.0), *terms
+        )
+        region = replace(self.region, axes={name: type(ends)(low, high)})
+        return (
+            QuadratureBackend(Statement(region, log_prior=Statistic(logs)))
+            .solve("newton")
+            .log_partition
+        )
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        self.require_one_variable()
+        (ends,) = self.region.ranges.values()
+        return ends.lo, ends.hi
+
+    def marginal(self, names: Sequence[str]) -> pd.Series:
+        if self.region.ranges.keys() & names:
+            return super().marginal(names)
+        points, log_weights = self.grid.points()
+        with np.errstate(all="ignore"):
+            p = np.exp(self._logs(points) + log_weights).reshape(points.shape)
+        listed = {
+            name: axis for name, axis in self.region.axes.items() if name not in self.region.ranges
+        }
+        summed = p.sum(axis=tuple(at for at, name in enumerate(self.names) if name not in listed))
+        return FiniteDistribution(Product(listed), summed.ravel()).marginal(names)
 
     def quantiles(self, levels: Any, *, upper: bool) -> Any:
         q = as_floats(levels)

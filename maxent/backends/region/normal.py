@@ -24,7 +24,7 @@ from maxent.core.tolerances import DEFAULT_TOL, FAINT
 from maxent.errors import InfeasibleError, ProblemError, UnboundedError, shorten
 from maxent.language.constraints import Statistic
 from maxent.language.polynomial import implied_value, quadratic_form
-from maxent.language.tree import Name, Node, Number, call, minus, show, show_name, walk
+from maxent.language.tree import Call, Name, Node, Number, call, minus, show, show_name, walk
 from maxent.solvers.newton import Search
 from maxent.supports.columns import as_floats
 from maxent.supports.ranges import Interval
@@ -139,9 +139,22 @@ class NormalDistribution(Distribution):
         return float(np.linalg.slogdet(2 * np.pi * np.e * self.covariance)[1] / 2)
 
     def average(self, node: Node) -> Any:
-        form = quadratic_form(node, dict(zip(self.names, self.mean.tolist(), strict=True)))
-        if form is not None:
-            return float(quadratic_moments(form[None], self.mean * 0, self.covariance)[0][0])
+        centres, factors = (
+            dict(zip(self.names, self.mean.tolist(), strict=True)),
+            [node, Number(1.0)],
+        )
+        if isinstance(node, Call) and (
+            node.op == "*" or (node.args[1:] == (Number(2.0),) and node.op == "^")
+        ):
+            factors = [node.args[0], node.args[node.op == "*"]]
+        for pair in (
+            [node, Number(1.0)],
+            factors,
+        ):  # a product of two quadratics has a closed form too
+            forms = [quadratic_form(factor, centres) for factor in pair]
+            if all(form is not None for form in forms):
+                means, spreads = quadratic_moments(np.array(forms), self.mean * 0, self.covariance)
+                return float(means.prod() + spreads[0, 1])
         return self._marginal(node).average(node)
 
     def _marginal(self, node: Node) -> Distribution:

@@ -8,9 +8,9 @@ import numpy as np
 from maxent.arrays import EPS, TINY, Array
 from maxent.backends.answer import Answer
 from maxent.backends.choice import compile_statement
+from maxent.backends.sensitivity import with_target_moved
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError
-from maxent.language.constraints import Statistic
 from maxent.report.evidence import Evidence, conic_form
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
 from maxent.solvers.newton import Search
@@ -91,14 +91,10 @@ def plot_dual(answer: Answer, ax: Any = None) -> Any:
 
 def _restated(answer: Answer, position: int, move: float) -> float:
     """The best entropy with one stated target moved."""
-    statement, moved = answer.backend.statement, answer.layout.entries[position].requirement
-    if moved is None:
+    if answer.layout.entries[position].requirement is None:
         return Evidence(answer).best_entropy(position, move)
-    relation = Statistic(moved.subject).between(moved.lower + move, moved.upper + move)
-    relation = relation.soft(moved.spread) if moved.spread else relation
     try:
-        constraints = [relation if c is moved.relation else c for c in statement.constraints]
-        backend = compile_statement(statement.with_constraints(constraints))
+        backend = compile_statement(with_target_moved(answer.backend, position, move))
         again = backend.solve("auto" if backend.functions else "newton")
     except MaxEntError:
         return np.nan
@@ -117,6 +113,7 @@ def plot_entropy_curve(answer: Answer, ax: Any = None, *, constraint: int = 0) -
     entries = answer.layout.entries
     # A variance's feature is centred on the mean, so it has to move when the mean does.
     restate = entries[constraint].is_plain and not all(entry.is_plain for entry in entries)
+    restate = restate and not answer.search
     best_at = partial(evidence.best_entropy, feature)
     best_at = partial(_restated, answer, constraint) if restate else best_at
     curve = np.array([best_at(move) for move in moves])

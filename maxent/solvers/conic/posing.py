@@ -85,7 +85,10 @@ class Posed:
             if is_soft:
                 miss = cp.Variable(len(chosen), name="miss")
                 objective -= cp.sum_squares(miss) / 2
-                moments -= cp.multiply(np.sqrt(targets.softness[chosen]) / self.scale[chosen], miss)
+                root = scipy.sparse.diags_array(np.sqrt(targets.softness[chosen]))
+                if targets.correlation is not None:
+                    root = targets.error_root[np.ix_(chosen, chosen)]
+                moments -= cp.multiply(1 / self.scale[chosen], root @ miss)
             relation = {"==": moments.__eq__, "<=": moments.__le__, ">=": moments.__ge__}[sense]
             constraints.append(relation(((bound - self.shift) / self.scale)[chosen]))
             self.moments.append((sense, chosen, constraints[-1]))

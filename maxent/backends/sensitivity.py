@@ -1,0 +1,105 @@
+"""How an expectation under the answer moves with each target."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
+from maxent.backends.choice import compile_statement
+from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.backends.statement import Statement
+from maxent.core.tolerances import ROOT_ROUNDING, SOLVE_ROUNDING
+from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError
+from maxent.language.constraints import Margin, Statistic
+from maxent.language.evaluate import Evaluator
+from maxent.language.tree import Node, call, conditioned, has_moment, is_moment, unconditioned
+
+STEP = 1e-3  # of a target's scale; with four points, the error is about its fourth power
+STENCIL = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
+MOST_MOVED = 200  # targets, each of which is solved for four times
+
+
+def with_target_moved(backend: Backend, position: int, move: float) -> Statement:
+    """Both bounds of one entry move. So does whatever was linearised about it."""
+    constraints, first = [], 0
+    for group in backend.layout.groups:
+        item = group.stated
+        stated = item if isinstance(item, Margin) else item.relation
+        if first <= position < first + group.count:
+            if isinstance(item, Margin):
+                raise InfeasibleError("A margin's shares add up to 1, so none can move alone.")
+            shift = move * (np.arange(group.count) == position - first)
+            ends = (
+                (item.lower + move, item.upper + move)
+                if group.width is None
+                else (e + shift for e in group.bounds()[:2])
+            )
+            moved = Statistic(item.subject).between(*ends)
+            stated = replace(item.relation, sides=moved.sides, relations=moved.relations)
+        constraints.append(stated)
+        first += group.count
+    return replace(backend.statement, constraints=(*constraints, *backend.functions))
+
+
+def sensitivity(backend: Backend, answer: Answer, node: Node) -> Array:
+    """By entry; NaN where a target cannot move alone. `backend` has the problem as stated."""
+    distribution, program = answer.distribution, answer.program
+    if np.ndim(distribution.expect(Statistic(node), backend.under_prior)):
+        raise ProblemError("sensitivity takes one feature at a time, not a matrix.")
+    plain = answer.exponential and not (has_moment(node) or answer.search or answer.faces)
+    plain = plain and all(item.is_plain for item in backend.requirements)
+    if (
+        plain
+        and isinstance(distribution, FiniteDistribution)
+        and program
+        and program.normaliser.is_simplex
+    ):
+        return _by_regression(
+            answer, distribution.outcomes.flat(Evaluator(distribution.outcomes)(node))
+        )
+    if len(answer.eta_values) > MOST_MOVED:
+        raise ProblemError(f"Here each target is moved in turn, and the limit is {MOST_MOVED}.")
+    return np.array([_by_moving(backend, answer, node, at) for at in range(len(answer.eta_values))])
+
+
+def _by_regression(answer: Answer, values: Array) -> Array:
+    """Cov[f, φ] Cov[φ]⁻¹, over the targets that bind."""
+    p, targets = answer.distribution.probabilities, answer.targets
+    deviations = np.where(p > 0, values, 0.0)
+    crossed = answer.posed.local.features.transposed_times(p * (deviations - p @ deviations))
+    binding = np.flatnonzero(targets.equal | (answer.eta != 0))
+    matrix = (answer.backend.covariance(answer) + targets.errors)[np.ix_(binding, binding)]
+    varies = matrix.diagonal() > answer.posed.noise(answer.means, 0 * answer.means)[binding]
+    scale = np.sqrt(np.where(varies, matrix.diagonal(), np.inf))
+    sizes, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    kept = sizes > SOLVE_ROUNDING
+    slopes = np.zeros(len(answer.eta))
+    slopes[binding] = (
+        axes[:, kept] @ (crossed[binding] / scale @ axes[:, kept] / sizes[kept]) / scale
+    )
+    slopes[binding[(axes[:, ~kept] ** 2).sum(axis=1) > ROOT_ROUNDING]] = np.nan
+    return answer.layout.by_entry(slopes)
+
+
+def _by_moving(backend: Backend, answer: Answer, node: Node, position: int) -> float:
+    entry, statistic = answer.layout.entries[position], answer.distribution.statistic
+    if entry.lower != entry.upper and not answer.eta_values[position] and entry.is_plain:
+        return 0.0
+    scale = answer.layout.by_entry(answer.certificate.units)[position]
+    if entry.subject is not None and is_moment(entry.subject):
+        moment, condition = unconditioned(entry.subject)
+        if moment.op in ("Std", "Quantile") or (condition and moment.op in ("E", "P", "CVaR")):
+            scale = statistic(conditioned(call("Std", moment.args[0]), condition))
+        elif condition and entry.form == "other":
+            scale /= statistic(call("P", condition))
+    total, method = 0.0, "auto" if backend.functions else "newton"
+    for steps, weight in STENCIL.items():
+        try:
+            moved = compile_statement(with_target_moved(backend, position, steps * STEP * scale))
+            found = moved.solve(method, answer.certificate.tol)
+        except (InfeasibleError, NotAttainedError, UnboundedError):
+            return np.nan
+        total += weight * found.distribution.expect(Statistic(node), backend.under_prior)
+    return float(total / (STEP * scale))
