@@ -39,7 +39,7 @@ if TYPE_CHECKING:
         margin,
     )
     from maxent.learning.likelihood import fit
-    from maxent.supports.ranges import Integers, Interval
+    from maxent.supports.ranges import Integers, Interval, Simplex
     from maxent.weighting.balancing import balance
     from maxent.weighting.raking import rake
     from maxent.weighting.tables import fit_table
@@ -49,9 +49,9 @@ __version__ = "0.1.0"
 __all__ = [
     "CVaR", "ConvergenceError", "Corr", "Cov", "E", "InfeasibleError", "Integers", "Interval",
     "Kurt", "MaxEntError", "Median", "NotAttainedError", "P", "Problem", "ProblemError", "Quantile",
-    "Skew", "Solution", "Std", "UnboundedError", "Var", "balance", "exercises", "families", "fit",
-    "fit_table", "from_cvxpy", "load", "margin", "plots", "rake", "rake_many", "read_table",
-    "solve", "solve_many",
+    "Simplex", "Skew", "Solution", "Std", "UnboundedError", "Var", "balance", "exercises",
+    "families", "fit", "fit_table", "from_cvxpy", "load", "margin", "plots", "rake", "rake_many",
+    "read_table", "solve", "solve_many",
 ]  # fmt: skip
 
 # Each is loaded at first use, so that `maxent --help` does not wait for pandas.
@@ -67,7 +67,7 @@ _HOMES = {
     "api.many": ("solve_many",),
     "api.problem": ("Problem", "solve"),
     "api.solution": ("Solution",),
-    "supports.ranges": ("Integers", "Interval"),
+    "supports.ranges": ("Integers", "Interval", "Simplex"),
     "weighting.balancing": ("balance",),
     "weighting.raking": ("rake",),
     "weighting.tables": ("fit_table",),

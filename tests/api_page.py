@@ -56,7 +56,7 @@ SECTIONS = {
     "Solving": public("solve Problem load read_table from_cvxpy solve_many fit"),
     "Weighting": public("rake rake_many balance fit_table"),
     "Stating": public(
-        "Integers Interval E P Var Std Cov Corr Skew Kurt Quantile Median CVaR margin"
+        "Integers Interval Simplex E P Var Std Cov Corr Skew Kurt Quantile Median CVaR margin"
     ),
     "Results": [
         maxent.Solution, Frozen, Blend, Certificate, Solutions, SoftPath, Fit, Weighted,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from maxent.api.path import SoftPath
 from maxent.api.solution import Solution, answer_of
 from maxent.backends.backend import Backend
+from maxent.backends.bounds import bounds
 from maxent.backends.choice import compile_statement
 from maxent.backends.pipeline import METHODS
 from maxent.backends.statement import Constraints, Method, Prior, RatioBounds, Statement, Support
@@ -99,7 +100,7 @@ class Problem:
         `maximum_entropy` is NaN if there is no such distribution.
         """
         with self._blamed():
-            return Bounds(*self._backend.bounds(expression))
+            return Bounds(*bounds(self._backend, expression))
 
     def to_cvxpy(self) -> Any:
         """The primal as a `cvxpy.Problem`, in the user's units.

@@ -13,6 +13,7 @@ from maxent.backends.answer import Answer
 from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import GaveUpError
+from maxent.backends.recentring import recentring
 from maxent.backends.statement import Statement
 from maxent.certify.gate import Checked
 from maxent.certify.statement import statement_miss
@@ -131,6 +132,10 @@ class Backend(ABC):
                     raise InfeasibleError(f"{shorten(entry.text)} {complaint}", [at])
         try:
             with np.errstate(all="ignore"):
+                if all(not item.is_free for item in self.requirements) and (
+                    central := recentring(self)
+                ):
+                    return central.solve(self, method, tol)
                 return self.answer(method, tol, start)
         except GaveUpError as failure:
             raise gave_up(failure, self.layout) from None
@@ -182,8 +187,12 @@ class Backend(ABC):
     def covariance(self, answer: Answer) -> Array:
         """Cov[φ] under the answer, by feature."""
 
-    def bounds(self, expression: Any) -> tuple[float, float, float]:
-        raise ProblemError("bounds needs a finite support, or a table in memory.")
+    def mean_range(self, feature: Node) -> tuple[float, float]:
+        """The least and greatest E[feature] that the hard constraints allow."""
+        raise ProblemError("bounds needs the outcomes in memory.")
+
+    def conditional_range(self, feature: Node, condition: Node) -> tuple[float, float]:
+        raise ProblemError("bounds on a conditional needs a finite support, or a table in memory.")
 
     def to_cvxpy(self) -> Any:
         with cvxpy_lock:

@@ -5,7 +5,7 @@ from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.statement import Statement
 from maxent.supports.finite import Outcomes
 from maxent.supports.partitions import Partitions
-from maxent.supports.ranges import Interval
+from maxent.supports.ranges import Interval, Simplex
 
 
 def compile_statement(statement: Statement) -> Backend:
@@ -26,6 +26,10 @@ def _for_support(statement: Statement) -> Backend:
         from maxent.backends.listed.partitioned import PartitionedBackend
 
         return PartitionedBackend(statement)
+    if isinstance(statement.support, Simplex):
+        from maxent.backends.simplex.backend import SimplexBackend
+
+        return SimplexBackend(statement)
     from maxent.backends.region.backend import QuadratureBackend
     from maxent.backends.region.normal import NormalBackend
 

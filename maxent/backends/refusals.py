@@ -26,7 +26,7 @@ QUICK_TO_ADVISE = 2e7  # outcomes × features²; above this, the smallest cap is
 MOST_NAMED = 12
 
 
-def _distinct(value: float, target: float) -> str:
+def distinct(value: float, target: float) -> str:
     """With enough digits to tell it from the target."""
     for digits in (6, 9, 12):
         if abs(float(show_number(value, digits)) - value) < abs(value - target) / 4:
@@ -51,7 +51,7 @@ class Limit(NamedTuple):
     def words(self, scale: float = 1.0, hedge: str = "") -> str:
         least, greatest, lower, upper = (scale * figure for figure in self[1:])
         too_high = lower - greatest > least - upper
-        value = _distinct(greatest, lower) if too_high else _distinct(least, upper)
+        value = distinct(greatest, lower) if too_high else distinct(least, upper)
         fixed = abs(greatest - least) < SHOWN_AS_ZERO * min(abs(least), abs(greatest))
         return f"{'fixed at' if fixed else 'at most' if too_high else 'at least'} {hedge}{value}"
 

@@ -37,7 +37,9 @@ def with_target_moved(backend: Backend, position: int, move: float) -> Statement
                 else (e + shift for e in group.bounds()[:2])
             )
             moved = Statistic(item.subject).between(*ends)
-            stated = replace(item.relation, sides=moved.sides, relations=moved.relations)
+            stated = replace(
+                item.relation, sides=moved.sides, relations=moved.relations, exact=None
+            )
         constraints.append(stated)
         first += group.count
     return replace(backend.statement, constraints=(*constraints, *backend.functions))

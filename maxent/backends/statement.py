@@ -5,10 +5,11 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from maxent.backends.scipy_priors import without_scipy
 from maxent.errors import ProblemError, shorten
 from maxent.language.constraints import Feature, Margin, Relation, Statistic
 from maxent.language.linear import Requirement
@@ -18,15 +19,22 @@ from maxent.supports.conversion import is_partitioned, read_support
 from maxent.supports.finite import Outcomes
 from maxent.supports.frames import Frame
 from maxent.supports.partitions import Partitions, partitions_of
-from maxent.supports.ranges import Integers, Interval
+from maxent.supports.ranges import Integers, Interval, Simplex
 from maxent.supports.region import Region
 
-SupportPart: TypeAlias = Iterable[Any] | Integers | Interval
+
+class SciPyDistribution(Protocol):
+    def rvs(self, *arguments: Any, **options: Any) -> Any: ...
+
+
+SupportPart: TypeAlias = Iterable[Any] | Integers | Interval | SciPyDistribution
 AlreadyRead: TypeAlias = Outcomes | Region | Partitions
-Support: TypeAlias = SupportPart | Frame | Mapping[Any, Any] | os.PathLike[str] | AlreadyRead
+Support: TypeAlias = (
+    SupportPart | Simplex | Frame | Mapping[Any, Any] | os.PathLike[str] | AlreadyRead
+)
 Constraint: TypeAlias = str | Relation | Margin | ConstraintFunction
 Constraints: TypeAlias = "Constraint | Iterable[Constraints] | None"
-Prior: TypeAlias = Feature | Mapping[Any, float] | None
+Prior: TypeAlias = Feature | SciPyDistribution | Mapping[Any, float | SciPyDistribution] | None
 Column: TypeAlias = Feature | None  # by name, as an expression, or as an array
 RatioBounds: TypeAlias = tuple[float | None, float | None] | None
 Method: TypeAlias = Literal["auto", "cvxpy", "newton"]
@@ -43,6 +51,7 @@ class Statement:
     description: str = ""
     path: str | None = None  # of the problem file, if it came from one
     p_bounds: tuple[float, float] | None = None  # on each listed outcome that the prior allows
+    free_total: bool = False  # whether p need not add up to 1, for a front that scales it itself
 
     @classmethod
     def read(
@@ -56,6 +65,7 @@ class Statement:
     ) -> "Statement":
         if prior is not None and log_prior is not None:
             raise ProblemError("Give prior or log_prior, not both.")
+        support, prior, log_prior = without_scipy(support, prior, log_prior)
         bounds, items = read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
         lazy = isinstance(support, range) and _mentions_dask(items, prior, log_prior)
         outcomes = partitions_of(support) if lazy else read_support(support)

@@ -8,52 +8,55 @@ from cvxpy.reductions.solution import Solution as Outcome
 
 from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
-from maxent.bridge.translation import Linear, Translation, translate
+from maxent.bridge.model import Block, Model
+from maxent.bridge.translation import ALL_ZERO, Translation, read_model, translate
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, ProblemError, listing
+from maxent.language.evaluate import COMPARE
 
 IDLE_OPTIONS = {"verbose", "warm_start"}
 
 
-def answer(model: Any, tol: float = DEFAULT_TOL, **options: Any) -> float:
+def answer(problem: Any, tol: float = DEFAULT_TOL, **options: Any) -> float:
     """An infeasible model gets CVXPY's status. `from_cvxpy(model).solve()` says why it is."""
     if unknown := set(options) - IDLE_OPTIONS:
         raise ProblemError(f'method="maxent" takes tol, and not {listing(sorted(unknown))}.')
-    translation, sign = translate(model), -1.0 if isinstance(model.objective, cp.Maximize) else 1.0
+    sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
+    model = read_model(problem)
     try:
+        translation = translate(model)
         solution = translation.problem.solve("newton", tol)
     except InfeasibleError:
-        model.unpack(Outcome(cp.INFEASIBLE, sign * np.inf, {}, {}, {}))
-        return float(model.value)
-    variable, total, objective = translation.variable, translation.total, translation.objective
-    values = (total * solution.p).reshape(variable.shape, order="F")
-    divergence = answer_of(solution).divergence
-    value = objective.weight * total * (divergence + np.log(total)) + objective.constant
-    multipliers = _multipliers(translation, solution)
-    pairs = zip(translation.linears, multipliers, strict=True)
-    duals = {linear.constraint.id: _dual(linear, own) for linear, own in pairs}
-    model.unpack(Outcome(cp.OPTIMAL, sign * value, {variable.id: values}, duals, {}))
-    return float(model.value)
+        if all(_allows_zero(block) for block in model.blocks):
+            raise ProblemError(ALL_ZERO) from None
+        problem.unpack(Outcome(cp.INFEASIBLE, sign * np.inf, {}, {}, {}))
+    else:
+        with np.errstate(invalid="ignore"):
+            problem.unpack(
+                model.outcome(
+                    translation.total * solution.p, _multipliers(model, translation, solution)
+                )
+            )
+    return float(problem.value)
 
 
-def _multipliers(translation: Translation, solution: Solution) -> list[Array]:
-    """λ for each constraint, such that ∇objective + Σ features·λ = 0."""
-    weight, found, excess = translation.objective.weight, [], np.zeros(0)
+def _allows_zero(block: Block) -> bool:
+    return block.prices is not None or bool(COMPARE[block.sense](0, block.targets).all())
+
+
+def _multipliers(model: Model, translation: Translation, solution: Solution) -> list[Array]:
+    """λ for each block, such that ∇objective + Σ features·λ = 0."""
+    found, excess = [], np.zeros(0)
     level = np.log(translation.total) + 1 - solution.log_partition
     eta, answer = solution.eta_values, answer_of(solution)
     if (program := answer.posed).normaliser.capped:
         scores = program.normaliser.log_ratios(answer.eta, answer.level, program.local)
-        excess = scores - program.normaliser.clip(scores, program.local)
-    for linear, shares in zip(translation.linears, translation.shares, strict=True):
+        excess = np.nan_to_num(scores - program.normaliser.clip(scores, program.local))
+    for role, shares in zip(translation.roles, translation.shares, strict=True):
         own = level * shares
-        if linear.role == "moment":
+        if role == "moment":
             own, eta = own + eta[: len(own)], eta[len(own) :]
-        elif linear.role in ("floor", "cap"):
-            own = -(excess.clip(max=0) if linear.role == "floor" else excess.clip(min=0))
-        found.append(-weight * own)
+        elif role in ("floor", "cap"):
+            own = -(excess.clip(max=0) if role == "floor" else excess.clip(min=0))
+        found.append(-model.weight * own)
     return found
-
-
-def _dual(linear: Linear, multipliers: Array) -> Array:
-    sign = -linear.sign if isinstance(linear.constraint, cp.NonNeg) else linear.sign
-    return np.asarray(sign * multipliers + 0.0).reshape(linear.constraint.shape, order="F")

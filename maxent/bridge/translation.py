@@ -1,43 +1,34 @@
 """A user's cvxpy.Problem as a maxent Problem, where it is exactly one."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse
 
-from maxent.api.problem import Problem
+from maxent.api.problem import Problem, backend_of, problem_of
 from maxent.arrays import ROUNDOFF, TINY, Array
-from maxent.bridge.objective import Entropic, read_objective
+from maxent.backends.statement import Statement
+from maxent.bridge.model import Block, Model
 from maxent.core.tolerances import SUM_ROUNDING
-from maxent.errors import ProblemError, shorten
+from maxent.errors import InfeasibleError, ProblemError
 from maxent.language.constraints import E
-from maxent.solvers.conic.affine import linear_constraint
 from maxent.solvers.conic.posing import cvxpy_lock
 
-HARMLESS_ATTRIBUTES = {"nonneg", "pos"}
-
-
-class Linear(NamedTuple):
-    """featuresᵀx `sense` targets. `role` is moment, total, floor, cap, or idle for x ≥ 0."""
-
-    constraint: Any
-    features: Any
-    sense: str
-    targets: Array
-    sign: float
-    role: str = "moment"
+ALL_ZERO = "The model forces every entry that has an entropy to zero, which is no distribution."
+FEW_BOUNDS = 400  # up to here, bounds on the entries that are not ratio bounds stay constraints
 
 
 @dataclass(frozen=True, eq=False)
 class Translation:
-    """The variable is total·p. `shares` combine the equalities into Σx, an array for each."""
+    """The outcomes are total·p. `shares` combine the equalities into their sum, an array a block.
+
+    A block's role is moment, total, floor, cap, or idle for u ≥ 0.
+    """
 
     problem: Problem
-    variable: Any
-    objective: Entropic
-    linears: list[Linear]
+    roles: list[str]
     shares: list[Array]
     total: float
 
@@ -46,10 +37,11 @@ def from_cvxpy(problem: cp.Problem) -> Problem:
     """The Problem that a CVXPY entropy model states.
 
     Args:
-        problem: A `cvxpy.Problem` in one variable, with linear constraints.
+        problem: A `cvxpy.Problem` that maximises an entropy.
 
     Returns:
-        A `Problem` on the variable's entries, column by column. Its p is the variable over its sum.
+        A `Problem` on the entries that have an entropy, column by column. Its p is those, each
+        times its weight, over their sum. If that sum is free, the model is solved to find it.
 
     Raises:
         ProblemError: The model is not exactly a maximum-entropy problem; it says which part.
@@ -60,67 +52,61 @@ def from_cvxpy(problem: cp.Problem) -> Problem:
         >>> maxent.from_cvxpy(model).solve().p
         array([0.5, 0.5])
     """
-    return translate(problem).problem
+    model = read_model(problem)
+    found = translate(model)
+    if backend_of(found.problem).statement.free_total:
+        found = translate(model, float(found.problem.solve("newton").p.sum()))
+    return found.problem
 
 
-def translate(model: Any) -> Translation:
-    if not isinstance(model, cp.Problem):
-        raise ProblemError(f"Expected a cvxpy.Problem, not {type(model).__name__}.")
-    variable = _only_variable(model)
+def read_model(problem: Any) -> Model:
+    if not isinstance(problem, cp.Problem):
+        raise ProblemError(f"Expected a cvxpy.Problem, not {type(problem).__name__}.")
     with cvxpy_lock:
-        objective = read_objective(model.objective, variable)
-        linears = [_linear(constraint, variable) for constraint in model.constraints]
-    log_h = -objective.slope / objective.weight
-    shares = _normalisation(linears)
-    pairs = zip(shares, linears, strict=True)
-    total = float(sum(share @ linear.targets for share, linear in pairs if share.any()))
-    if not total > 0:
-        raise ProblemError(f"The variable must add up to a positive total, not {total:g}.")
-    prior = np.exp(log_h - log_h.max())
-    prior *= total / prior.sum()
-    ratios: dict[str, float] = {}
-    for at, linear in enumerate(linears):
-        if linear.targets.size == 1 and shares[at].any() and sum(map(np.any, shares)) == 1:
-            linears[at] = linear._replace(role="total")
-        elif (bound := _entrywise_bound(linear)) is not None:
-            linears[at] = linear._replace(role=_bound_role(linear.sense, bound, prior, ratios))
-    moments = (linear for linear in linears if linear.role == "moment")
-    stated = [E(m.features).compared(m.sense, m.targets / total) for m in moments]
-    bounds, log_prior = (ratios.get("floor"), ratios.get("cap")), log_h if log_h.any() else None
-    problem = Problem(range(variable.size), stated, log_prior=log_prior, ratio_bounds=bounds)
-    return Translation(problem, variable, objective, linears, shares, total)
+        return Model(problem)
 
 
-def _only_variable(model: Any) -> Any:
-    variables = model.variables()
-    if len(variables) != 1:
-        raise ProblemError(f"The model has {len(variables)} variables; it must have exactly one.")
-    attributes = variables[0].attributes.items()
-    declared = {name for name, value in attributes if value not in (None, False)}
-    if odd := declared - HARMLESS_ATTRIBUTES:
-        raise ProblemError(
-            f"The variable is declared {', '.join(odd)}. State that as a linear constraint."
+def translate(model: Model, total: float | None = None) -> Translation:
+    """With the total that the equalities fix, or that is given, or else with none."""
+    blocks, log_h, shares = model.blocks, model.log_h, _normalisation(model.blocks)
+    if any(map(np.any, shares)):
+        total = float(
+            sum(own @ block.targets for own, block in zip(shares, blocks, strict=True) if own.any())
         )
-    for parameter in model.parameters():
-        if parameter.value is None:
-            raise ProblemError(f"The parameter {parameter.name()} has no value.")
-    return variables[0]
-
-
-def _linear(constraint: Any, variable: Any) -> Linear:
-    found = linear_constraint(constraint, variable)
-    if found is None:
-        raise ProblemError(
-            f"The constraint {shorten(constraint)} is not a linear ==, <= or >= on the variable. "
-            "maxent.solve takes other convex constraints, as functions of p."
+    if total is not None and total < 0:
+        raise InfeasibleError(f"Entries that have an entropy cannot add up to {total:g}.")
+    if total == 0 or log_h.max() == -np.inf:
+        raise ProblemError(ALL_ZERO)
+    free, total, prior = total is None, total or 1.0, np.exp(log_h - log_h.max())
+    roles, ends = [], dict[str, float]()
+    for block, own in zip(blocks, shares, strict=True):
+        lone = block.targets.size == 1 and own.any() and sum(map(np.any, shares)) == 1
+        roles.append(
+            "total" if lone else _role(block, None if free else prior * total / prior.sum(), ends)
         )
-    return Linear(constraint, *found)
+    stated = []
+    for block in (block for block, role in zip(blocks, roles, strict=True) if role == "moment"):
+        relation = E(block.features).compared(block.sense, block.targets / total)
+        spreads = None if block.prices is None else np.sqrt(model.weight / total / 2 / block.prices)
+        stated.append(relation if spreads is None else relation.soft(spreads))
+    log_prior, ratios = (
+        log_h - free if free or log_h.any() else None,
+        (ends.get("floor"), ends.get("cap")),
+    )
+    limits = ends.get("least", 0.0) / total, ends.get("most", np.inf) / total
+    statement = Statement.read(
+        range(len(log_h)), stated, None, log_prior, ratios, free_total=free,
+        p_bounds=None if limits == (0, np.inf) else limits,
+    )  # fmt: skip
+    return Translation(problem_of(statement), roles, shares, total)
 
 
-def _normalisation(linears: list[Linear]) -> list[Array]:
-    """Weights under which the equalities add up to Σx."""
+def _normalisation(linears: list[Block]) -> list[Array]:
+    """Weights under which the equalities add up to Σu; all zero if there are none."""
     shares = [np.zeros(linear.targets.size) for linear in linears]
-    equalities = [at for at, linear in enumerate(linears) if linear.sense == "=="]
+    equalities = [
+        at for at, linear in enumerate(linears) if linear.sense == "==" and linear.prices is None
+    ]
     for at in sorted(equalities, key=lambda at: len(shares[at])):
         features = linears[at].features
         sums = features @ np.ones(features.shape[1])
@@ -142,29 +128,29 @@ def _normalisation(linears: list[Linear]) -> list[Array]:
             ends = np.cumsum([len(shares[at]) for at in equalities])
             for at, part in zip(equalities, np.split(weights / sizes, ends[:-1]), strict=True):
                 shares[at] = part
-            return shares
-    raise ProblemError("No equality fixes the variable's total. Add one, such as cp.sum(p) == 1.")
+    return shares
 
 
-def _entrywise_bound(linear: Linear) -> Array | None:
-    """b, if the constraint is x ≤ b or x ≥ b."""
-    features = linear.features
+def _role(block: Block, prior: Array | None, ends: dict[str, float]) -> str:
+    """A bound on each entry that is even, or in proportion to the prior, costs no multipliers."""
+    features, bound = block.features, block.targets
     square = scipy.sparse.issparse(features) and features.shape[0] == features.shape[1]
-    if linear.sense == "==" or not square:
-        return None
-    identity = features.nnz == features.shape[0] and (features.diagonal() == 1).all()
-    return linear.targets if identity else None
-
-
-def _bound_role(sense: str, bound: Array, prior: Array, ratios: dict[str, float]) -> str:
-    """A bound in proportion to the prior is a ratio bound, which costs no multipliers."""
-    if sense == ">=" and bound.max() <= 0:
+    if block.sense == "==" or block.prices is not None or not square:
+        return "moment"
+    if features.nnz != features.shape[0] or abs(features.diagonal() - 1).max() > SUM_ROUNDING:
+        return "moment"
+    if block.sense == ">=" and bound.max() <= 0:
         return "idle"
-    if not np.isfinite(bound).all():
+    role, limit = ("floor", "least") if block.sense == ">=" else ("cap", "most")
+    if not np.isfinite(bound).all() or role in ends or limit in ends or bound.min() <= 0:
         return "moment"
-    role, ratio = "floor" if sense == ">=" else "cap", float(bound.sum() / prior.sum())
-    proportional = (abs(bound - ratio * prior) <= ROUNDOFF * abs(bound)).all()
-    if not proportional or role in ratios or (ratio > 1) != (role == "cap"):
+    ratio = np.nan if prior is None else float(bound.sum() / prior.sum())
+    if prior is not None and (ratio > 1) != (role == "cap"):
         return "moment"
-    ratios[role] = ratio
+    if prior is not None and (abs(bound - ratio * prior) <= ROUNDOFF * bound).all():
+        ends[role] = ratio
+    elif len(bound) > FEW_BOUNDS and not np.ptp(bound) and prior is not None and prior.min() > 0:
+        ends[limit] = float(bound[0])
+    else:
+        return "moment"
     return role

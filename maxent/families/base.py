@@ -20,6 +20,7 @@ from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node, Number, call, scaled, show_number
 from maxent.supports.columns import as_floats
 from maxent.supports.finite import Table
+from maxent.supports.ranges import Simplex
 
 
 class Form(NamedTuple):
@@ -32,8 +33,9 @@ class Form(NamedTuple):
     def table(self, points: Any) -> Table:
         if isinstance(points, pd.DataFrame):
             return Table(points)
-        if isinstance(self.support, dict):
-            return Table(pd.DataFrame(np.atleast_2d(points), columns=list(self.support)))
+        if isinstance(self.support, dict | Simplex):
+            names = list(getattr(self.support, "names", self.support))
+            return Table(pd.DataFrame(np.atleast_2d(points), columns=names))
         return Table.of_values(pd.Series(np.ravel(points)))
 
     def evaluated(self, nodes: Sequence[Node], points: Any) -> Array:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy
 
 from maxent.arrays import ROUNDOFF, Array
+from maxent.core.dirichlet import log_moments
 from maxent.families.base import Form, Named
 from maxent.families.real_line import Normal
-from maxent.supports.ranges import Integers, Interval
+from maxent.supports.ranges import Integers, Interval, Simplex
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -132,3 +133,38 @@ class VonMises(Named):
     @property
     def scipy(self) -> Any:
         return scipy.stats.vonmises(self.kappa, self.mu)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dirichlet(Named):
+    alpha: Any
+    positive = ("alpha",)
+
+    @classmethod
+    def form_of(cls, **fixed: Any) -> Form:
+        names = [f"x{at + 1}" for at in range(fixed["dimension"])]
+        return Form(Simplex(*names), [f"log({name})" for name in names])
+
+    @classmethod
+    def usual(cls, eta: Array, **fixed: Any) -> tuple[Any, ...]:
+        return (eta + 1,)
+
+    @classmethod
+    def from_natural(cls, eta: Any, **fixed: Any) -> Self:
+        return cls(*cls.usual(cls.form_of(dimension=np.size(eta)).vector(eta, "parameters")))
+
+    @classmethod
+    def from_mean(cls, means: Any, **fixed: Any) -> Self:
+        return cls.from_natural(cls.form_of(dimension=np.size(means)).matching(means))
+
+    @property
+    def _fixed(self) -> dict[str, Any]:
+        return {"dimension": len(self.alpha)}
+
+    def closed_forms(self) -> Iterator[Any]:
+        yield np.subtract(self.alpha, 1.0)
+        yield from log_moments(np.asarray(self.alpha, dtype=float))
+
+    @property
+    def scipy(self) -> Any:
+        return scipy.stats.dirichlet(self.alpha)

@@ -12,11 +12,12 @@ from maxent.arrays import EPS, ROUNDOFF, TINY, Array, scaled_columns, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.backends.region.normal import NormalDistribution
+from maxent.backends.simplex.distribution import DirichletDistribution
 from maxent.core.tolerances import DEFAULT_TOL, MOMENT_ROUNDING
 from maxent.errors import ProblemError
 from maxent.families import half_line
 from maxent.families.base import Named
-from maxent.families.bounded import Beta, TruncatedNormal, Uniform, VonMises
+from maxent.families.bounded import Beta, Dirichlet, TruncatedNormal, Uniform, VonMises
 from maxent.families.discrete import Bernoulli, Binomial, Categorical, Geometric, Poisson
 from maxent.families.real_line import Laplace, MultivariateNormal, Normal
 from maxent.supports.finite import Product
@@ -98,6 +99,8 @@ def recognise(answer: Answer) -> Named | None:
     distribution, support = answer.distribution, answer.backend.support
     if isinstance(distribution, NormalDistribution):
         return MultivariateNormal(distribution.mean, distribution.covariance)
+    if isinstance(distribution, DirichletDistribution):
+        return Dirichlet(distribution.alpha)
     if answer.faces or answer.posed.normaliser.capped or not answer.exponential:
         return None
     binding = answer.targets.equal | (answer.eta != 0)

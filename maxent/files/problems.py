@@ -20,14 +20,14 @@ from maxent.language.constraints import Relation
 from maxent.language.linear import naming
 from maxent.language.tree import Node
 from maxent.supports.parquet import read_folder
-from maxent.supports.ranges import Integers, Interval
+from maxent.supports.ranges import Integers, Interval, Simplex
 
 FORMAT = 1
 MOST_BYTES = 20_000_000
 TEXT_KEYS = ("title", "description", "source")
 PRIOR_KEYS = ["prior", "log_prior", "ratio_bounds"]
 KEYS = (*TEXT_KEYS, "format", "support", "constraints", *PRIOR_KEYS, "expect")
-SUPPORTS = ("values", "integers", "interval", "product", "table")
+SUPPORTS = ("values", "integers", "interval", "product", "simplex", "table")
 TABLE_OPTIONS = ("rows", "sheet", "decimal", "separator", "encoding", "na")
 
 
@@ -140,6 +140,8 @@ def read_support_spec(spec: Any, *, nested: bool = False) -> Any:
         if not isinstance(value, dict):
             raise ProblemError("a product maps each variable's name to its support.")
         return {name: read_support_spec(part, nested=True) for name, part in value.items()}
+    if kind == "simplex":
+        return Simplex(*value if isinstance(value, list) else [value])
     if not isinstance(value, list) or not all(isinstance(v, int | float | str) for v in value):
         raise ProblemError(f"{kind} must be a list of numbers{' or labels' * (kind == 'values')}.")
     if any(isinstance(v, int) and abs(v) >= 2**63 for v in value):

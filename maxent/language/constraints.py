@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -60,6 +61,7 @@ class Relation:
     source: str | None = None  # the user's own words
     rounding: Any = 0.0  # of the targets, where a front worked them out from rounded data
     columns: Sequence[str] | None = None  # the names of a matrix's columns, where a front made it
+    exact: Fraction | None = None  # the target to more digits, where a front knows them
     errors: Array | None = None  # the covariance of its targets, where their errors go together
 
     @classmethod

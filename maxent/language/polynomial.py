@@ -115,3 +115,14 @@ def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
         form[row, column] += coefficient / 2
         form[column, row] += coefficient / 2
     return form if np.isfinite(form).all() else None
+
+
+def coefficients(node: Node, name: str) -> list[float] | None:
+    """From the constant up, if the node is a polynomial in this variable, and not constant."""
+    by_degree = {}
+    for monomial, coefficient in expand(node).items():
+        if dict(monomial).keys() - {Name(name)} or not np.isfinite(coefficient):
+            return None
+        by_degree[sum(power for _, power in monomial)] = coefficient
+    degree = max((degree for degree, value in by_degree.items() if value), default=0)
+    return [by_degree.get(at, 0.0) for at in range(degree + 1)] if degree else None

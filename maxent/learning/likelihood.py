@@ -1,7 +1,9 @@
 """Maximum likelihood, which is maximum entropy with the sample means as targets."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -13,19 +15,22 @@ from maxent.api.problem import solve
 from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.backends.listed.features import read_log_prior
+from maxent.backends.recentring import recentring
+from maxent.backends.scipy_priors import without_scipy
 from maxent.backends.statement import Column, Prior, Support
 from maxent.core.tolerances import FULL_PRECISION, ROOT_ROUNDING
 from maxent.errors import ConvergenceError, InfeasibleError, NotAttainedError, ProblemError, shorten
-from maxent.language.constraints import E, Feature, as_node
+from maxent.language.constraints import E, Feature, Relation, Statistic, as_node, column_or_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
-from maxent.language.tree import show
+from maxent.language.polynomial import coefficients
+from maxent.language.tree import names_in, show
 from maxent.report.summary import Printable, Summary, cell, verdict_lines
 from maxent.supports.columns import nearest_shown
 from maxent.supports.conversion import read_support
 from maxent.supports.finite import Product, Table
 from maxent.supports.frames import Frame, as_pandas
-from maxent.supports.ranges import Integers, Interval
+from maxent.supports.ranges import Integers, Interval, Simplex
 from maxent.supports.region import Region
 
 
@@ -116,10 +121,11 @@ def fit(
         >>> maxent.fit([1, 2, 9], "x", support=maxent.Interval(0)).family
         Exponential(rate=0.25)
     """
+    support, prior, log_prior = without_scipy(support, prior, log_prior)
     space = read_support(support)
-    if not isinstance(space, Product | Region):
+    if not isinstance(space, Product | Region | Simplex):
         raise ProblemError("fit needs values, Integers, an Interval or a product as its support.")
-    axes: Any = space.axes
+    axes: Any = [Interval(0, 1)] * len(space.names) if isinstance(space, Simplex) else space.axes
     axes = axes if isinstance(space, Region) else dict(zip(space.names, axes, strict=True))
     table = _observations(data, list(axes), space.lone, weights)
     with naming("the weights"):
@@ -130,7 +136,8 @@ def fit(
     for name, axis in axes.items():
         _require_inside(sample, name, axis)
     features = list(features) if isinstance(features, list | tuple) else [features]
-    constraints = [E(feature) == _sample_mean(sample, feature, counts) for feature in features]
+    features = [Statistic(column_or_node(feature, space.names)) for feature in features]
+    constraints = [_matched(sample, feature, counts) for feature in features]
     try:
         solution = solve(space, constraints, prior=prior, log_prior=log_prior, method="newton")
     except (InfeasibleError, NotAttainedError, ConvergenceError) as error:
@@ -139,7 +146,8 @@ def fit(
             raise
         raise NotAttainedError(f"The likelihood has no maximum in this family. {error}") from None
     stored = answer_of(solution)
-    if abs(stored.eta) @ stored.targets.resolution(stored.means) > ROOT_ROUNDING:
+    exact = recentring(stored.backend)
+    if not exact and abs(stored.eta) @ stored.targets.resolution(stored.means) > ROOT_ROUNDING:
         _refuse_offset(sample, features)
     logs = stored.distribution.log_density(sample.frame()["x"] if space.lone else sample.frame())
     if np.min(logs) == -np.inf:
@@ -197,6 +205,26 @@ def _refuse_offset(sample: Table, features: list[Any]) -> None:
                 f"The values of {name} are too far from zero, beside their spread, for the means "
                 f"of these features to keep enough digits. Write ({name} - {centre:.15g}) for it."
             )
+
+
+def _matched(sample: Table, feature: Statistic, counts: Array) -> Relation:
+    """A polynomial's mean is also worked out from central moments, which keep all their digits."""
+    relation, names = E(feature) == _sample_mean(sample, feature, counts), names_in(feature.node)
+    own = (
+        coefficients(feature.node, min(names))
+        if len(names) == 1 and names <= {*sample.names}
+        else None
+    )
+    if not own or not isinstance(x := sample.lookup(min(names)), np.ndarray):
+        return relation
+    centre = float(np.median(x))
+    central = [Fraction(np.average((x - centre) ** k, weights=counts)) for k in range(len(own))]
+    terms = (
+        Fraction(own[k]) * math.comb(k, j) * central[j] * Fraction(centre) ** (k - j)
+        for k in range(len(own))
+        for j in range(k + 1)
+    )
+    return replace(relation, exact=sum(terms, Fraction()))
 
 
 def _sample_mean(sample: Table, feature: Any, counts: Array) -> float:

@@ -71,23 +71,29 @@ def without_leaders(integrand: Integrand, rises: Array, eta: Array) -> tuple[Int
             mixing[others] -= shares[:, None] * mixing[pivot]
             lower[others] = upper[others] = lower[others] - shares * lower[pivot]
             lower[pivot], upper[pivot] = -np.inf, np.inf
-    total = mixing if integrand.mixing is None else mixing @ integrand.mixing
-    plain = np.array_equal(total, np.eye(len(eta)))
-    targets = replace(targets, lower=lower, upper=upper)
-    return replace(integrand, targets=targets, mixing=None if plain else total), mixing.T
+    return integrand.mixed(mixing, replace(targets, lower=lower, upper=upper)), mixing.T
 
 
-def carries(rises: Array, targets: Targets, means: Array, scales: Array) -> bool:
-    """Whether mass sent along these rays can make up what the moments lack."""
+def carried(
+    rises: Array, targets: Targets, eta: Array, means: Array, scales: Array
+) -> Array | None:
+    """What mass sent along these rays adds to each moment, if it can make up what they lack.
+
+    A target with a multiplier must be met exactly, so that these are the optimality conditions.
+    """
+    pressed = targets.pressed(eta)
+    if np.isinf(pressed).any():
+        return None
+    lower, upper = (np.where(eta != 0, pressed, end) for end in (targets.lower, targets.upper))
+    means = means + targets.give(eta)
     columns = rises.T / scales[:, None]
     columns = columns / abs(columns).max(axis=0)
     room = ROOT_ROUNDING + 4 * targets.resolution(means) / scales
-    hard = (targets.softness == 0) | columns.any(axis=1)
-    below = np.where(hard, (targets.lower - means) / scales - room, -np.inf)
-    above = np.where(hard, (targets.upper - means) / scales + room, np.inf)
+    below, above = (lower - means) / scales - room, (upper - means) / scales + room
     limits = np.concatenate([above, -below])
     matrix = np.vstack([columns, -columns])[np.isfinite(limits)]
-    return _feasible_point(np.zeros(len(rises)), matrix, limits[np.isfinite(limits)]) is not None
+    masses = _feasible_point(np.ones(len(rises)), matrix, limits[np.isfinite(limits)])
+    return None if masses is None else columns @ masses
 
 
 def _feasible_point(costs: Array, matrix: Array, limits: Array, bounds: Any = (0, None)) -> Any:

@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, HUGE, Array, zeroed
+from maxent.arrays import EPS, HUGE, Array
 from maxent.core.direction import Direction
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Multipliers, Program, Survey, Targets
-from maxent.core.tolerances import MOMENT_ROUNDING
 from maxent.errors import PriorError, ProblemError, shorten
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import naming
-from maxent.language.tree import Given, Node, minus, show, walk
+from maxent.language.tree import Given, Node, call, minus, scaled, show, walk
 from maxent.quadrature.grid import Grid
 from maxent.supports.points import Points
 
@@ -39,7 +38,6 @@ class Integrand:
     log_prior: Node | None
     normaliser: Normaliser = field(default_factory=Normaliser)
     faces: tuple[Direction, ...] = ()
-    mixing: Array | None = None  # replaces the features by combinations of them
 
     @property
     def trees(self) -> list[Node]:
@@ -54,6 +52,24 @@ class Integrand:
         )
         targets = self.targets.joined(free)
         return replace(self, features=(*self.features, node), targets=targets, faces=faces)
+
+    def mixed(self, mixing: Array, targets: Targets) -> "Integrand":
+        """With combinations of the features, whose terms cancel exactly where they should."""
+        moved = [*map(minus, self.features, self.targets.origin.tolist())]
+        plain = np.count_nonzero(mixing, axis=1) == 1
+        sums = (
+            call("+", *(scaled(w, f) for w, f in zip(row.tolist(), moved, strict=True) if w))
+            for row in mixing
+        )
+        features = (
+            own if kept else call("denoised", total)
+            for own, kept, total in zip(self.features, plain, sums, strict=True)
+        )
+        faces = (
+            replace(face, weights=np.linalg.solve(mixing.T, face.weights)) for face in self.faces
+        )
+        targets = replace(targets, origin=targets.origin * plain)
+        return replace(self, features=tuple(features), targets=targets, faces=tuple(faces))
 
     def _raw(self, points: Points) -> tuple[Array, Array]:
         evaluate = Evaluator(points)
@@ -78,9 +94,6 @@ class Integrand:
             features[:, ~tame], log_h[~(tame & usable)] = 0.0, -np.inf
         for face in self.faces:
             log_h = face.cut(self.normaliser, Chunk(Dense(features.T), log_h)).log_h
-        if self.mixing is not None:
-            mixed = self.mixing @ features
-            features = zeroed(mixed, MOMENT_ROUNDING * (abs(self.mixing) @ abs(features)))
         return Values(features, log_h, usable)
 
     def require_defined(self, points: Points, *, exactly: bool) -> None:

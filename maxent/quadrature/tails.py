@@ -24,7 +24,7 @@ from maxent.supports.points import Points, listed_values
 OCTAVES = np.concatenate([np.arange(0, 20, 0.25), np.arange(20, 60, 1), np.arange(60, 990, 10)])
 MOST_RAY_STARTS = 32  # combinations of the listed variables that rays start from
 SLOPES = (0.0, 1.0, -1.0, 0.4, -0.4)
-SAME_GROWTH = 0.02
+SAME_GROWTH = 0.014, 0.004  # the difference that is a tie, and the share of the growth that is
 LOWEST_MEASURABLE = 1e12  # beside a larger log density, the volume is lost in rounding
 ERRATIC_GROWTH = 1e7  # beyond what bounds over the widest step of a ray can overstate
 FADED = -150.0  # log h
@@ -192,7 +192,11 @@ class Tails:
         unbounded = abs(2 * end - least - greatest) > room
         growth = np.where(unbounded, np.log(abs(rise) / (abs(half - quarter) + TINY)), -np.inf)
         fastest = growth.max(axis=0)
-        rises = np.where(unbounded & (growth >= fastest - SAME_GROWTH * abs(fastest)), rise, 0.0)
+        rises = np.where(
+            unbounded & (growth >= fastest - SAME_GROWTH[0] - SAME_GROWTH[1] * abs(fastest)),
+            rise,
+            0.0,
+        )
         rises[:, end[-1] == -np.inf] = np.append(np.zeros(len(bounded)), -1.0)[:, None]
         return rises.T, fastest
 

@@ -68,7 +68,7 @@ class Steps:
 
     def parts(self) -> Iterator[Part]:
         if self.answer.program is None and self.conic is None:
-            yield "With quadratic features on all of space, A(η) has a closed form: no nodes."
+            yield "With these features on this support, A(η) has a closed form: no nodes."
         else:
             nodes = " An integral becomes a sum over nodes, whose weights w join the prior."
             yield f"CVXPY can pose this as it stands.{nodes * self.symbols.continuous}"

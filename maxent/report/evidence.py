@@ -28,7 +28,7 @@ def by_cvxpy(answer: Answer) -> Answer | None:
     if answer.cvxpy is not None:
         return answer
     if answer.program is None:
-        quick = len(answer.backend.support.axes) <= 2
+        quick = len(answer.backend.support.names) <= 2
     else:
         rows = answer.posed.rows
         quick = rows.count * (rows.entries_per_row + 5) <= LARGEST_FOR_CVXPY

@@ -11,7 +11,7 @@ import pandas as pd
 
 from maxent.backends.backend import Backend
 from maxent.backends.choice import compile_statement
-from maxent.backends.region.backend import QuadratureBackend
+from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.core.direction import Direction
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, UnboundedError
 from maxent.report import plots
@@ -28,14 +28,14 @@ WINDOWS = (1, 2, 4, 8, 16, 32, 64)
 def feasible_picture(backend: Backend, constraints: Sequence[int], caption: str) -> Iterator[Part]:
     owners = backend.layout.owners
     chosen = owners.tolist() if len(owners) <= 2 else list(constraints)
-    drawable = len(getattr(backend.support, "ranges", ())) <= 3
+    drawable = len(backend.support.names) <= 3 or not isinstance(backend, UnlistedBackend)
     if 1 <= np.isin(owners, chosen).sum() <= 2 and drawable:
         caption = f"The moments that some distribution can have. {caption}"
         yield Picture(partial(plots.plot_feasible, backend, constraints=chosen), caption)
 
 
 def refusal_parts(backend: Backend, symbols: Symbols, error: MaxEntError) -> Iterator[Part]:
-    if not isinstance(backend, QuadratureBackend):
+    if not isinstance(backend, UnlistedBackend):
         yield Code(cvxpy_program(backend, None))
     if isinstance(error, InfeasibleError):
         yield from _infeasible(backend, error)
@@ -83,7 +83,7 @@ def _infeasible(backend: Backend, error: InfeasibleError) -> Iterator[Part]:
     )
     owners = backend.layout.owners
     plain = backend.statement.ratio_bounds is None and len(error.proof) == len(owners)
-    if plain and not isinstance(backend, QuadratureBackend):
+    if plain and not isinstance(backend, UnlistedBackend):
         program = backend.posed()
         direction = Direction.of(program, error.proof.to_numpy()[owners])
         shift = direction.weights @ program.targets.origin

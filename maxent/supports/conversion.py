@@ -14,7 +14,7 @@ from maxent.supports.finite import Outcomes, Product, Table
 from maxent.supports.frames import as_pandas
 from maxent.supports.parquet import read_folder
 from maxent.supports.partitions import Partitions, partitions_of
-from maxent.supports.ranges import Integers, Interval
+from maxent.supports.ranges import Integers, Interval, Simplex
 from maxent.supports.region import Axis, Region
 
 MOST_OUTCOMES = 50_000_000  # in a product; a table or a list is as large as the user made it
@@ -26,8 +26,8 @@ def is_partitioned(value: object) -> bool:
     return hasattr(type(value), "__dask_graph__")
 
 
-def read_support(support: Any) -> Outcomes | Region | Partitions:
-    if isinstance(support, Outcomes | Region | Partitions):
+def read_support(support: Any) -> Outcomes | Region | Simplex | Partitions:
+    if isinstance(support, Outcomes | Region | Simplex | Partitions):
         return support
     if isinstance(support, str | os.PathLike) and os.path.isdir(support):
         support = read_folder(Path(support))

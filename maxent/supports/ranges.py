@@ -5,7 +5,7 @@ import numbers
 from dataclasses import dataclass
 
 from maxent.arrays import LARGEST_EXACT
-from maxent.errors import ProblemError
+from maxent.errors import ProblemError, listing
 
 LARGEST_END = 1e100
 
@@ -58,3 +58,25 @@ class Interval:
 
     def __repr__(self) -> str:
         return f"Interval({self.lo:.16g}, {self.hi:.16g})"
+
+
+class Simplex:
+    """Shares that add up to 1. A density on it is over all but the last.
+
+    >>> maxent.solve(maxent.Simplex("a", "b", "c"), "E[log(a)] == -1").family
+    Dirichlet(alpha=[1.56155281, 1, 1])
+    """
+
+    continuous, lone = True, False
+
+    def __init__(self, *names: str) -> None:
+        if len(set(map(str, names))) < max(len(names), 2) or not all(
+            isinstance(n, str) for n in names
+        ):
+            raise ProblemError(
+                'A Simplex takes two or more different names: Simplex("a", "b", "c").'
+            )
+        self.names = list(names)
+
+    def __repr__(self) -> str:
+        return f"Simplex({listing(map(repr, self.names))})"

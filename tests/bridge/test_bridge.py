@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import maxent
 
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")  # Clarabel's
 X = np.arange(1.0, 7.0)
 F, Q = np.array([X, X**2]), np.array([1, 2, 3, 3, 2, 1]) / 12
 OBJECTIVES = {
@@ -18,6 +19,17 @@ OBJECTIVES = {
     "linear term": lambda p: cp.Maximize(cp.sum(cp.entr(p) + cp.multiply(np.log(Q), p))),
     "by entry": lambda p: cp.Maximize(sum(cp.entr(p[at]) for at in range(6))),
     "dotted": lambda p: cp.Maximize(np.ones(6) @ cp.entr(3 * p) - p @ X),
+    "weighted": lambda p: cp.Maximize(X @ cp.entr(p)),
+    "shifted": lambda p: cp.Maximize(cp.sum(cp.entr(p) + cp.entr(50 - p))),
+    "a square": lambda p: cp.Maximize(cp.sum(cp.entr(p)) - 3 * cp.square(X**0.5 @ p - 2)),
+    "squares": lambda p: cp.Minimize(
+        cp.sum(cp.kl_div(p, Q)) + cp.sum_squares(F @ p - [4, 20]) / 50
+    ),
+    "a norm squared": lambda p: cp.Maximize(cp.sum(cp.entr(p)) - cp.norm(p - Q) ** 2),
+    "a hinge": lambda p: cp.Maximize(cp.sum(cp.entr(p) - 9 * cp.square(cp.pos(p - 0.2)))),
+    "quad_form": lambda p: cp.Maximize(
+        cp.sum(cp.entr(p)) - cp.quad_form(p[:2] - 0.1, F[:, :2] @ F[:, :2].T)
+    ),
     "two parts": lambda p: cp.Minimize(cp.sum(cp.rel_entr(p, Q)) - cp.sum(cp.entr(p))),
 }
 CONSTRAINTS = {
@@ -31,15 +43,49 @@ CONSTRAINTS = {
     "total in the matrix": lambda p: [np.vstack([X**0, X]) @ p == [1, 4.5]],
     "cones": lambda p: [cp.Zero(cp.sum(p) - 1), cp.NonNeg(X @ p - 4.5)],
     "caps": lambda p: [cp.sum(p) == 1, X @ p == 4.1, p <= 0.24, p >= 0.1],
+    "a free total": lambda p: [X @ p == 4],
+    "at most one": lambda p: [cp.sum(p) <= 1, X @ p == 1.5],
+    "none": lambda p: [],
+    "abs": lambda p: [cp.sum(p) == 1, cp.abs(F @ p - [4.5, 23]) <= [0.1, 9]],
+    "max and min": lambda p: [
+        cp.sum(p) == 1,
+        X @ p == 4.1,
+        2 * cp.max(p) <= 0.48,
+        cp.min(p) >= 0.1,
+    ],
+    "a range": lambda p: [cp.sum(p) == 1, X @ p == 4.1, cp.max(p) - cp.min(p) <= 0.16],
+    "norms": lambda p: [
+        cp.sum(p) == 1,
+        cp.norm(p - Q, "inf") <= 0.05,
+        cp.norm(F @ p - [3.7, 16], 1) <= 0.3,
+    ],
+    "by entry": lambda p: [
+        sum(p) == 1,
+        sum(x * own for x, own in zip(X, p, strict=True)) == 4.5,
+        *(own <= 0.3 + at / 100 for at, own in enumerate(p)),
+    ],
+    "a slack": lambda p: [
+        cp.sum(p) + (slack := cp.Variable(nonneg=True)) == 1,
+        slack <= 0.3,
+        X @ p == 2,
+    ],
+    "a defined mean": lambda p: [
+        cp.sum(p) == 1,
+        F @ p == (m := cp.Variable(2)),
+        m[1] - 2 * m[0] == 14,
+    ],
+    "an epigraph": lambda p: [cp.sum(p) == 1, X @ p == 4.1, p <= (t := cp.Variable()), t <= 0.24],
     "parameter": lambda p: [cp.sum(p) == 1, X @ p == cp.Parameter(value=4.0)],
 }
 
 
 def both_ways(model, variable):
     found = []
-    for options in ({"solver": cp.CLARABEL}, {"method": "maxent"}):
+    tight = {"solver": cp.CLARABEL, "tol_gap_rel": 1e-11, "tol_gap_abs": 1e-11, "tol_feas": 1e-11}
+    for options in (tight, {"method": "maxent"}):
         value = model.solve(**options)
-        assert model.status == "optimal" and value == model.value
+        assert model.status in ("optimal", "optimal_inaccurate")[: 1 + (options is tight)]
+        assert value == model.value
         found.append([value, variable.value, *(np.copy(c.dual_value) for c in model.constraints)])
     return zip(*found, strict=True)
 
@@ -53,6 +99,37 @@ def test_value_variable_and_duals_match(objective, constraints):
     ):
         assert np.shape(ours) == np.shape(theirs)
         assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
+
+
+def declared():
+    left_out, rows = cp.Variable(6, nonneg=True), cp.Variable((3, 3), symmetric=True)
+    bounded, a, b = cp.Variable(6, bounds=[0.06, 0.3]), cp.Variable(2), cp.Variable((2, 2))
+    wide, shares = cp.Variable(500), np.linspace(1, 3, 500)
+    return [
+        (cp.entr(left_out[2:]), [cp.sum(left_out) == 1, X @ left_out == 4.5], left_out),
+        (cp.entr(rows), [cp.sum(rows, axis=1) == [1, 2, 3], rows[0, 1] == 0.5], rows),
+        (cp.entr(bounded), [cp.sum(bounded) == 1, X @ bounded == 4.4], bounded),
+        (
+            cp.sum(cp.entr(b)) + 2 * cp.sum(cp.entr(a)),
+            [cp.sum(b, axis=0) == a, cp.max(b, axis=1) <= [0.1, 1]],
+            b,
+        ),
+        (-cp.rel_entr(wide, shares), [cp.sum(wide) == 1000, wide <= 2.5], wide),
+    ]
+
+
+@pytest.mark.parametrize("case", range(5))
+def test_variables_as_they_are_declared(case):
+    entropy, constraints, variable = declared()[case]
+    for theirs, ours in both_ways(cp.Problem(cp.Maximize(cp.sum(entropy)), constraints), variable):
+        assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
+
+
+def test_a_free_total_is_found_before_it_is_explained():
+    p = cp.Variable(6)
+    model = cp.Problem(OBJECTIVES["entr"](p), CONSTRAINTS["a free total"](p))
+    model.solve(cp.CLARABEL)
+    assert_allclose(maxent.from_cvxpy(model).solve().p, p.value / p.value.sum(), atol=1e-4)
 
 
 def test_a_transport_plan(rng):
@@ -85,16 +162,19 @@ def test_an_infeasible_model_gets_cvxpys_status():
 @pytest.mark.parametrize(
     ("objective", "constraints", "reason"),
     [
-        (lambda p: cp.Maximize(X @ cp.entr(p)), None, "same weight"),
-        (lambda p: cp.Maximize(cp.sum(cp.entr(p[:5]))), None, "every entry"),
         (lambda p: cp.Minimize(cp.sum(cp.entr(p))), None, "maximise"),
-        (lambda p: cp.Maximize(cp.sum(cp.entr(p + 1))), None, "first argument"),
         (lambda p: cp.Minimize(cp.sum(cp.kl_div(Q, p))), None, "second argument"),
-        (lambda p: cp.Maximize(cp.sum(cp.entr(p)) - cp.sum_squares(p)), None, "Only entr"),
-        (lambda p: cp.Maximize(cp.min(cp.entr(p))), None, "Only entr"),
-        (OBJECTIVES["entr"], lambda p: [X @ p == 4], "total"),
-        (OBJECTIVES["entr"], lambda p: [cp.sum(p) == 1, cp.norm(p) <= 1], "not a linear"),
-        (OBJECTIVES["entr"], lambda p: [cp.sum(p) == cp.Variable()], "2 variables"),
+        (lambda p: cp.Maximize(cp.sum(cp.entr(p)) + cp.sum_squares(p)), None, "not convex"),
+        (lambda p: cp.Maximize(cp.sum(cp.entr(p) - p**3)), None, "has a power. Only entr"),
+        (lambda p: cp.Maximize(cp.min(cp.entr(p))), None, "has min. Only entr"),
+        (lambda p: cp.Maximize(cp.sum(cp.entr(p)) + cp.Variable()), None, "nothing bounds it"),
+        (
+            OBJECTIVES["entr"],
+            lambda p: [cp.sum(p) == 1, cp.norm(p) <= 1],
+            "Constraint 1 has a norm,",
+        ),
+        (OBJECTIVES["entr"], lambda p: [cp.max(p) >= 0.5], "Constraint 0 has max,"),
+        (OBJECTIVES["entr"], lambda p: [p[0] == cp.Variable(integer=True)], "declared integer"),
     ],
 )
 def test_what_is_not_exactly_an_entropy_model_is_refused(objective, constraints, reason):

@@ -1,4 +1,4 @@
-"""Views that are not linear in p, against a search over p itself: python -m tests.stress.views 500"""
+"""Free views, against a search over p itself: python -m tests.stress.views 500"""
 
 import sys
 import warnings

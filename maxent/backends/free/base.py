@@ -123,12 +123,6 @@ class SearchBackend(Backend):
     def covariance(self, answer: Answer) -> Array:
         return answer.backend.covariance(answer)
 
-    def bounds(self, expression: Any) -> tuple[float, float, float]:
-        raise ProblemError(
-            f"bounds needs constraints that are linear in p, and {self.free[0].relation} is not. "
-            "Fix the means and variances under it."
-        )
-
 
 def _conditions(item: Requirement) -> Iterator[Requirement]:
     """With no bounds, so that compiling them shows whether they are conditions, and can hold."""

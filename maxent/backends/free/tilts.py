@@ -112,10 +112,11 @@ class Tilts:
             program = answer.posed if answer else extended.posed()
             return cls(dual := dual_of(program), dual.pack(answer), places, program)
         answer = extended.solve("newton")
-        if isinstance(answer.distribution, QuadratureDistribution):
-            return cls(
-                QuadratureDual(answer.distribution), dual_of(answer.posed).pack(answer), places
-            )
+        if isinstance(
+            nodes := getattr(answer.distribution, "inner", answer.distribution),
+            QuadratureDistribution,
+        ):
+            return cls(QuadratureDual(nodes), dual_of(answer.posed).pack(answer), places)
         return cls(extended.dual(answer), answer.eta, places)
 
     @classmethod

@@ -16,7 +16,7 @@ from maxent.backends.pipeline import NotFiniteError, OutOfReachError, require_fi
 from maxent.backends.refusals import Conflict
 from maxent.certify.gate import Checked
 from maxent.core.dual import LogPartition
-from maxent.core.normalisers import Normaliser
+from maxent.core.normalisers import FreeTotal, Normaliser
 from maxent.core.program import LARGEST_FEATURE, Multipliers, Program
 from maxent.errors import InfeasibleError, ProblemError
 from maxent.features.rows import Chunk, Rows
@@ -45,6 +45,7 @@ class ListedBackend(Backend):
     def _compiled(self) -> tuple[Program, Layout]:
         (rows, layout), bounds = self.features(), self.statement.ratio_bounds
         normaliser = Normaliser().within(bounds, rows.log_prior_total) if bounds else Normaliser()
+        normaliser = FreeTotal() if self.statement.free_total else normaliser
         return Program(rows, layout.targets(), normaliser.limited(self.statement.p_bounds)), layout
 
     @property

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,10 @@ from maxent.certify.extremes import conditional_range, mean_range
 from maxent.certify.gate import Checked
 from maxent.errors import InfeasibleError, ProblemError
 from maxent.features.rows import LocalRows, Rows, exponentiate
-from maxent.language.constraints import E, Relation, Statistic, as_node
+from maxent.language.constraints import E, Relation
 from maxent.language.evaluate import Evaluator
-from maxent.language.linear import linearise, naming
 from maxent.language.logarithm import refuse_underflow
-from maxent.language.tree import Node, call, conditional_mean, has_moment, is_moment
+from maxent.language.tree import Node, call
 from maxent.solvers.conic.functions import ConstraintFunction, as_features
 
 
@@ -68,28 +66,10 @@ class MemoryBackend(ListedBackend):
             raise ProblemError(f"it is {values[at]} at {self.support.describe(at)}.")
         return values
 
-    def bounds(self, expression: Any) -> tuple[float, float, float]:
-        if self.functions:
-            raise ProblemError("bounds cannot take nonlinear constraints on p into account.")
-        node, program = as_node(expression), self.program.centred
-        node = node if has_moment(node) else call("E", node)
-        centre = self.solve().distribution.expect(Statistic(node), self.under_prior)
-        if np.ndim(centre):
-            raise ProblemError("bounds takes one feature at a time, not a matrix.")
-        if pair := conditional_mean(node):
-            with naming(Statistic(node)):
-                values, holds = self._values(call("when", *pair[::-1])), self._values(pair[1])
-                ends = conditional_range(program, program.targets.hard, values, holds)
-            return min(ends[0], centre), centre, max(ends[1], centre)
-        relations = [item.relation for item in self.requirements]
-        wanted = linearise([*relations, Statistic(node) >= 0], self.under_prior)[-1]
-        with naming(Statistic(node)):
-            if wanted.form == "other":
-                raise ProblemError("bounds takes means, probabilities and (co)variances.")
-            ends = mean_range(program, program.targets.hard, self._values(wanted.parts[0].feature))
-        if wanted.form == "root":
-            if not is_moment(node):
-                raise ProblemError("bounds takes a Std only on its own.")
-            ends = (max(ends[0], 0.0) ** 0.5, ends[1] ** 0.5)
-        least, greatest = (float(end - wanted.lower) for end in ends)
-        return min(least, centre), centre, max(greatest, centre)
+    def mean_range(self, feature: Node) -> tuple[float, float]:
+        program = self.program.centred
+        return mean_range(program, program.targets.hard, self._values(feature))
+
+    def conditional_range(self, feature: Node, condition: Node) -> tuple[float, float]:
+        values, holds = self._values(call("when", condition, feature)), self._values(condition)
+        return conditional_range(self.program.centred, self.program.targets.hard, values, holds)

@@ -15,6 +15,7 @@ from maxent.backends.layout import Group, Layout
 from maxent.backends.listed.features import require_conditions
 from maxent.backends.pipeline import GaveUpError, NotFiniteError
 from maxent.backends.region.distribution import QuadratureDistribution
+from maxent.backends.region.reach import Reach
 from maxent.backends.region.solver import (
     EscapeError,
     NoDensityError,
@@ -24,13 +25,21 @@ from maxent.backends.region.solver import (
 )
 from maxent.backends.region.verdicts import infeasible, not_attained, unbounded
 from maxent.backends.region.verification import certified
+from maxent.core.dual import Detail
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import LARGEST_FEATURE, Program
-from maxent.core.tolerances import UNDERFLOWED
-from maxent.errors import PriorError, ProblemError, UnboundedError, shorten
-from maxent.language.constraints import Margin, column_or_node
+from maxent.core.tolerances import DEFAULT_TOL, UNDERFLOWED
+from maxent.errors import (
+    MaxEntError,
+    NotAttainedError,
+    PriorError,
+    ProblemError,
+    UnboundedError,
+    shorten,
+)
+from maxent.language.constraints import Margin, Relation, column_or_node
 from maxent.language.evaluate import Evaluator
-from maxent.language.linear import naming
+from maxent.language.linear import Part, Requirement, naming
 from maxent.language.tree import Node, minus, show
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
@@ -40,13 +49,51 @@ from maxent.quadrature.trees import feature_tree, log_prior_tree
 from maxent.supports.points import Points
 
 ORDERS = {1: 16, 2: 14, 3: 12}  # nodes a panel, by the number of unlisted variables
+MOST_DROPPED = 3  # constraints; each costs a solve
 MOST_NODES_ON_RETRY = 200_000
 MOST_COMBINATIONS = 20_000  # combinations of listed values beside an unlisted variable
 
 
 @dataclass(frozen=True, eq=False)
-class QuadratureBackend(Backend):
+class UnlistedBackend(Backend):
+    """What is the same for every support whose outcomes cannot be listed."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        for margin in (item for item in self.stated if isinstance(item, Margin)):
+            raise ProblemError(f"{margin} needs a finite support; write P[...] == share here.")
+        return Layout([Group(item) for item in self.stated])
+
+    @cached_property
+    def _bare(self) -> Answer | None:
+        endless = any(
+            np.isinf(ends.hi - ends.lo) for ends in getattr(self.support, "ranges", {}).values()
+        )
+        with suppress(UnboundedError):
+            if self.statement.has_prior or not endless:
+                return type(self)(self.statement.bare).solve("newton")
+        return None
+
+    @property
+    def prior(self) -> Distribution | None:
+        return self._bare.distribution if self._bare else None
+
+    @property
+    def log_prior_total(self) -> float:
+        return self._bare.log_partition if self._bare else np.inf
+
+    def covariance(self, answer: Answer) -> Array:
+        """In closed form, or by integrals that reach further out than those of the solve."""
+        if answer.program is None:
+            return np.asarray(self.dual(answer).at(answer.eta, Detail()).hessian)
+        features = [part.feature for item in self.requirements for part in item.parts]
+        return answer.distribution.covariance_of(features)
+
+
+@dataclass(frozen=True, eq=False)
+class QuadratureBackend(UnlistedBackend):
     hints: Mapping[str, list[float]] = field(default_factory=dict)  # where the mass is, if known
+    wording: Layout | None = None  # for verdicts, where the variables are not the user's own
 
     def compile(self) -> Integrand:
         if (size := self.support.listed_size) > MOST_COMBINATIONS:
@@ -65,12 +112,6 @@ class QuadratureBackend(Backend):
             return log_prior_tree(self.support, node, logged=self.statement.prior is None)
 
     @cached_property
-    def layout(self) -> Layout:
-        for margin in (item for item in self.stated if isinstance(item, Margin)):
-            raise ProblemError(f"{margin} needs a finite support; write P[...] == share here.")
-        return Layout([Group(item) for item in self.stated])
-
-    @cached_property
     def integrand(self) -> Integrand:
         log_prior, targets, normaliser = self.log_prior, self.layout.targets(), Normaliser()
         if self.statement.ratio_bounds is not None:
@@ -80,22 +121,6 @@ class QuadratureBackend(Backend):
         parts = (part.feature for item in self.requirements for part in item.parts)
         features = map(partial(feature_tree, self.support), parts, targets.centres.tolist())
         return Integrand(tuple(features), targets.moved(targets.centres), log_prior, normaliser)
-
-    @cached_property
-    def _bare(self) -> Answer | None:
-        endless = any(np.isinf(ends.hi - ends.lo) for ends in self.support.ranges.values())
-        with suppress(UnboundedError):
-            if self.statement.has_prior or not endless:
-                return type(self)(self.statement.bare).solve("newton")
-        return None
-
-    @property
-    def prior(self) -> Distribution | None:
-        return self._bare.distribution if self._bare else None
-
-    @property
-    def log_prior_total(self) -> float:
-        return self._bare.log_partition if self._bare else np.inf
 
     def first_grid(self) -> Grid:
         region, integrand = self.support, self.integrand
@@ -140,10 +165,6 @@ class QuadratureBackend(Backend):
     def posed(self) -> Program:
         return self.solve("cvxpy").posed
 
-    def covariance(self, answer: Answer) -> Array:
-        """By integrals of its own, which reach further out than those of the solve."""
-        return answer.distribution.covariance_of(self.integrand.features)
-
     def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
         grid = self.first_grid()
         rays = Rays.of(grid)
@@ -152,13 +173,54 @@ class QuadratureBackend(Backend):
         except NoFiniteSumError as failure:
             raise unbounded(rays, failure.ray) from None
         except EscapeError as failure:
-            raise not_attained(failure, self.integrand, self.layout, rays) from None
+            raise not_attained(
+                failure,
+                self.integrand,
+                self.wording or self.layout,
+                rays,
+                self._at_fault(failure, tol),
+            ) from None
         except NoDensityError as failure:
-            raise infeasible(failure, self.layout, rays) from None
+            raise infeasible(failure, self.wording or self.layout, rays) from None
         except NotFiniteError:
             raise ProblemError(
                 f"A feature is below {1 / LARGEST_FEATURE:g} in size; change its units."
             ) from None
+
+    def _at_fault(self, failure: EscapeError, tol: float) -> list[int]:
+        """Of those that escape, the few that must go for an answer; or else the most carried."""
+        shares = self.layout.by_entry(failure.features)
+        ranked = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].tolist()
+
+        def enough(count: int) -> bool:
+            kept = [item for at, item in enumerate(self.stated) if at not in ranked[:count]]
+            try:
+                fewer = self.restated(kept)
+                fewer._refined(grid := fewer.first_grid(), Rays.of(grid), "newton", tol)
+            except (NoFiniteSumError, EscapeError, GaveUpError, MaxEntError):
+                return False
+            return True
+
+        counts = range(1, min(len(ranked), MOST_DROPPED + 1))
+        most = len(ranked) if len(ranked) <= MOST_DROPPED else 1
+        return sorted(ranked[: next(filter(enough, counts), most)])
+
+    def mean_range(self, feature: Node) -> tuple[float, float]:
+        if self.statement.is_capped:
+            raise ProblemError("With ratio_bounds, bounds needs a finite support, or a table.")
+        watched = Requirement.plain(
+            Relation((), (), source=show(feature)), Part(feature, -np.inf, np.inf)
+        )
+        own = self.restated([*self.stated, watched])
+        with np.errstate(all="ignore"):
+            integrand, grid = own.integrand, own.first_grid()
+            with suppress(UnboundedError, NotAttainedError):
+                found = QuadratureBackend.answer(own, "newton", DEFAULT_TOL, None).distribution
+                assert isinstance(found, QuadratureDistribution)
+                integrand, grid = found.integrand, found.grid
+            reach, last = Reach(integrand, grid, Rays.of(grid)), len(integrand.features) - 1
+            least, greatest = (reach.end(last, integrand.targets.hard, sign) for sign in (-1, 1))
+        return least, greatest
 
     def _refined(self, grid: Grid, rays: Rays, method: str, tol: float) -> Answer:
         """If the check fails, use more nodes: they average out rounding in a large log density."""

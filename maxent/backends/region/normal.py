@@ -18,7 +18,7 @@ from maxent.backends.region.backend import ORDERS, QuadratureBackend
 from maxent.backends.statement import Statement
 from maxent.certify.certificate import judge
 from maxent.certify.gate import Checked
-from maxent.core.dual import Detail, Dual
+from maxent.core.dual import Dual
 from maxent.core.normal import NormalDual, normal_of, quadratic_moments
 from maxent.core.tolerances import DEFAULT_TOL, FAINT
 from maxent.errors import InfeasibleError, ProblemError, UnboundedError, shorten
@@ -95,11 +95,6 @@ class NormalBackend(QuadratureBackend):
     def dual(self, answer: Answer) -> Dual:
         closed = self._quadratic if answer.program is None else None
         return closed[1] if closed else super().dual(answer)
-
-    def covariance(self, answer: Answer) -> Array:
-        if answer.program:
-            return super().covariance(answer)
-        return np.asarray(self.dual(answer).at(answer.eta, Detail()).hessian)
 
 
 def _infeasible(dual: NormalDual, start: Array, layout: Layout) -> InfeasibleError:

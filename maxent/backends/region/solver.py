@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import ROUNDOFF, Array
+from maxent.arrays import EPS, ROUNDOFF, TINY, Array
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.certify.diagnosis import Diagnosis
 from maxent.certify.gate import Checked, certify
@@ -18,10 +18,10 @@ from maxent.errors import ProblemError
 from maxent.language.logarithm import refuse_underflow
 from maxent.quadrature.adaptation import Adapted, adapt, too_large
 from maxent.quadrature.coverage import Covered, cover
-from maxent.quadrature.escape import can_carry, carries, level_rays, without_leaders
+from maxent.quadrature.escape import can_carry, carried, level_rays, without_leaders
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
-from maxent.quadrature.refinement import split
+from maxent.quadrature.refinement import estimate_error, split
 from maxent.quadrature.separation import check_separation
 from maxent.quadrature.tails import Rays, Tails, open_sides
 
@@ -41,11 +41,17 @@ class NoFiniteSumError(Exception):
 
 @dataclass(eq=False)
 class EscapeError(Exception):
-    """The supremum needs moments carried off to an end. `means` are those of its limit."""
+    """The supremum needs moments carried off to an end. `means` are those of its limit.
+
+    `features` has how much of each is carried. If `beyond` is finite, a maximum does exist, but
+    with a mass so small and so far out, near there, that float64 cannot hold it.
+    """
 
     features: Array
     means: Array | None
     ray: int
+    limit: Multipliers | None = None
+    beyond: float = np.inf
 
 
 @dataclass(eq=False)
@@ -238,8 +244,6 @@ class QuadratureSolver:
             raise NoDensityError(self.grid, self.integrand, edge, just=True)
 
     def _cover(self, grid: Grid, multipliers: Multipliers, scales: Array) -> Covered:
-        if self.integrand.mixing is not None:  # the problem that it stands in for is covered
-            return Covered(grid, False)
         scales = np.where(self.integrand.targets.bounded, scales, np.inf)
         allowed = self.tol / (1e3 if len(grid.panels) == 1 else 30)
         return cover(self.integrand, grid, multipliers, scales, max(allowed, 10 * self.accuracy))
@@ -257,9 +261,13 @@ class QuadratureSolver:
 
     def _examine_ends(self, adapted: Adapted, multipliers: Multipliers) -> OnGrid | None:
         """Some rays do not fall. Is that the window's doing, or the problem's?"""
-        if adapted.diverging.tobytes() in self.examined:
+        seen = (
+            adapted.diverging.tobytes()
+            + (np.sign(multipliers.eta) * ~self.integrand.targets.equal + 0.0).tobytes()
+        )
+        if seen in self.examined:
             return None
-        self.examined.add(adapted.diverging.tobytes())
+        self.examined.add(seen)
         level = level_rays(self.tails)
         if level is None:
             ray = int(adapted.diverging.argmax())
@@ -271,29 +279,72 @@ class QuadratureSolver:
             return None
         rises = self.tails.leading[0][:, :-1]
         fewer, back = without_leaders(self.integrand, rises[rays], multipliers.eta)
+        leaders, ray = rises[rays].any(axis=0) * 1.0, int(rays.argmax())
+        solver, plain = (
+            QuadratureSolver(fewer, self.grid, self.rays, self.tol),
+            (back == np.eye(len(back))).all(),
+        )
         try:
-            limit = QuadratureSolver(fewer, self.grid, self.rays, self.tol).solve()
+            limit = solver.solve()
         except (NoFiniteSumError, EscapeError, NoDensityError, GaveUpError) as failure:
-            if not forced:
-                return None
+            if isinstance(failure, EscapeError) and not plain:
+                failure.means = failure.limit = None
+            if forced:
+                raise
             if isinstance(failure, EscapeError):
-                failure.means = failure.means if fewer.mixing is None else None
-            raise
+                self._examine_far_mass(failure, leaders)
+            return None
         found = Proposal(back @ limit.checked.eta, limit.checked.level)
         watched = self.integrand.targets.bounded
-        settled = adapt(self.tails, limit.grid, found, watched, accuracy=self.accuracy)
-        leaders, ray = np.asarray(rises[rays].any(axis=0)), int(rays.argmax())
+        settled = adapt(solver.tails, limit.grid, limit.checked, watched, accuracy=self.accuracy)
         if not settled.done or settled.unspent.any():
             if forced:
                 self._verdict(EscapeError(leaders, None, ray), NOT_ATTAINED)
             return None
-        means, scales = settled.estimate.means, settled.estimate.scales
-        grid, proved = self._cover(settled.grid, found, scales)
+        allowed = (
+            max(self.tol / 1e3, 10 * self.accuracy) if len(self.grid.panels) == 1 else self.tol / 3
+        )
+        scales = np.where(watched, settled.estimate.scales, np.inf)
+        grid, proved = cover(solver.integrand, settled.grid, limit.checked, scales, allowed)
+        _, _, means, scales = estimate_error(self.integrand, grid, found, watched, self.accuracy)
         if grid is not settled.grid:
             self.grid = grid
             self.examined.clear()
         elif (checked := certify(self.integrand.on(grid), found, self.tol)).passed:
             return OnGrid(self.integrand, grid, checked, proved, pinned=True)
-        elif carries(rises[rays], self.integrand.targets, means, scales):
-            self._verdict(EscapeError(leaders, means, ray), NOT_ATTAINED)
+        elif (
+            shares := carried(rises[rays], self.integrand.targets, found.eta, means, scales)
+        ) is not None:
+            self._verdict(
+                EscapeError(leaders * (abs(shares) + TINY), means, ray, found), NOT_ATTAINED
+            )
         return None
+
+    def _examine_far_mass(self, inner: EscapeError, leaders: Array) -> None:
+        """Without its top moment, the next one escapes. One far, faint peak can then carry both."""
+        features, targets = (inner.features > 0) | (leaders > 0), self.integrand.targets
+        if inner.means is None or inner.limit is None or len(self.grid.region.axes) > 1:
+            return
+        values = self.tails.values.features
+        blur = EPS * abs(inner.limit.eta) @ abs(values)
+        far = np.flatnonzero(self.tails.usable.ravel() & (blur > self.tol / 10))
+        scales = abs(inner.means) + abs(targets.origin) + TINY
+        if (
+            len(far)
+            and carried(values[:, far].T * features, targets, inner.limit.eta, inner.means, scales)
+            is not None
+        ):
+            (lower, top), lacking = (
+                np.argsort(abs(values[:, far[-1]]) * features)[-2:],
+                targets.nearest(inner.means) - inner.means,
+            )
+            at = far[
+                np.nanargmin(
+                    abs(values[top, far] / values[lower, far] - lacking[top] / lacking[lower])
+                )
+            ]
+            place = float(self.rays.points.column(self.grid.region.names[0])[at])
+            self._verdict(
+                EscapeError(features * 1.0, None, int(at // self.tails.shape[1]), None, place),
+                NOT_ATTAINED,
+            )

@@ -1,6 +1,5 @@
 """Why a region has no maximum-entropy distribution, in the user's words."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,12 +7,12 @@ import numpy as np
 from maxent.arrays import Array, zeroed
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import OutOfReachError
-from maxent.backends.refusals import Conflict, tidied
+from maxent.backends.refusals import Conflict, distinct, tidied
+from maxent.backends.region.reach import Reach
 from maxent.backends.region.solver import EscapeError, NoDensityError, finer_everywhere
-from maxent.certify.extremes import extreme, feature_range, nearest_moments
+from maxent.certify.extremes import feature_range, nearest_moments
 from maxent.certify.hull import Hull
-from maxent.core.direction import Direction
-from maxent.core.tolerances import CAPPED_AGREEMENT, SHOWN_AS_ZERO, TANGENT
+from maxent.core.tolerances import CAPPED_AGREEMENT, SHOWN_AS_ZERO
 from maxent.errors import (
     ConvergenceError,
     InfeasibleError,
@@ -23,12 +22,8 @@ from maxent.errors import (
     shorten,
 )
 from maxent.language.tree import show_name, show_number
-from maxent.quadrature.coverage import excesses
-from maxent.quadrature.integrand import Integrand, Values
-from maxent.quadrature.tails import OCTAVES, Rays, Tails
-
-MOST_WITNESSES = 40  # rounds of them
-STILL_GROWING = 0.01  # over the outer half of the rays, at which an end is infinite
+from maxent.quadrature.integrand import Integrand
+from maxent.quadrature.tails import Rays
 
 
 def _where(rays: Rays, ray: int) -> tuple[str, str]:
@@ -54,20 +49,37 @@ def unbounded(rays: Rays, ray: int) -> UnboundedError:
 
 
 def not_attained(
-    failure: EscapeError, integrand: Integrand, layout: Layout, rays: Rays
+    failure: EscapeError, integrand: Integrand, layout: Layout, rays: Rays, at_fault: list[int]
 ) -> NotAttainedError:
-    features = np.flatnonzero(failure.features)
-    entries = [layout.entries[layout.owners[feature]] for feature in features]
-    repair = "Drop it"
+    features, entries = np.flatnonzero(failure.features), [layout.entries[at] for at in at_fault]
+    texts, repair = (
+        listing(entry.text for entry in entries),
+        "Drop it" if len(entries) == 1 else "Drop them",
+    )
     if failure.means is not None and len(features) == 1:
         stored = failure.means[features[0]]
         value = zeroed(stored + integrand.targets.origin[features[0]], SHOWN_AS_ZERO * abs(stored))
-        limit = f"{entries[0].linear_quantity} = {entries[0].stated(value):.6g}"
+        shown = distinct(
+            entries[0].stated(value),
+            entries[0].lower if entries[0].lower > -np.inf else entries[0].upper,
+        )
+        limit = f"{entries[0].linear_quantity} = {shown}"
         repair = f"The best distribution without it has {limit}. Use that target"
+    name, limits = _where(rays, failure.ray)
+    how = (
+        f"no distribution reaches it: {texts} can be met by an ever smaller mass as {limits}, at "
+        "ever less cost"
+    )
+    if integrand.log_prior is not None:
+        repair += ", or give a prior with a heavier tail"
+    if np.isfinite(failure.beyond):
+        how = (
+            f"no distribution that floating point can hold reaches it: {texts} are met most "
+            "cheaply "
+            f"by a vanishing peak far from the rest, near {show_name(name)} = {failure.beyond:.2g}"
+        )
     return NotAttainedError(
-        "The entropy has a least upper bound, but no distribution reaches it: "
-        f"{listing(entry.text for entry in entries)} can be met by an ever smaller mass as "
-        f"{_where(rays, failure.ray)[1]}, at ever less cost. {repair}, or cap a moment that grows "
+        f"The entropy has a least upper bound, but {how}. {repair}, or cap a moment that grows "
         "faster still, or narrow the support."
     )
 
@@ -78,7 +90,8 @@ class RegionConflict(Conflict):
     hedge = "about "
 
     def __init__(self, failure: NoDensityError, layout: Layout, rays: Rays) -> None:
-        self.integrand, self.grid, self.rays = failure.integrand, failure.grid, rays
+        self.integrand, self.grid = failure.integrand, failure.grid
+        self.reach = Reach(self.integrand, self.grid, rays)
         super().__init__(OutOfReachError(self.integrand.on(self.grid), failure.proof), layout, None)
 
     def feature_range(self, feature: int, given: Array) -> tuple[float, float]:
@@ -90,46 +103,16 @@ class RegionConflict(Conflict):
             if abs(ends - finer).max() > CAPPED_AGREEMENT * np.ptp(finer):
                 raise ConvergenceError("A range did not settle on a finer quadrature rule.")
         else:
-            finer = np.array([self._end(feature, given, sign) for sign in (-1, 1)])
+            finer = np.array([self.reach.end(feature, given, sign) for sign in (-1, 1)])
         origin = self.integrand.targets.origin[feature]
         return tidied(finer[0], origin), tidied(finer[1], origin)
 
     def nearest_moments(self, units: Array) -> Array:
         if self.program.normaliser.capped:
             return super().nearest_moments(units)
-        return self._everywhere(partial(nearest_moments, kept=self.diagnosis.hard, units=units), [])
-
-    def _end(self, feature: int, given: Array, sign: int) -> float:
-        """Infinite if the outer halves of the rays still move it."""
-        tails = Tails(self.integrand, self.rays)
-        furthest = partial(extreme, feature=feature, given=given, sign=sign)
-        possible = tails.usable & (tails.values.log_h.reshape(tails.shape) > -np.inf)
-        on_rays = tails.values.features[:, possible.ravel()]
-        inner = (OCTAVES[tails.last, None] / 2 >= OCTAVES)[possible]
-        halfway, end = (furthest(self._hull([a]))[0][feature] for a in (on_rays[:, inner], on_rays))
-        touching = TANGENT * self.program.extent[feature]
-        if abs(end - halfway) > STILL_GROWING * abs(halfway) + touching:
-            return sign * np.inf
-        return float(self._everywhere(furthest, [on_rays])[feature])
-
-    def _hull(self, more: list[Array]) -> Hull:
-        features = np.hstack([self.program.local.allowed().features.dense().T, *more])
-        even = np.zeros(features.shape[1])
-        return Hull(self.integrand.program(Values(features, even, even == 0), even))
-
-    def _everywhere(
-        self, optimum: Callable[[Hull], tuple[Array, Direction]], more: list[Array]
-    ) -> Array:
-        """On the nodes, and then with each point that bounds show to do better."""
-        for _ in range(MOST_WITNESSES):
-            moments, direction = optimum(self._hull(more))
-            found, proved = excesses(self.integrand, self.grid, direction)
-            if found is None:
-                if proved:
-                    return moments
-                break
-            more = [*more, self.integrand.at(found.centres().points()).features]
-        raise ConvergenceError("This figure could not be proved between the quadrature's nodes.")
+        return self.reach.everywhere(
+            partial(nearest_moments, kept=self.diagnosis.hard, units=units), []
+        )
 
 
 def infeasible(failure: NoDensityError, layout: Layout, rays: Rays) -> InfeasibleError:

@@ -11,8 +11,10 @@ from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import ProblemError
 from maxent.language.linear import Requirement
 from maxent.language.tree import Given, Name, walk
+from maxent.report.plots.geometry import CORNERS
 from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, plain, prepared
 from maxent.supports.finite import Outcomes, Product
+from maxent.supports.ranges import Simplex
 from maxent.supports.region import Region
 
 MOST_BARS = 60
@@ -40,15 +42,17 @@ def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) 
     support, distribution = answer.backend.support, answer.distribution
     if variable is None and isinstance(support, Product | Region) and len(support.axes) == 2:
         return plot_heatmap(answer, ax)
+    if variable is None and isinstance(support, Simplex) and len(support.names) == 3:
+        return _triangle(answer, ax)
     name, prior = _variable(answer, variable), answer.backend.prior
     if isinstance(distribution, FiniteDistribution):
         assert isinstance(prior, FiniteDistribution) and isinstance(support, Outcomes)
         values = support.frame().iloc[:, support.position(name)]
         by_row = not isinstance(support, Product) or _on_arrays(answer)
         return _listed(ax, name, values, distribution.p, prior.p, by_row=by_row)
-    if not isinstance(support, Region):
+    if not isinstance(support, Region | Simplex):
         raise ProblemError("This picture needs the outcomes in memory. Plot a sample of the rows.")
-    if len(support.axes) > 1:
+    if len(support.names) > 1:
         drawn = distribution.draw(DRAWS, np.random.default_rng(0))[name]
         return _listed(ax, name, drawn, np.full(DRAWS, 1 / DRAWS), None, by_row=True)
     frame = answer.distribution.frame()
@@ -135,4 +139,27 @@ def plot_heatmap(answer: Answer, ax: Any = None) -> Any:
     top = min(heights.max(), 20 * np.quantile(heights, 0.99)) if continuous else None
     mesh = ax.pcolormesh(*places, heights, cmap="Blues", vmin=0, vmax=top, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label="density" if top else "probability")
+    return ax
+
+
+def _triangle(answer: Answer, ax: Any) -> Any:
+    """The density of three shares. Each is 1 at its own corner."""
+    frame, ax = answer.distribution.frame().to_numpy(), prepared(ax, "", "")
+    heights, places = frame[:, 3], frame[:, :3] @ CORNERS
+    top = min(heights.max(), 3 * np.quantile(heights, 0.95))
+    mesh = ax.tripcolor(*places.T, heights, cmap="Blues", vmin=0, vmax=top, rasterized=True)
+    ax.fill(*CORNERS.T, fill=False, edgecolor=INK, linewidth=0.8)
+    for corner, name in zip(CORNERS, answer.distribution.names, strict=True):
+        ax.text(
+            corner[0],
+            corner[1] + (0.04 if corner[1] else -0.05),
+            plain(f"{name} = 1", 24),
+            ha="center",
+            va="center",
+        )
+    ax.figure.colorbar(
+        mesh, ax=ax, label="density", extend="max" if top < heights.max() else "neither"
+    )
+    ax.set_aspect("equal")
+    ax.set_axis_off()
     return ax

@@ -5,7 +5,7 @@ from typing import Any
 
 from maxent.arrays import Array
 from maxent.errors import ProblemError
-from maxent.solvers.conic.affine import linear_constraint
+from maxent.solvers.conic.affine import Unknowns
 from maxent.solvers.conic.posing import cvxpy_lock
 
 MOST_LINEAR_ROWS = 400
@@ -50,5 +50,8 @@ def as_features(function: ConstraintFunction, count: int) -> list[tuple[Any, str
         constraints = constraints_of([function], p)
         if sum(constraint.size for constraint in constraints) > MOST_LINEAR_ROWS:
             return None
-        found = [linear_constraint(constraint, p) for constraint in constraints]
+        found = [
+            Unknowns([p]).linear(constraint) if constraint.variables() else None
+            for constraint in constraints
+        ]
     return [part[:3] for part in found if part] if all(found) else None
