@@ -10,7 +10,7 @@ from benchmarks.race import Race, timed
 # Ours, and then theirs. Their tail figures are losses, and so have the other sign.
 VIEWS = {
     "mean": ("E[a] == 0.002", {"mean_views": ["a == 0.002"]}),
-    "ranking": ("E[c] >= E[b] + 0.001 >= E[a] + 0.002", {"mean_views": ["c >= b + 0.001", "b >= a + 0.001"]}),
+    "ranking": ("E[c] >= E[b] >= E[a] + 0.001", {"mean_views": ["c >= b", "b >= a + 0.001"]}),
     "higher variance": ("Var[a] == 0.00035", {"variance_views": ["a == 0.00035"]}),
     "lower variance": ("Var[a] == 0.00015", {"variance_views": ["a == 0.00015"]}),
     "correlation": ("Corr[a, b] == 0.7", {"correlation_views": ["(a,b) == 0.7"]}),
@@ -51,6 +51,14 @@ def views():
                 notes.append(f"{name} failed")
                 continue
             notes.append(f"{name} {kl / solved().kl:.3f}")
-            own = timed("maxent", solved, lambda found: found.certificate.residual)
-            yield Race(f"View: {name}, {count:,}", own, [timed("skfolio", pooled)], 2)
+
+            def missed(p, ours=ours, table=table):
+                """As a share of the target. A quantile can only come as near as a scenario does."""
+                subject, _, target = ours.partition(" == ")
+                if not target or "Quantile" in subject:
+                    return 0.0
+                return abs(maxent.solve(table, prior=p).expect(subject) / float(target) - 1)
+
+            own = timed("maxent", lambda solved=solved: solved().p, missed)
+            yield Race(f"View: {name}, {count:,}", own, [timed("skfolio", pooled, missed)], 2)
         yield f"skfolio's divergence over ours, on {count:,} scenarios: {', '.join(notes)}"

@@ -150,7 +150,7 @@ class Frozen(Printable):
         """The ends of the central interval with this probability, for one variable."""
         share = as_floats(confidence)
         if ((share < 0) | (share > 1)).any():
-            raise ProblemError(f"confidence lies from 0 to 1, as 0.95 does, not {confidence}.")
+            raise ProblemError(f"confidence lies from 0 to 1, as 0.95 does, not {share}.")
         return self.ppf((1 - share) / 2), self.ppf((1 + share) / 2)
 
     def support(self) -> tuple[float, float]:

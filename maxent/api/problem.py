@@ -12,12 +12,12 @@ from maxent.api.path import SoftPath
 from maxent.api.solution import Solution, answer_of
 from maxent.backends.backend import Backend
 from maxent.backends.bounds import bounds
-from maxent.backends.choice import compile_statement
 from maxent.backends.pipeline import METHODS
 from maxent.backends.statement import Constraints, Method, Prior, RatioBounds, Statement, Support
 from maxent.core.tolerances import DEFAULT_TOL, TOLERANCES
 from maxent.errors import MaxEntError, ProblemError, suggestion
 from maxent.language.constraints import Feature
+from maxent.search.choice import compile_statement
 from maxent.supports.columns import as_floats
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from maxent.backends.answer import Answer, Boundary
 from maxent.backends.duals import ConicDuals
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.backends.mixture import mixed
-from maxent.backends.sensitivity import sensitivity
 from maxent.backends.statement import Constraints
 from maxent.certify.certificate import Certificate
 from maxent.errors import ProblemError
 from maxent.language.constraints import Feature, column_or_node
 from maxent.language.tree import Given
 from maxent.report.summary import Summary, summarise
+from maxent.search.sensitivity import sensitivity
 
 if TYPE_CHECKING:
     from maxent.api.problem import Problem

@@ -17,6 +17,8 @@ import numpy as np
 
 from maxent.arrays import EPS, Array
 from maxent.backends.answer import Answer
+from maxent.backends.pipeline import GaveUpError
+from maxent.certify.statement import statement_miss
 from maxent.core.program import SURVEYED_ROWS, Survey
 from maxent.errors import InfeasibleError, ProblemError
 from maxent.features.dense import Dense
@@ -48,6 +50,19 @@ class Recentring:
             texts = backend.layout.texts(positions)
             message = f"These cannot hold together: {texts}. Change or drop one."
             raise InfeasibleError(message, positions) from None
+        spreads = abs(np.linalg.inv(self.matrix)) @ found.certificate.units
+        moved = [
+            (item, unit, 0.0)
+            for item, own, unit in zip(
+                backend.requirements, self.stated, backend.layout.by_entry(spreads), strict=True
+            )
+            if own is not item
+        ]
+        miss = max(
+            statement_miss(moved, found.distribution.statistics, tol), found.certificate.statement
+        )
+        if not (found := found.amended(statement=miss)).passed:
+            raise GaveUpError(found, "a moment is not met in the units stated")
         targets = backend.layout.targets()
         shift = found.backend.layout.targets().centres - found.targets.origin
         targets, back = targets.moved(targets.centres), np.linalg.inv(self.matrix)
@@ -69,7 +84,8 @@ class Recentring:
                 normalisation=level + eta @ targets.origin - 1,
             )
         return replace(
-            found, backend=backend, eta=found.eta @ self.matrix, level=found.level - found.eta @ shift,
+            found, backend=backend, eta=found.eta @ self.matrix,
+            level=found.level - found.eta @ shift,
             means=back @ (found.means - shift), targets=targets, program=program, readout=readout,
             faces=tuple(replace(face, weights=face.weights @ self.matrix) for face in found.faces),
             gradient=None, hessian=None, path=(),
@@ -125,7 +141,7 @@ def recentring(backend: "Backend") -> Recentring | None:
 
 
 def _central(
-    name: str, stated: Sequence[Requirement], polynomials: Sequence[list[float]]
+    name: str, stated: Sequence[Requirement], polynomials: Sequence[list[Fraction]]
 ) -> tuple[list[Requirement], Array] | None:
     """For polynomials of degree 1, 2 and so on."""
     if (count := len(stated)) < 2:
@@ -133,7 +149,7 @@ def _central(
     # Each power of x as a combination of 1 and the stated features.
     powers: Any = np.eye(count + 1, dtype=int).astype(object)
     for degree, own in enumerate(polynomials, 1):
-        exact = np.array([*map(Fraction, own)])
+        exact = np.array(own)
         powers[degree] = (powers[degree] - exact[:-1] @ powers[:degree]) / exact[-1]
     targets = np.array(
         [1, *(item.relation.exact or Fraction(item.parts[0].lower) for item in stated)]

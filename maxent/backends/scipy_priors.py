@@ -75,7 +75,7 @@ def _is_discrete(frozen: Any) -> bool:
 def _parameters(frozen: Any) -> dict[str, Any]:
     names = (getattr(frozen.dist, "shapes", None) or "").replace(",", " ").split()
     given = dict(zip([*names, "loc", "scale"], frozen.args, strict=False))
-    return {"loc": 0.0, "scale": 1.0} | given | frozen.kwds
+    return {"loc": 0.0, "scale": 1.0} | given | dict(frozen.kwds)
 
 
 def _range(frozen: Any) -> Integers | Interval:
@@ -192,7 +192,9 @@ def without_scipy(support: Any, prior: Any, log_prior: Any) -> tuple[Any, Any, A
     """The same support and prior in our own terms."""
     if _is_joint(support):
         names = [f"x{at + 1}" for at in range(len(getattr(support, "alpha", support.mean)))]
-        space = Simplex(*names) if hasattr(support, "alpha") else dict.fromkeys(names, Interval())
+        space: Any = (
+            Simplex(*names) if hasattr(support, "alpha") else dict.fromkeys(names, Interval())
+        )
         own: dict[str | None, Any] = {None: support}
     else:
         parts = support if isinstance(support, Mapping) else {"x": support}

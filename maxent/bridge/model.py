@@ -92,7 +92,7 @@ class Model:
 
     def _system(self, slope: Array, weights: Array) -> System:
         """The constraints' rows come first, in their order."""
-        unknowns, objective, parts = self.unknowns, self.objective, []
+        unknowns, objective, parts = self.unknowns, self.objective, list[tuple[Any, ...]]()
         self.owners: list[Array] = []
         for linear, run in groupby(enumerate(self.constraints), lambda pair: _is_linear(pair[1])):
             own = list(run)

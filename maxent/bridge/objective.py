@@ -105,7 +105,7 @@ def _squared(atom: Any, weights: Array) -> tuple[Any, Array, bool]:
     if len(weights) not in (1, inner.size):
         raise _refusal(atom)
     flipped = kind(inner) == "NegExpression" and kind(inner.args[0]) == "minimum"
-    ends = inner.args[0].args if flipped else inner.args if kind(inner) == "maximum" else ()
+    ends: Any = inner.args[0].args if flipped else inner.args if kind(inner) == "maximum" else ()
     hinge = len(ends) == 2 and ends[1].is_constant() and not constant_values(ends[1]).any()
     inner = (-ends[0] if flipped else ends[0]) if hinge else inner
     if not inner.is_affine():

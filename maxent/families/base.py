@@ -12,12 +12,12 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.backends.answer import Answer
-from maxent.backends.choice import compile_statement
 from maxent.backends.statement import Statement
 from maxent.errors import ProblemError, UnboundedError
 from maxent.language.constraints import E, Statistic, as_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node, Number, call, scaled, show_number
+from maxent.search.choice import compile_statement
 from maxent.supports.columns import as_floats
 from maxent.supports.finite import Table
 from maxent.supports.ranges import Simplex
@@ -34,7 +34,7 @@ class Form(NamedTuple):
         if isinstance(points, pd.DataFrame):
             return Table(points)
         if isinstance(self.support, dict | Simplex):
-            names = list(getattr(self.support, "names", self.support))
+            names = list(self.support) if isinstance(self.support, dict) else self.support.names
             return Table(pd.DataFrame(np.atleast_2d(points), columns=names))
         return Table.of_values(pd.Series(np.ravel(points)))
 

@@ -62,6 +62,7 @@ class Requirement:
     condition: Node | None = None  # which must keep a positive probability
     form: str = "mean"  # the subject is E[feature] ("mean"), its "root", or "other"
     rounding: Any = 0.0  # what cancellation left in the target of its one part
+    draft: bool = False  # whether it is only a step in a search, whose rounding need not be known
     tangent: bool = False  # whether its part says the same only near the answer
     thresholds: Thresholds = field(default_factory=dict)  # at which its part takes each CVaR
 
@@ -81,7 +82,8 @@ class Requirement:
         if self.form != "root":
             return subject, *ends
         moment, condition = unconditioned(subject)
-        return conditioned(call("Var", *moment.args), condition), *(end * abs(end) for end in ends)
+        lower, upper = (end * abs(end) for end in ends)
+        return conditioned(call("Var", *moment.args), condition), lower, upper
 
     @property
     def is_plain(self) -> bool:

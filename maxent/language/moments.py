@@ -52,7 +52,9 @@ def at_thresholds(node: Node, thresholds: Thresholds) -> Node:
     """With each of these CVaRs as a plain mean, which is exact if its threshold is the quantile."""
     if node in thresholds:
         moment, condition = unconditioned(node)
-        feature = tail_mean(*moment.args, Number(thresholds[node]), lambda part: part)  # type: ignore[call-arg]
+        feature = tail_mean(
+            moment.args[0], moment.args[1], Number(thresholds[node]), lambda part: part
+        )
         return conditioned(call("E", feature), condition)
     if not has_moment(node) or is_moment(node):
         return node

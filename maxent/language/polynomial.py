@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
 from functools import reduce
 
 import numpy as np
+from numpy.polynomial.polynomial import polyadd, polymul
 
 from maxent.arrays import EPS, ROUNDOFF, TINY, Array
 from maxent.language.evaluate import Evaluator
@@ -117,12 +120,28 @@ def quadratic_form(node: Node, centres: dict[str, float]) -> Array | None:
     return form if np.isfinite(form).all() else None
 
 
-def coefficients(node: Node, name: str) -> list[float] | None:
-    """From the constant up, if the node is a polynomial in this variable, and not constant."""
-    by_degree = {}
-    for monomial, coefficient in expand(node).items():
-        if dict(monomial).keys() - {Name(name)} or not np.isfinite(coefficient):
-            return None
-        by_degree[sum(power for _, power in monomial)] = coefficient
-    degree = max((degree for degree, value in by_degree.items() if value), default=0)
-    return [by_degree.get(at, 0.0) for at in range(degree + 1)] if degree else None
+def coefficients(node: Node, name: str) -> list[Fraction] | None:
+    """Exactly, from the constant up, if the node is a polynomial in this variable alone."""
+
+    def read(part: Node) -> Array:
+        if isinstance(part, Number) or part == Name(name):
+            return np.array(
+                [Fraction(part.value)] if isinstance(part, Number) else [Fraction(0), Fraction(1)]
+            )
+        op, own = (part.op, [*map(read, part.args)]) if isinstance(part, Call) else ("", [])
+        if op in ("+", "*"):
+            return np.asarray(reduce(polyadd if op == "+" else polymul, own))
+        if op == "neg" or (op == "/" and len(own[1]) == 1):
+            return np.asarray(own[0] / (-1 if op == "neg" else own[1][0]))
+        if (
+            op == "^"
+            and len(own[1]) == 1
+            and own[1][0] * max(len(own[0]) - 1, 1) in range(1, HIGHEST_POWER + 1)
+            and own[1][0].denominator == 1
+        ):
+            return np.asarray(reduce(polymul, [own[0]] * int(own[1][0])))
+        raise ArithmeticError
+
+    with suppress(ArithmeticError, ValueError):
+        return list(found) if len(found := read(node)) > 1 else None
+    return None

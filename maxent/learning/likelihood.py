@@ -220,7 +220,7 @@ def _matched(sample: Table, feature: Statistic, counts: Array) -> Relation:
     centre = float(np.median(x))
     central = [Fraction(np.average((x - centre) ** k, weights=counts)) for k in range(len(own))]
     terms = (
-        Fraction(own[k]) * math.comb(k, j) * central[j] * Fraction(centre) ** (k - j)
+        own[k] * math.comb(k, j) * central[j] * Fraction(centre) ** (k - j)
         for k in range(len(own))
         for j in range(k + 1)
     )

@@ -9,7 +9,6 @@ import pandas as pd
 from maxent.arrays import ROUNDOFF, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
-from maxent.backends.free.base import SearchBackend
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.core.tolerances import MOMENT_ROUNDING, ROOT_ROUNDING
 from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError, listing
@@ -23,6 +22,7 @@ from maxent.report.refusal import feasible_picture, refusal_parts
 from maxent.report.search import search_parts, search_refusal
 from maxent.report.summary import cell, without_noise
 from maxent.report.symbols import MOST_CONSTRAINTS_SHOWN, Symbols
+from maxent.search.base import SearchBackend
 from maxent.supports.partitions import Partitions
 
 UNITS = {"nats": 1.0, "bits": float(np.log(2))}

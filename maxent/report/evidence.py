@@ -17,6 +17,7 @@ from maxent.core.program import Targets
 from maxent.core.tolerances import CONIC_RESOLVED, DEFAULT_TOL
 from maxent.errors import ConvergenceError
 from maxent.solvers.newton import Search
+from maxent.supports.ranges import Simplex
 
 LARGEST_FOR_CVXPY = 150_000  # entries
 MOST_CHECKED = 6  # features
@@ -28,7 +29,7 @@ def by_cvxpy(answer: Answer) -> Answer | None:
     if answer.cvxpy is not None:
         return answer
     if answer.program is None:
-        quick = len(answer.backend.support.names) <= 2
+        quick = len(answer.backend.support.names) <= 2 + isinstance(answer.backend.support, Simplex)
     else:
         rows = answer.posed.rows
         quick = rows.count * (rows.entries_per_row + 5) <= LARGEST_FOR_CVXPY

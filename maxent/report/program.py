@@ -9,8 +9,9 @@ import numpy as np
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
 from maxent.backends.listed.memory import MemoryBackend
-from maxent.backends.region.backend import QuadratureBackend
+from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.backends.region.distribution import QuadratureDistribution
+from maxent.backends.simplex.backend import SimplexBackend
 from maxent.core.program import Program
 from maxent.core.tolerances import FULL_PRECISION
 from maxent.language.constraints import column_or_node
@@ -101,11 +102,31 @@ def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[l
     return [f"edges = np.array({_array(edges)})", *(line.format(x=x) for line in RULE)], True
 
 
+def _share_nodes(names: list[str]) -> list[str]:
+    """Each share takes a fraction of what the earlier ones left."""
+    if len(names) > 3:
+        raise UnprintableError
+    rule = [
+        RULE[0].replace("121", "41"),
+        RULE[1],
+        "w = s * s[::-1] * np.pi * np.cosh(t) * (t[1] - t[0])",
+    ]
+    shares = (
+        ["s, s[::-1]"]
+        if len(names) == 2
+        else [
+            "np.kron(s, s**0), np.kron(s[::-1], s), np.kron(s[::-1], s[::-1])",
+            "w = np.kron(w * s[::-1], w)",
+        ]
+    )
+    return [*rule, f"{', '.join(names)} = {shares[0]}", *shares[1:]]
+
+
 def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]:
     """Lines that make phi, and log_h if the second result says so, from the user's own words."""
     weighted = False
     too_many = len(backend.layout.owners) > MOST_FEATURES
-    if too_many or not isinstance(backend, MemoryBackend | QuadratureBackend):
+    if too_many or not isinstance(backend, MemoryBackend | UnlistedBackend):
         raise UnprintableError
     names = {name: identifier(name, at) for at, name in enumerate(backend.support.names)}
     first = next(iter(names.values()), "x")
@@ -113,7 +134,9 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
         lines = _listed_outcomes(backend, names)
         if backend.log_prior is not None and backend.log_prior.min() == -np.inf:
             raise UnprintableError
-    else:
+    elif isinstance(backend, SimplexBackend):
+        lines, weighted = _share_nodes(list(names.values())), True
+    elif isinstance(backend, QuadratureBackend):
         lines, weighted = _nodes(backend, answer, first)
     if not all(isinstance(item, Requirement) for item in backend.stated):
         raise UnprintableError
@@ -126,7 +149,8 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
         lines.append(f"phi = np.array([{listed}])")
     given = backend.statement.given_prior
     terms = ["np.log(w)"] * weighted
-    if isinstance(backend, QuadratureBackend) and backend.log_prior is not None:
+    if isinstance(backend, QuadratureBackend | SimplexBackend) and backend.statement.has_prior:
+        assert backend.log_prior is not None
         terms.insert(0, numpy(backend.log_prior, names, 1))
     elif isinstance(backend, MemoryBackend) and backend.log_prior is not None:
         node = column_or_node(given, names)
@@ -220,7 +244,7 @@ def cvxpy_program(backend: Backend, answer: Answer | None) -> str:
         if (
             backend.functions
             or correlated
-            or not isinstance(backend, MemoryBackend | QuadratureBackend)
+            or not isinstance(backend, MemoryBackend | UnlistedBackend)
         ):
             raise UnprintableError
         try:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from maxent.backends.backend import Backend
-from maxent.backends.choice import compile_statement
 from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.core.direction import Direction
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, UnboundedError
@@ -19,6 +18,7 @@ from maxent.report.document import Code, Formula, Heading, Part, Picture
 from maxent.report.plots.style import ANSWER, prepared
 from maxent.report.program import cvxpy_program
 from maxent.report.symbols import MOST_CONSTRAINTS_SHOWN, Symbols
+from maxent.search.choice import compile_statement
 from maxent.supports.conversion import read_support
 from maxent.supports.ranges import Integers, Interval
 

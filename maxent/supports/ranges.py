@@ -64,7 +64,7 @@ class Simplex:
     """Shares that add up to 1. A density on it is over all but the last.
 
     >>> maxent.solve(maxent.Simplex("a", "b", "c"), "E[log(a)] == -1").family
-    Dirichlet(alpha=[1.56155281, 1, 1])
+    Dirichlet(alpha=[1.61803399, 1, 1])
     """
 
     continuous, lone = True, False

@@ -147,3 +147,12 @@ def test_recognition_goes_by_the_span_and_is_checked(support, constraints, name)
 def test_parameters_outside_a_family_are_refused():
     with pytest.raises(maxent.ProblemError, match="sigma"):
         f.Normal.from_natural([0, 1])
+
+
+def test_the_dirichlet():
+    member = f.Dirichlet([0.6, 2, 3])
+    x = member.scipy.rvs(5, random_state=0)
+    assert_allclose(member.phi(x) @ member.eta - member.log_partition, member.scipy.logpdf(x.T))
+    assert member.entropy == pytest.approx(member.scipy.entropy())
+    assert_same(solved(member).family, member)
+    assert_same(f.Dirichlet.from_mean(member.mean_parameters), member)

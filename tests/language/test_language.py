@@ -24,7 +24,7 @@ EXPRESSIONS = {
     "max(x, 2, 7 - x) - min(x, 3)": np.maximum(X, 7 - X) - np.minimum(X, 3),
     "exp(lgamma(x)) + abs(cos(pi * x))": [2, 2, 3, 7, 25, 121],
     "-2x^2 + 3(x + 1)(x − 1)² ÷ 4": -2 * X**2 + 3 * (X + 1) * (X - 1) ** 2 / 4,
-    "X² × ln(X) + √x · x⁻¹ + 25%": X**2 * np.log(X) + X**-0.5 + 0.25,
+    "X² × ln(X) + √x · x⁻¹ * 25%": X**2 * np.log(X) + X**-0.5 * 0.25,
     "mod(x, 4) + floor(x / 4) - ceil(-x / 5)": [1, 2, 3, 1, 3, 4],
     "floor((0.1 * x + 0.2) / 0.1) + (mod(0.1 * x, 0.3) == 0)": X + 2 + (X % 3 == 0),
     "sqrt(x) * tanh(x) + log(x) * sin(x)": np.sqrt(X) * np.tanh(X) + np.log(X) * np.sin(X),

@@ -290,3 +290,11 @@ def test_a_reference_moves_only_those_who_answered(sample):
         assert raked.mean("sparse", missing="omit", method=method) == approx(
             source.mean("age"), rel=1e-3
         )
+
+
+def test_shape_and_tail_are_estimated_as_their_definitions(survey):
+    raked = maxent.rake(survey, {"sex": {"F": 0.5, "M": 0.5}})
+    for moment in ("Skew[spend]", "Kurt[spend]", "CVaR[spend, 0.2]"):
+        estimate = raked.estimate(moment)
+        assert estimate.value == pytest.approx(raked.solution.expect(moment))
+        assert 0 < estimate.standard_error < abs(estimate.value) / 2

@@ -13,6 +13,7 @@ from maxent.backends.listed.features import evaluate_feature, feature_width
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError, shorten
 from maxent.features.rows import exponentiate
+from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import Evaluator, is_sparse
 from maxent.language.rounding import STORED, Rounding
 from maxent.language.tree import Name, Node, call, number, show
@@ -104,12 +105,22 @@ class FiniteDistribution(Distribution):
             steps.append(axis.get_indexer(column))
         return np.where(np.min(steps, axis=0) >= 0, logs[tuple(steps)], -np.inf).reshape(shape)[()]
 
+    def in_order(self, node: Node) -> tuple[Array, Array]:
+        """Its values, sorted, and their positions. A search asks for the same ones many times."""
+        last, values, order = getattr(self.outcomes, "last_sorted", (None, None, None))
+        if last != node or is_opaque([node]):
+            values = self.outcomes.flat(Evaluator(self.outcomes)(node)).astype(float)
+            values = values[order := np.argsort(values)]
+            self.outcomes.last_sorted = node, values, order
+        return np.asarray(values), np.asarray(order)
+
     def _ordered(self, node: Node, p: Array) -> tuple[Array, Array]:
-        values = self.outcomes.flat(Evaluator(self.outcomes)(node))[p > 0].astype(float)
-        if np.isnan(values).any():
+        values, order = self.in_order(node)
+        p = p[order]
+        values, p = (values, p) if p.min() > 0 else (values[p > 0], p[p > 0])
+        if np.isnan(values[-1:]).any():
             raise ProblemError(f"{shorten(show(node))} has missing values.")
-        order = np.argsort(values)
-        return values[order], p[p > 0][order]
+        return values, p
 
     @cached_property
     def _cdf_table(self) -> tuple[Array, Array, Array]:

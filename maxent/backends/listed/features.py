@@ -23,7 +23,7 @@ from maxent.language.constraints import Margin, column_or_node
 from maxent.language.evaluate import Evaluator, Scope, is_sparse
 from maxent.language.linear import Part, Requirement, naming
 from maxent.language.logarithm import SUBNORMAL, logarithm, with_logs_taken_apart
-from maxent.language.rounding import NO_CANCELLATION, Rounding
+from maxent.language.rounding import NO_CANCELLATION, STORED, Rounding
 from maxent.language.tree import LOGICAL, Call, Given, Node, show, walk
 from maxent.supports.finite import Outcomes, Product
 from maxent.supports.levels import are_shares, cell_codes
@@ -204,6 +204,8 @@ def compile_features(
 
 def _named_feature(outcomes: Outcomes, item: Requirement, part: Part) -> tuple[Any, Rounding]:
     with naming(item.relation):
+        if item.draft:
+            return evaluate_feature(outcomes, part.feature), Rounding(STORED)
         return _feature(outcomes, part)
 
 

@@ -251,7 +251,7 @@ class QuadratureDistribution(Distribution):
         points, log_weights = self.grid.points()
         with np.errstate(all="ignore"):
             p = np.exp(self._logs(points) + log_weights).reshape(points.shape)
-        listed = {
+        listed: Any = {
             name: axis for name, axis in self.region.axes.items() if name not in self.region.ranges
         }
         summed = p.sum(axis=tuple(at for at, name in enumerate(self.names) if name not in listed))

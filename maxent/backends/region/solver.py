@@ -279,7 +279,7 @@ class QuadratureSolver:
             return None
         rises = self.tails.leading[0][:, :-1]
         fewer, back = without_leaders(self.integrand, rises[rays], multipliers.eta)
-        leaders, ray = rises[rays].any(axis=0) * 1.0, int(rays.argmax())
+        leaders, ray = np.asarray(rises[rays].any(axis=0), dtype=float), int(rays.argmax())
         solver, plain = (
             QuadratureSolver(fewer, self.grid, self.rays, self.tol),
             (back == np.eye(len(back))).all(),

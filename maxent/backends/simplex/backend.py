@@ -129,7 +129,7 @@ class SimplexBackend(UnlistedBackend):
             start = np.linalg.lstsq(dual.forms[:, :-1].T, (1 - dual.alpha(start)).clip(0))[0]
             start[np.isinf(dual.targets.pressed(start))] = 0.0
         if (edges := dual.alpha(start) <= 0).any():
-            if dual.forms[:, :-1].any(axis=0)[edges].all():
+            if dual.forms[:, :-1][:, edges].any(axis=0).all():
                 raise ConvergenceError("No η was found that gives this prior a finite sum.")
             raise UnboundedError(
                 "The entropy has no upper bound: the prior has no finite sum near an edge, and no "

@@ -7,12 +7,12 @@ import numpy as np
 
 from maxent.arrays import EPS, TINY, Array
 from maxent.backends.answer import Answer
-from maxent.backends.choice import compile_statement
-from maxent.backends.sensitivity import with_target_moved
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError
 from maxent.report.evidence import Evidence, conic_form
 from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
+from maxent.search.choice import compile_statement
+from maxent.search.sensitivity import with_target_moved
 from maxent.solvers.newton import Search
 
 NARROWEST_VALLEY = 1e-6  # in curvature, beside the steepest direction; it keeps the mesh finite

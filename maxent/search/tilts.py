@@ -94,7 +94,7 @@ class Tilts:
     @classmethod
     def of(cls, backend: Backend, linear: Sequence[Stated], own: Sequence[Requirement]) -> "Tilts":
         """`own` has a plain requirement without bounds for each expectation."""
-        extended = backend.restated([*linear, *own])
+        extended = backend.restated([*linear, *(replace(item, draft=True) for item in own)])
         layout = extended.layout
         for group in (group for group in layout.groups[len(linear) :] if group.width is not None):
             assert isinstance(group.stated, Requirement)

@@ -12,8 +12,8 @@ def compile_statement(statement: Statement) -> Backend:
     backend = _for_support(statement)
     if backend.is_ready:
         return backend
-    from maxent.backends.free.shortfall import ShortfallBackend, tails_of
-    from maxent.backends.free.smooth import SmoothBackend
+    from maxent.search.shortfall import ShortfallBackend, tails_of
+    from maxent.search.smooth import SmoothBackend
 
     tails = any(map(tails_of, backend.requirements))
     return (ShortfallBackend if tails else SmoothBackend)(statement, backend)

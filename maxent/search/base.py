@@ -86,7 +86,7 @@ class SearchBackend(Backend):
 
     def ruled_out(self, reason: str) -> InfeasibleError:
         """For a proof that used every constraint. Any that the verdict does not need is dropped."""
-        from maxent.backends.choice import compile_statement
+        from maxent.search.choice import compile_statement
 
         constraints, positions = self.statement.constraints, list(range(len(self.layout.entries)))
         for at in positions if 1 < len(constraints) == len(positions) <= MOST_DROPPED else ():

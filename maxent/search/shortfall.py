@@ -11,8 +11,7 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.backends.answer import Answer, OuterSearch
 from maxent.backends.backend import Backend
-from maxent.backends.free.base import SearchBackend
-from maxent.backends.free.smooth import SmoothBackend
+from maxent.backends.distribution import LARGEST_LOG
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.certify.tangency import level_miss
 from maxent.core.tolerances import COVER_GAP
@@ -25,6 +24,7 @@ from maxent.errors import (
     UnboundedError,
     listing,
 )
+from maxent.features.rows import exponentiate
 from maxent.language.constraints import Relation
 from maxent.language.convexity import CONCAVE, CONVEX, bends, is_convex_set
 from maxent.language.evaluate import Evaluator
@@ -39,6 +39,8 @@ from maxent.language.tree import (
     outermost_moments,
     unconditioned,
 )
+from maxent.search.base import SearchBackend
+from maxent.search.smooth import SmoothBackend
 
 MOST_TRIALS, MOST_SWEEPS = 80, 60
 MOST_KNOTS = 60
@@ -100,7 +102,7 @@ class ShortfallBackend(SearchBackend):
             relation = Relation(
                 (Number(lower), subject, Number(upper)), ("<=", "<="), spread, str(item.relation)
             )
-            own += linearise([relation], self.under_prior)
+            own.append(replace(linearise([relation], self.under_prior)[0], draft=True))
         backend = self.inner.restated(self.with_free(own))
         return backend if backend.is_ready else SmoothBackend(backend.statement, backend)
 
@@ -137,7 +139,7 @@ class ThresholdSearch:
             if abs(miss) <= 10 * self.tol:
                 return trial
             low, high = (low, t) if miss > 0 else (t, high)
-            guesses = []
+            guesses: list[float] = []
             if before and miss != before[1]:
                 secant = t - miss * (t - before[0]) / (miss - before[1])
                 guesses += [secant] * (abs(secant - t) < FURTHEST_GUESS * abs(t - before[0]))
@@ -299,9 +301,9 @@ class ThresholdSearch:
         cover = (
             lone
             and isinstance(base, FiniteDistribution)
-            and lone.subject.op == "CVaR"
+            and unconditioned(lone.subject)[1] is None
             and not self.backend.statement.is_capped
-        )  # type: ignore[union-attr]
+        )
         others = (
             {t: float(base.statistic(_quantile(t, level))) for t in thresholds}
             for level in (OTHER_LEVELS if base else ())
@@ -334,10 +336,9 @@ class ThresholdSearch:
     ) -> Trial | None:
         """A floor holds if it does at some outcome as threshold. Each solve bounds all of those."""
         tail, level = item.subject, unconditioned(item.subject)[0].args[1]
-        values = base.outcomes.flat(Evaluator(base.outcomes)(unconditioned(tail)[0].args[0])) * 1.0
-        order = np.flatnonzero(base.log_p > -np.inf)
-        order = order[np.argsort(values[order])]
-        values, trial = values[order], best
+        values, order = base.in_order(unconditioned(tail)[0].args[0])
+        allowed, trial = base.log_p[order] > -np.inf, best
+        values, order = values[allowed], order[allowed]
         bounds = np.where((values >= item.lower) | bool(item.spread), -np.inf, np.inf)
         for _ in range(MOST_KNOTS):
             if trial is not None:
@@ -387,6 +388,7 @@ class ThresholdSearch:
                     lower=item.lower,
                     upper=item.upper,
                     thresholds=thresholds,
+                    draft=False,
                 )
             stated.append(own)
         final = self.backend.inner.restated(stated).solve(
@@ -409,6 +411,15 @@ def _floor_bounds(
     assert isinstance(distribution, FiniteDistribution)
     x = eta * (values - threshold)
     logs = distribution.log_p[order] - np.minimum(x, 0) / level
-    below = np.logaddexp.accumulate(logs + x / level) - x / level
-    above = np.append(np.logaddexp.accumulate(logs[:0:-1])[::-1], -np.inf)
+    above = np.append(_running_log_sums(logs[:0:-1])[::-1], -np.inf)
+    below = _running_log_sums(logs + x / level) - x / level
     return np.asarray(trial.answer.objective - x - np.logaddexp(below, above))
+
+
+def _running_log_sums(logs: Array) -> Array:
+    if (
+        len(logs) < 2 or not np.ptp(logs) < LARGEST_LOG
+    ):  # exact at any range, but several times slower
+        return np.asarray(np.logaddexp.accumulate(logs))
+    peak, terms = exponentiate(logs, keep=True)
+    return np.asarray(np.log(np.cumsum(terms)) + peak)

@@ -7,7 +7,6 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
-from maxent.backends.choice import compile_statement
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.backends.statement import Statement
 from maxent.core.tolerances import ROOT_ROUNDING, SOLVE_ROUNDING
@@ -15,6 +14,7 @@ from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, Unbou
 from maxent.language.constraints import Margin, Statistic
 from maxent.language.evaluate import Evaluator
 from maxent.language.tree import Node, call, conditioned, has_moment, is_moment, unconditioned
+from maxent.search.choice import compile_statement
 
 STEP = 1e-3  # of a target's scale; with four points, the error is about its fourth power
 STENCIL = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}

@@ -10,10 +10,6 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.backends.answer import Answer, OuterSearch
-from maxent.backends.free.base import SearchBackend
-from maxent.backends.free.cover import Cover
-from maxent.backends.free.natural import natural_means
-from maxent.backends.free.tilts import Tilts
 from maxent.core.dual import Detail
 from maxent.core.program import Proposal, Targets
 from maxent.core.tolerances import COVER_GAP
@@ -45,6 +41,10 @@ from maxent.language.tree import (
     show_number,
     unconditioned,
 )
+from maxent.search.base import SearchBackend
+from maxent.search.cover import Cover
+from maxent.search.natural import natural_means
+from maxent.search.tilts import Tilts
 from maxent.solvers.outer import Outcome
 from maxent.supports.ranges import Interval
 

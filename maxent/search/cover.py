@@ -13,18 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from maxent.arrays import TINY, Array
-from maxent.backends.free.tilts import QuadratureDual, Tilts
 from maxent.core.dual import Detail, Dual, Point
 from maxent.core.program import Targets
 from maxent.core.tolerances import COVER_GAP, DEFAULT_TOL, LAST_HESSIAN, SOLVE_ROUNDING
 from maxent.language.pinning import Row
+from maxent.search.tilts import QuadratureDual, Tilts
 from maxent.solvers.newton import Search
 from maxent.solvers.outer import Outcome
 
 CELLS = np.linspace(0, 1, 33)
 MOST_KNOTS, MOST_KNOTS_ON_NODES = 400, 60
 MOST_RESTARTS = 40
-LOOSEST = 0.05  # spreads from its optimum, at which a far knot will do
+LOOSEST = 0.2  # spreads from its optimum, at which a far knot will do
 
 
 class Combinations:
@@ -40,7 +40,7 @@ class Combinations:
         value, means, covariance = self.dual.at(point @ self.matrix, detail)
         bound = point @ (self.targets.pressed(point) - self.targets.give(point) / 2) - value
         if bound > self.bound:
-            self.bound, self.eta, self.level = bound, point, value
+            self.bound, self.eta, self.level = float(bound), point, value
         hessian = None if covariance is None else self.matrix @ covariance @ self.matrix.T
         return Point(value, self.matrix @ means, hessian)
 
@@ -121,7 +121,7 @@ class Cover:
             eta = np.append(theta[tilts.linear], np.linalg.lstsq(own.matrices[0].T, theta)[0])
             eta[np.isinf(targets.pressed(eta))] = 0.0
             Search(dual, DEFAULT_TOL, within=within).run(eta)
-            if dual.bound >= self.bar + 2 * within**2 or (
+            if dual.bound >= self.bar + within**2 or (
                 within == LAST_HESSIAN and dual.level < np.inf
             ):
                 break
@@ -160,7 +160,8 @@ class Cover:
             )
             bounds = np.where(on_chord & (shares > -SOLVE_ROUNDING), bounds - rise, -np.inf)
         bounds = np.where(possible, np.where(np.isnan(bounds), -np.inf, bounds), np.inf)
-        sags = np.nan_to_num(np.diff(bounds, 2), posinf=0.0).clip(0) / 4
+        sags = bounds[:-2] - 2 * bounds[1:-1] + bounds[2:]
+        sags = np.where((sags > 0) & (sags < np.inf), sags / 4, 0.0)
         sags = np.maximum(np.append(sags[0], sags), np.append(sags, sags[-1]))
         return np.asarray(np.minimum(bounds[:-1], bounds[1:]) - sags)
 
@@ -217,8 +218,15 @@ class Cover:
             if least >= self.bar:
                 return True
             nearer = min(left, right, key=lambda knot: (knot.theta is None, knot.bound))
-            within = np.nan_to_num(abs(t - self.centre) / spread / 50, nan=LOOSEST)
-            knot = self._knot(t, nearer.theta, float(np.clip(within, LAST_HESSIAN, LOOSEST)))
+            near = nearer.theta
+            if (
+                left.theta is not None
+                and right.theta is not None
+                and max(left.bound, right.bound) < self.bar + 1
+            ):
+                near = left.theta + (right.theta - left.theta) * (t - left.t) / (right.t - left.t)
+            within = np.nan_to_num(abs(t - self.centre) / spread / 8, nan=LOOSEST)
+            knot = self._knot(t, near, float(np.clip(within, LAST_HESSIAN, LOOSEST)))
             if knot.bound < self.bar:
                 restarts -= 1
                 if knot.theta is None or not restarts:
