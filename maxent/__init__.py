@@ -1,6 +1,7 @@
 """Maximum entropy: a certified answer, or an explained refusal."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from wrapt import register_post_import_hook
@@ -13,6 +14,7 @@ from maxent.errors import (
     NotAttainedError,
     ProblemError,
     UnboundedError,
+    import_extra,
 )
 
 if TYPE_CHECKING:
@@ -38,7 +40,8 @@ if TYPE_CHECKING:
         Var,
         margin,
     )
-    from maxent.learning.likelihood import fit
+    from maxent.learning.classifier import Classifier as Classifier
+    from maxent.learning.fitting import fit
     from maxent.supports.ranges import Integers, Interval, Simplex
     from maxent.weighting.balancing import balance
     from maxent.weighting.raking import rake
@@ -57,7 +60,7 @@ __all__ = [
 # Each is loaded at first use, so that `maxent --help` does not wait for pandas.
 _HOMES = {
     "bridge.translation": ("from_cvxpy",),
-    "learning.likelihood": ("fit",),
+    "learning.fitting": ("fit",),
     "files.problems": ("load",),
     "files.tables": ("read_table",),
     "language.constraints": (
@@ -94,6 +97,9 @@ register_post_import_hook(_lend_family, "maxent.families")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "Classifier":  # not in __all__, since `import *` must work without the extra
+        import_extra("sklearn", "learn")
+        return import_module("maxent.learning.classifier").Classifier
     if name in _MODULES:
         return import_module(f"maxent.{_MODULES[name]}")
     for home, names in _HOMES.items():
@@ -104,4 +110,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__"] + ["Classifier"] * bool(find_spec("sklearn"))

@@ -15,7 +15,8 @@ from maxent.backends import statement
 from maxent.certify.certificate import Certificate
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.language import constraints
-from maxent.learning.likelihood import Fit
+from maxent.learning.fitted import Fit, LikelihoodRatio
+from maxent.learning.path import PenaltyPath
 from maxent.supports import frames
 from maxent.weighting import estimation, margins, published, tables
 from maxent.weighting.balanced import Balancing
@@ -53,14 +54,14 @@ def public(names):
 
 
 SECTIONS = {
-    "Solving": public("solve Problem load read_table from_cvxpy solve_many fit"),
+    "Solving": public("solve Problem load read_table from_cvxpy solve_many fit Classifier"),
     "Weighting": public("rake rake_many balance fit_table"),
     "Stating": public(
         "Integers Interval Simplex E P Var Std Cov Corr Skew Kurt Quantile Median CVaR margin"
     ),
     "Results": [
-        maxent.Solution, Frozen, Blend, Certificate, Solutions, SoftPath, Fit, Weighted,
-        Raking, Balancing, FittedTable, Zones, Estimate, Replicates,
+        maxent.Solution, Frozen, Blend, Certificate, Solutions, SoftPath, Fit, PenaltyPath,
+        LikelihoodRatio, Weighted, Raking, Balancing, FittedTable, Zones, Estimate, Replicates,
     ],
     "Errors": public(
         "MaxEntError ProblemError InfeasibleError UnboundedError NotAttainedError ConvergenceError"

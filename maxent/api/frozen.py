@@ -70,7 +70,10 @@ class Frozen(Printable):
         return self._distribution.log_density(points)
 
     def pmf(self, x: ArrayLike) -> Any:
-        """The probability of values; for a product, of points as rows; for a table, of labels."""
+        """The probability of values; for a product, of points as rows; for a table, of labels.
+
+        A table's `Solution` also takes a DataFrame of any rows, for h·exp(η·φ − A) there.
+        """
         return np.exp(self.logpmf(x))
 
     def pdf(self, x: ArrayLike) -> Any:

@@ -13,7 +13,15 @@ from maxent.api.solution import Solution, answer_of
 from maxent.backends.backend import Backend
 from maxent.backends.bounds import bounds
 from maxent.backends.pipeline import METHODS
-from maxent.backends.statement import Constraints, Method, Prior, RatioBounds, Statement, Support
+from maxent.backends.statement import (
+    Constraints,
+    Method,
+    Prior,
+    RatioBounds,
+    Statement,
+    Support,
+    Within,
+)
 from maxent.core.tolerances import DEFAULT_TOL, TOLERANCES
 from maxent.errors import MaxEntError, ProblemError, suggestion
 from maxent.language.constraints import Feature
@@ -36,7 +44,7 @@ class Problem:
     Arrays of features are not copied, so leave them unchanged while the problem is in use.
 
     Args:
-        support, constraints, prior, log_prior, ratio_bounds: As for `solve`.
+        support, constraints, prior, log_prior, ratio_bounds, within: As for `solve`.
         title, description: Text for its summary and its derivation.
 
     Raises:
@@ -55,10 +63,11 @@ class Problem:
         prior: Prior = None,
         log_prior: Prior = None,
         ratio_bounds: RatioBounds = None,
+        within: Within = None,
         title: str = "",
         description: str = "",
     ) -> None:
-        about = {"title": title, "description": description}
+        about = {"within": within, "title": title, "description": description}
         statement = Statement.read(support, constraints, prior, log_prior, ratio_bounds, **about)
         self._backend = compile_statement(statement)
 
@@ -106,7 +115,8 @@ class Problem:
         """The primal as a `cvxpy.Problem`, in the user's units.
 
         Its variable `p` has one entry for each outcome that the prior allows. Its constraints
-        are Σ p = 1; the moments, grouped as `==`, `>=`, `<=`; then the ratio bounds.
+        are Σ p = 1, or the groups' totals; the moments, grouped as `==`, `>=`, `<=`; then the
+        ratio bounds.
         """
         with self._blamed():
             return self._backend.to_cvxpy()
@@ -148,20 +158,24 @@ def solve(
     prior: Prior = None,
     log_prior: Prior = None,
     ratio_bounds: RatioBounds = None,
+    within: Within = None,
     method: Method = "auto",
     tol: float = DEFAULT_TOL,
 ) -> Solution:
     """The least committal distribution that meets the constraints.
 
     Args:
-        support: Values, `Integers`, an `Interval`, a DataFrame of rows, or a dict of name to
-            support for their product. A lone variable is called x.
+        support: Values, `Integers`, an `Interval`, a `Simplex`, a DataFrame of rows, a frozen
+            SciPy distribution, or a dict of name to support for their product. A lone variable
+            is called x.
         constraints: One or a list: strings such as "E[x] == 4.5", comparisons of `E`, `P` and
             `Var` objects, margins, or functions from p to CVXPY constraints.
-        prior: h, as an array, an expression, a column's name or a callable. It need not sum to
-            one, and its zeros stay zero.
+        prior: h, as an array, an expression, a column's name, a callable or a frozen SciPy
+            distribution. It need not sum to one, and its zeros stay zero.
         log_prior: log h, in place of `prior`.
         ratio_bounds: (lo, hi) on p over the normalised prior.
+        within: Columns whose groups each keep their share of the prior, so that only what happens
+            within each can change. η has no entries for them.
         method: "cvxpy", "newton" or "auto". They agree, but nonlinear constraints need CVXPY.
         tol: The largest miss allowed, as a share of the feature's mean distance from its target.
 
@@ -178,7 +192,12 @@ def solve(
         array([0.371])
     """
     problem = Problem(
-        support, constraints, prior=prior, log_prior=log_prior, ratio_bounds=ratio_bounds
+        support,
+        constraints,
+        prior=prior,
+        log_prior=log_prior,
+        ratio_bounds=ratio_bounds,
+        within=within,
     )
     return problem.solve(method, tol)
 

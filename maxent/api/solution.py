@@ -6,20 +6,24 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from maxent.api.frozen import Frozen
 from maxent.arrays import Array
 from maxent.backends.answer import Answer, Boundary
 from maxent.backends.duals import ConicDuals
-from maxent.backends.listed.distribution import FiniteDistribution
-from maxent.backends.mixture import mixed
+from maxent.backends.listed.backend import ListedBackend
+from maxent.backends.listed.prediction import log_density_at
+from maxent.backends.mixture import divergence, mixed
 from maxent.backends.statement import Constraints
 from maxent.certify.certificate import Certificate
 from maxent.errors import ProblemError
 from maxent.language.constraints import Feature, column_or_node
-from maxent.language.tree import Given
 from maxent.report.summary import Summary, summarise
 from maxent.search.sensitivity import sensitivity
+from maxent.supports.finite import Table
+from maxent.supports.frames import as_pandas
+from maxent.supports.partitions import Partitions
 
 if TYPE_CHECKING:
     from maxent.api.problem import Problem
@@ -77,9 +81,26 @@ class Solution(Frozen):
         return self._answer.log_partition
 
     @property
+    def log_partitions(self) -> pd.Series:
+        """With `within`: each group's own A, by group. `log_partition` is their mean."""
+        answer, backend = self._answer, self._answer.backend
+        if not isinstance(backend, ListedBackend) or backend.statement.within is None:
+            raise ProblemError("Without within there is one A, which is log_partition.")
+        levels = answer.level + answer.eta @ answer.targets.origin
+        return pd.Series(levels, backend.group_keys, name="log_partition")
+
+    @property
     def kl(self) -> float:
         """The divergence from the normalised prior, in nats; NaN if that has no finite sum."""
         return self._answer.kl
+
+    def _log_density(self, points: ArrayLike, *, continuous: bool) -> Any:
+        support, rows = self._answer.backend.support, as_pandas(points)
+        is_table = isinstance(support, Table | Partitions) and not support.lone
+        if is_table and not continuous and isinstance(rows, pd.DataFrame | dict):
+            with np.errstate(all="ignore"):
+                return log_density_at(self._answer, rows)
+        return super()._log_density(points, continuous=continuous)
 
     @property
     def constraints(self) -> pd.DataFrame:
@@ -88,7 +109,7 @@ class Solution(Frozen):
 
     @cached_property
     def covariance(self) -> pd.DataFrame:
-        """Cov[φ] under the answer, which is ∇²A."""
+        """Cov[φ] under the answer, which is ∇²A. With groups, it is the covariance within them."""
         first = np.unique(self._answer.layout.owners, return_index=True)[1]
         matrix = self._answer.backend.covariance(self._answer)[np.ix_(first, first)]
         return pd.DataFrame(matrix, self.eta.index, self.eta.index)
@@ -176,15 +197,7 @@ class Blend(Frozen):
 
     @cached_property
     def kl(self) -> float:
-        own, prior = self._distribution, self._prior
-        if isinstance(own, FiniteDistribution) and isinstance(prior, FiniteDistribution):
-            return max(
-                float(own.p[own.p > 0] @ (own.log_p[own.p > 0] - prior.log_p[own.p > 0])), 0.0
-            )
-        logs = Given(
-            lambda x: np.nan_to_num(own.log_density(x) - prior.log_density(x)), opaque=True
-        )
-        return max(float(own.average(logs)), 0.0)
+        return divergence(self._distribution, self._prior)
 
     def _summary(self) -> Summary:
         entries = [entry for entry in self._answer.layout.entries if entry.subject is not None]

@@ -90,7 +90,13 @@ class Answer(Checked):
 
     @property
     def log_partition(self) -> float:
-        return float(self.level + self.eta @ self.targets.origin)
+        """With groups, the mean of theirs."""
+        level = (
+            self.program.normaliser.mean(self.level)
+            if np.ndim(self.level) and self.program
+            else self.level
+        )
+        return float(level + self.eta @ self.targets.origin)
 
     @property
     def objective(self) -> float:

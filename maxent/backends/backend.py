@@ -18,8 +18,7 @@ from maxent.backends.statement import Statement
 from maxent.certify.gate import Checked
 from maxent.certify.statement import statement_miss
 from maxent.certify.tangency import tangency_miss
-from maxent.core.dual import Dual, LogPartition
-from maxent.core.normalisers import Normaliser
+from maxent.core.dual import Dual, dual_of
 from maxent.core.program import Program
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ConvergenceError, InfeasibleError, ProblemError, shorten
@@ -50,7 +49,9 @@ class Backend(ABC):
     def restated(self, stated: Sequence[Stated]) -> Self:
         """The same support and prior, under constraints that are already linear."""
         constraints = (*stated, *self.functions)
-        return replace(self, statement=replace(self.statement, constraints=constraints))
+        return replace(
+            self, statement=replace(self.statement, constraints=constraints, features_of=None)
+        )
 
     @abstractmethod
     def compile(self) -> object:
@@ -181,7 +182,7 @@ class Backend(ABC):
 
     def dual(self, answer: Answer) -> Dual:
         """A(η) and its derivatives, without any ratio bounds."""
-        return LogPartition(replace(answer.posed, normaliser=Normaliser()))
+        return dual_of(replace(answer.posed, normaliser=answer.posed.normaliser.uncapped()))
 
     @abstractmethod
     def covariance(self, answer: Answer) -> Array:

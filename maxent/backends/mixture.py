@@ -1,4 +1,4 @@
-"""An answer and its prior, mixed."""
+"""Two distributions on the same outcomes: their mixture, and the divergence between them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -119,3 +119,18 @@ class Mixture(Distribution):
     @cached_property
     def entropy(self) -> float:
         return -float(self.average(Given(self.log_density, opaque=True)))
+
+
+def divergence(own: Distribution, other: Distribution) -> float:
+    """KL(own ‖ other); NaN if they are not on the same outcomes."""
+    if isinstance(own, FiniteDistribution) and isinstance(other, FiniteDistribution):
+        used, alike = own.p > 0, len(own.p) == len(other.p)
+        return (
+            max(float(own.p[used] @ (own.log_p[used] - other.log_p[used])), 0.0)
+            if alike
+            else np.nan
+        )
+    if own.listed != other.listed or own.names != other.names:
+        return np.nan
+    logs = Given(lambda x: np.nan_to_num(own.log_density(x) - other.log_density(x)), opaque=True)
+    return max(float(own.average(logs)), 0.0)

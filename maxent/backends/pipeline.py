@@ -12,6 +12,7 @@ import numpy as np
 
 from maxent.certify.diagnosis import Diagnosis, screen
 from maxent.certify.gate import Checked, Gate
+from maxent.certify.hull import has_many_groups
 from maxent.certify.proofs import Finding
 from maxent.core.direction import Direction
 from maxent.core.program import LARGEST_FEATURE, Program, Proposal, Solver
@@ -72,7 +73,14 @@ def solve_program(
                     return first
                 finding = _diagnose(program, first)
             if finding is None or (finding.infeasible and not gate.refutes(finding.direction)):
-                return attempts.persist(method, first)
+                found = attempts.persist(method, first)
+                if has_many_groups(program) and not survives_lifting(
+                    program, found, found.certificate.misses, tol
+                ):
+                    raise GaveUpError(
+                        found, "the data are separable, or nearly so, and no face could be proved"
+                    )
+                return found
             if finding.infeasible:
                 if faces and not Diagnosis(stated.centred).refute(stated.targets.hard):
                     # Only rounding made the face, so the targets may yet be met off it.
@@ -97,7 +105,7 @@ def _empty_levels(program: Program) -> Finding | None:
 
 def _diagnose(program: Program, hint: Checked | None) -> Finding | None:
     require_finite(program)
-    return Diagnosis(program, hint.eta if hint else None).finding()
+    return (Diagnosis(program, hint.eta, hint.path) if hint else Diagnosis(program)).finding()
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from maxent.backends.scipy_priors import without_scipy
 from maxent.errors import ProblemError, shorten
@@ -36,6 +37,7 @@ Constraint: TypeAlias = str | Relation | Margin | ConstraintFunction
 Constraints: TypeAlias = "Constraint | Iterable[Constraints] | None"
 Prior: TypeAlias = Feature | SciPyDistribution | Mapping[Any, float | SciPyDistribution] | None
 Column: TypeAlias = Feature | None  # by name, as an expression, or as an array
+Within: TypeAlias = str | Sequence[str] | ArrayLike | None  # columns, or a label an outcome
 RatioBounds: TypeAlias = tuple[float | None, float | None] | None
 Method: TypeAlias = Literal["auto", "cvxpy", "newton"]
 
@@ -51,6 +53,8 @@ class Statement:
     description: str = ""
     path: str | None = None  # of the problem file, if it came from one
     p_bounds: tuple[float, float] | None = None  # on each listed outcome that the prior allows
+    within: Any = None  # the groups that each keep their share of the prior
+    features_of: Any = None  # a backend with the same features and no more zeros, to share them
     free_total: bool = False  # whether p need not add up to 1, for a front that scales it itself
 
     @classmethod
@@ -69,6 +73,10 @@ class Statement:
         bounds, items = read_ratio_bounds(ratio_bounds), _read_constraints(constraints)
         lazy = isinstance(support, range) and _mentions_dask(items, prior, log_prior)
         outcomes = partitions_of(support) if lazy else read_support(support)
+        if about.get("within") is not None and not isinstance(outcomes, Outcomes | Partitions):
+            raise ProblemError(
+                "within needs outcomes that can be listed: a table or a finite product."
+            )
         return cls(outcomes, _linked(items, outcomes), prior, log_prior, bounds, **about)
 
     @property
@@ -101,7 +109,10 @@ class Statement:
 
     def with_constraints(self, constraints: Constraints) -> "Statement":
         return replace(
-            self, constraints=_linked(_read_constraints(constraints), self.support), path=None
+            self,
+            constraints=_linked(_read_constraints(constraints), self.support),
+            path=None,
+            features_of=None,
         )
 
 

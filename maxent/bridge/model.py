@@ -124,10 +124,10 @@ class Model:
         parts.append(
             (objective.outcomes[0][:, self.extra], objective.outcomes[1][self.extra], True, 0.0)
         )
-        matrices, constants, equal, prices = zip(*parts, strict=True)
-        constant = np.concatenate(constants)
+        matrices, offsets, equal, prices = zip(*parts, strict=True)
+        constant = np.concatenate(offsets)
         equal_, prices_ = (
-            np.concatenate([*map(np.broadcast_to, own, map(np.shape, constants)), [0]])
+            np.concatenate([*map(np.broadcast_to, own, map(np.shape, offsets)), [0]])
             for own in (equal, prices)
         )
         defined = (

@@ -1,6 +1,6 @@
 """Why a search did not end well: the targets are out of reach, or on the edge of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,15 +8,25 @@ import numpy as np
 import scipy
 
 from maxent.arrays import EPS, Array
-from maxent.certify.hull import MOST_ROUNDS, Clusters, Hull, LinearProgramError, Optimum
+from maxent.certify.hull import (
+    MOST_ROUNDS,
+    Clusters,
+    Hull,
+    LinearProgramError,
+    Optimum,
+    has_many_groups,
+)
 from maxent.certify.proofs import Finding, examine, reach
+from maxent.certify.separation import suggested_faces
 from maxent.core.direction import CLEARLY, Direction
+from maxent.core.dual import dual_of
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
 from maxent.core.tolerances import INSIDE, LP_FEASIBILITY, SOLVE_ROUNDING, TOUCHING
 from maxent.features.rows import Chunk
 
 LARGEST_MINIMISED = 300  # constraints; each costs a linear program to test
+MOST_BESIDE_GROUPS = 12  # constraints; beside many groups, a linear program takes rounds for each
 LARGEST_POLISHED = 4_000_000  # entries
 
 
@@ -40,14 +50,21 @@ def screen(program: Program) -> Finding | None:
 
 
 class Diagnosis:
-    def __init__(self, program: Program, hint: Array | None = None) -> None:
-        self.program = program
+    def __init__(
+        self, program: Program, hint: Array | None = None, path: Sequence[Array] = ()
+    ) -> None:
+        self.program, self.path = program, path
         self.hint = hint if hint is not None and np.isfinite(hint).all() else None
         self.hard = program.targets.hard
 
     @cached_property
     def hull(self) -> Hull:
         return Hull(self.program)
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether linear programs can be afforded."""
+        return not has_many_groups(self.program) or len(self.hard) <= MOST_BESIDE_GROUPS
 
     def finding(self) -> Finding | None:
         """A checked proof of infeasibility, or of a face. None if the targets lie inside."""
@@ -59,6 +76,14 @@ class Diagnosis:
         found = None if self.hint is None else examine(self.program, self.hint)
         if found and found.infeasible:
             return found
+        if self.program.normaliser.is_conditional and self.hint is not None:
+            directions = suggested_faces(self.program, self.hint, self.path)
+            if found := found or next(
+                filter(None, (examine(self.program, d) for d in directions)), None
+            ):
+                return found
+        if not self.is_thorough:
+            return None
         try:
             found, closest = self._separate(self.hard)
             return found or self._face(closest.moments)
@@ -68,7 +93,8 @@ class Diagnosis:
     def refute(self, kept: Array) -> Finding | None:
         """A checked proof that the kept targets conflict."""
         try:
-            return self._separate(kept)[0] if len(kept) else None
+            affordable = self.is_thorough or len(kept) <= MOST_BESIDE_GROUPS
+            return self._separate(kept)[0] if len(kept) and affordable else None
         except LinearProgramError:
             return None
 
@@ -112,6 +138,11 @@ class Diagnosis:
     def _anchor(self, held: Array) -> Array:
         """The moments of a distribution that leaves no outcome empty, and `held` at their caps."""
         normaliser = self.program.normaliser
+        if normaliser.is_conditional:
+            even = self.program.rows.changed(
+                lambda chunk: chunk.with_prior(np.where(chunk.log_h > -np.inf, 0.0, -np.inf))
+            )
+            return dual_of(replace(self.program, rows=even)).at(np.zeros(even.width), None).gradient
         if normaliser.is_simplex:
             sums = np.sum(self.program.rows.map(_count_and_sums), axis=0)
             return np.asarray(sums[1:] / sums[0])
@@ -167,7 +198,7 @@ class Diagnosis:
                 proof = smaller
                 break
             size *= 2
-        if len(suspects(proof)) > LARGEST_MINIMISED:
+        if len(suspects(proof)) > (LARGEST_MINIMISED if self.is_thorough else MOST_BESIDE_GROUPS):
             return proof, False
         needed: set[int] = set()
         while untested := [owner for owner in suspects(proof) if owner not in needed]:

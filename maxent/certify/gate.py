@@ -6,8 +6,8 @@ gate proves each face again, makes p from η itself, and judges that very p.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
-from typing import Any, Self
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from maxent.arrays import Array
 from maxent.certify.certificate import Certificate, judge
 from maxent.certify.proofs import examine
 from maxent.core.direction import Direction
-from maxent.core.normalisers import Normaliser
+from maxent.core.normalisers import GroupTotals, Normaliser
 from maxent.core.program import Multipliers, Program, Proposal, Targets
 from maxent.features.block import indicator_deviations
 from maxent.features.dense import Dense
@@ -100,6 +100,14 @@ def _centres(targets: Targets, eta: Array) -> Array:
     return np.where((eta != 0) & np.isfinite(pressed), pressed, targets.centres)
 
 
+class _Sums(NamedTuple):
+    level: Any
+    total: float
+    divergence: float
+    moments: Array
+    masses: Array  # under each total
+
+
 def _measure(
     found: Multipliers,
     normaliser: Normaliser,
@@ -109,20 +117,83 @@ def _measure(
     chunk: Chunk,
 ) -> tuple[float, Array]:
     """The sums that the certificate needs over one chunk, all over exp(peak)."""
-    features = chunk.features
     ratios = normaliser.clip(normaliser.log_ratios(found.eta, found.level, chunk), chunk)
     peak, weights = exponentiate(ratios + chunk.log_h)
     if p is not None:
         p[chunk.span] = weights
-    total, first = weights.sum(), features.transposed_times(weights)
+    sums = _moments(weights, centres, glance, chunk), normaliser.gather(weights, chunk)
+    return peak, np.concatenate([[weights.sum(), np.dot(weights, ratios)], *sums])
+
+
+def _moments(weights: Array, centres: Array, glance: bool, chunk: Chunk) -> Array:
+    """The features' sums, their deviations, and their rounding, one after another."""
+    features = chunk.features
+    first = features.transposed_times(weights)
     if features.indicators:
-        deviations = indicator_deviations(first, total, centres)
+        deviations = indicator_deviations(first, weights.sum(), centres)
     else:
-        head = slice(0, features.height // GLANCED_SHARE if glance else None)
-        part = features.rows(head) if glance else features
-        deviations = part.deviations(weights[head], centres)
-    sums = first, deviations, chunk.total_rounding(weights), normaliser.gather(weights, chunk)
-    return peak, np.concatenate([[total, np.dot(weights, ratios)], *sums])
+        head = chunk.head(1 / GLANCED_SHARE) if glance else slice(None)
+        deviations = (features.rows(head) if glance else features).deviations(
+            weights[head], centres
+        )
+    return np.concatenate([first, deviations, chunk.total_rounding(weights)])
+
+
+def _summed(
+    program: Program, found: Multipliers, centres: Array, glance: bool, p: Array | None
+) -> _Sums:
+    rows, normaliser, width = program.rows, program.normaliser, len(found.eta)
+    parts = rows.map(partial(_measure, found, normaliser, centres, glance, p))
+    peak, scales = exponentiate(np.array([peak for peak, _ in parts]))
+    sums = scales @ np.array([part for _, part in parts])
+    # Without caps, one total can be met exactly, whatever level was proposed.
+    scale = 1 / sums[0] if normaliser.is_simplex else np.exp(peak)
+    shift = peak + float(np.log(sums[0])) if normaliser.is_simplex else 0.0
+    sums *= scale
+    if isinstance(rows, LocalRows) and p is not None:
+        for chunk, own in zip(rows.chunks, scales * scale, strict=True):
+            p[chunk.span] *= own
+    return _Sums(
+        found.level + shift, sums[0], float(sums[1] - shift), *np.split(sums[2:], [3 * width])
+    )
+
+
+def _summed_in_groups(
+    program: Program, found: Multipliers, centres: Array, glance: bool, p: Array | None
+) -> _Sums:
+    """So can a total in each group."""
+    normaliser, eta = program.normaliser, found.eta
+    assert isinstance(normaliser, GroupTotals)
+    known = None if normaliser.whole else normaliser.prior_level(program.rows, eta)
+    parts = program.rows.map(partial(_measure_groups, normaliser, eta, known, centres, glance, p))
+    levels, masses = np.zeros((2, len(normaliser.totals)))
+    for span, own_levels, own_masses, _ in parts:
+        levels[span] = own_levels
+        masses[span] += own_masses
+    moments = reduce(np.add, (part[-1] for part in parts))
+    return _Sums(
+        levels, masses.sum(), float(eta @ moments[: len(eta)] - masses @ levels), moments, masses
+    )
+
+
+def _measure_groups(
+    normaliser: GroupTotals,
+    eta: Array,
+    level: Any,
+    centres: Array,
+    glance: bool,
+    p: Array | None,
+    chunk: Chunk,
+) -> tuple[slice, Array, Array, Array]:
+    weights, levels = normaliser.conditional(eta, level, chunk)
+    if p is not None:
+        p[chunk.span] = weights
+    return (
+        chunk.grouping.span,
+        levels,
+        chunk.grouping.sums(weights),
+        _moments(weights, centres, glance, chunk),
+    )
 
 
 def certify(program: Program, proposal: Proposal, tol: float) -> Checked:
@@ -135,32 +206,22 @@ def certify(program: Program, proposal: Proposal, tol: float) -> Checked:
 
 
 def _certify(program: Program, proposal: Proposal, tol: float, *, glance: bool) -> Checked:
-    rows, normaliser, eta, level = program.rows, program.normaliser, proposal.eta, proposal.level
-    p, totals = np.empty(rows.count) if isinstance(rows, LocalRows) else None, normaliser.totals
-    centres = _centres(program.targets, eta) * totals.any()
-    parts = rows.map(partial(_measure, proposal, normaliser, centres, glance, p))
-    peak, scales = exponentiate(np.array([peak for peak, _ in parts]))
-    sums = scales @ np.array([part for _, part in parts])
-    # Without caps, one total can be met exactly, whatever level was proposed.
-    scale = 1 / sums[0] if normaliser.is_simplex else np.exp(peak)
-    shift = peak + float(np.log(sums[0])) if normaliser.is_simplex else 0.0
-    sums *= scale
-    if isinstance(rows, LocalRows) and p is not None:
-        for chunk, own in zip(rows.chunks, scales * scale, strict=True):
-            p[chunk.span] *= own
-    moments = sums[2 : 2 + 3 * len(eta)].reshape(3, -1)
-    means, deviations, rounding = moments / sums[0] if totals.any() else moments
-    divergence, masses = float(sums[1] - shift), sums[2 + moments.size :]
+    rows, eta, totals = program.rows, proposal.eta, program.normaliser.totals
+    p = np.empty(rows.count) if isinstance(rows, LocalRows) else None
+    centres = _centres(program.targets, eta) * bool(len(totals))
+    summed = _summed_in_groups if program.normaliser.is_conditional else _summed
+    level, total, divergence, moments, masses = summed(program, proposal, centres, glance, p)
+    means, deviations, rounding = moments.reshape(3, -1) / (total if len(totals) else 1.0)
     certificate = judge(
         program.targets, eta, means, deviations, divergence, tol, rounding=rounding,
         normalisation=abs(masses / totals - 1).max(initial=0.0), terms=rows.count,
     )  # fmt: skip
-    if not totals.any():  # log p is rounded by its mean over the mass, which is then not 1
-        each = {name: getattr(certificate, name) / sums[0] for name in ("stationarity", "noise")}
+    if not len(totals):  # log p is rounded by its mean over the mass, which is then not 1
+        each = {name: getattr(certificate, name) / total for name in ("stationarity", "noise")}
         certificate = replace(certificate, **each)
     learned = {name: getattr(proposal, name) for name in _LEARNED}
     return Checked(
-        eta, level + shift, targets=program.targets, means=means, divergence=divergence,
+        eta, level, targets=program.targets, means=means, divergence=divergence,
         certificate=certificate, program=program, p=p, **learned,
     )  # fmt: skip
 

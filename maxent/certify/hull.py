@@ -12,6 +12,9 @@ import numpy as np
 import scipy
 
 from maxent.arrays import ROUNDOFF, Array
+from maxent.certify.proofs import reach
+from maxent.core.direction import Direction
+from maxent.core.dual import dual_of
 from maxent.core.program import Program, Targets
 from maxent.core.tolerances import LP_FEASIBILITY, PRICE_TOLERANCE
 from maxent.errors import ConvergenceError
@@ -20,6 +23,7 @@ from maxent.features.sparse import Sparse
 
 ALL_AT_ONCE = 1500  # outcomes
 MOST_ROUNDS = 200
+MOST_GROUPED, MOST_GROUPED_ENTRIES = 6000, 100_000  # past these, groups are not rows of the program
 TIGHT = {f"{side}_feasibility_tolerance": LP_FEASIBILITY for side in ("primal", "dual")}
 
 
@@ -37,8 +41,21 @@ def _best_rows(weights: Array, above: float, count: int, chunk: Chunk) -> tuple[
     return scores[best], best + chunk.start, chunk.features.rows(best)
 
 
-class Vertices:
-    """Single outcomes, each free to take any probability."""
+class Mixed:
+    """Columns that can be mixed in any proportions."""
+
+    features: Any
+
+    @property
+    def members(self) -> Any:
+        return scipy.sparse.csr_array(np.ones((1, self.features.shape[0])))
+
+    def bounds(self) -> Array:
+        return np.tile([0.0, np.inf], (self.features.shape[0], 1))
+
+
+class Vertices(Mixed):
+    """Single outcomes."""
 
     def __init__(self, program: Program) -> None:
         self.rows = program.rows
@@ -49,13 +66,6 @@ class Vertices:
         self.taken: set[int] = set()
         if not self.features.shape[0]:
             self.grow(np.zeros(self.rows.width), -1.0)
-
-    @property
-    def members(self) -> Any:
-        return scipy.sparse.csr_array(np.ones((1, self.features.shape[0])))
-
-    def bounds(self) -> Array:
-        return np.tile([0.0, np.inf], (self.features.shape[0], 1))
 
     def grow(self, weights: Array, level: float) -> bool:
         """Add the outcomes that score highest above `level`; say whether there were any."""
@@ -72,6 +82,23 @@ class Vertices:
                 added.append(block.rows(np.array(new)).sparse())
         self.features = scipy.sparse.vstack([self.features, *added], format="csr")
         return bool(added)
+
+
+class Responses(Mixed):
+    """For many groups: distributions that put every group on its best outcomes for some prices."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.features = program, scipy.sparse.csr_array((0, program.rows.width))
+        self.grow(np.zeros(program.rows.width), -np.inf)
+
+    def grow(self, weights: Array, level: float) -> bool:
+        rows, normaliser = self.program.rows, self.program.normaliser
+        direction = reach(self.program, Direction(weights, 0.0, 0.0, 0 * weights))[2]
+        best = replace(self.program, rows=rows.changed(partial(direction.cut, normaliser)))
+        moments = dual_of(best).at(0 * weights, None).gradient
+        if gains := bool(weights @ moments > level):
+            self.features = scipy.sparse.vstack([self.features, moments[None]], format="csr")
+        return gains
 
 
 class Clusters:
@@ -127,12 +154,22 @@ class Optimum:
     p: Array  # over the working set
 
 
+def has_many_groups(program: Program) -> bool:
+    rows = program.rows
+    large = rows.count > MOST_GROUPED or rows.count * rows.entries_per_row > MOST_GROUPED_ENTRIES
+    return program.normaliser.is_conditional and large
+
+
 class Hull:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.targets = program.targets.only(program.targets.softness == 0)
         self.totals = program.normaliser.totals
-        self.columns = Vertices(program) if program.normaliser.is_simplex else Clusters(program)
+        self.columns: Vertices | Responses | Clusters
+        if has_many_groups(program):
+            self.columns, self.totals = Responses(program), np.ones(1)
+        else:
+            self.columns = (Vertices if program.normaliser.is_simplex else Clusters)(program)
         least, greatest = program.rows.extremes
         self.centre = self.targets.nearest(least * 0).clip(least, greatest) * self.totals.any()
         self.scale = self._typical_distances(greatest - least)

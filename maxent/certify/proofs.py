@@ -30,12 +30,35 @@ def _extent(direction: Direction, chunk: Chunk) -> Array:
     return np.array([end.max(initial=-np.inf) for end in ends])
 
 
+def _group_extents(direction: Direction, chunk: Chunk) -> tuple[slice, Array]:
+    scores, error = direction.scores(chunk)
+    ends = (scores - error, scores + error, scores, -scores - CLEARLY * error)
+    allowed = (
+        end if chunk.log_prior is None else np.where(chunk.log_prior > -np.inf, end, -np.inf)
+        for end in ends
+    )
+    return chunk.grouping.span, np.array([*map(chunk.grouping.peaks, allowed)])
+
+
 def reach(program: Program, direction: Direction) -> tuple[float, float, Direction, bool]:
     """Bounds on the most that E[d·φ] − d·b can be; its level; and whether that empties outcomes."""
     normaliser = program.normaliser
     if normaliser.is_simplex:
         low, high, shortfall = np.max(program.rows.map(partial(_extent, direction)), axis=0)
         return low, high, direction, shortfall > 0
+    if normaliser.is_conditional:
+        ends = np.full((4, len(normaliser.totals)), -np.inf)
+        for span, own in program.rows.map(partial(_group_extents, direction)):
+            ends[:, span] = np.maximum(ends[:, span], own)
+        low, high = ends[:2] @ normaliser.totals
+        slop = DIRECTION_ULPS * EPS * abs(ends[2]) @ normaliser.totals
+        # The level is the least that the best score can be, so nothing that may tie with it is cut.
+        return (
+            low - slop,
+            high + slop,
+            replace(direction, level=ends[0]),
+            bool((-ends[3] < ends[0]).any()),
+        )
     outcomes = program.local.allowed()
     scores, error = direction.scores(outcomes)
     least, most = normaliser.bounds(outcomes)

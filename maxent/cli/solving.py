@@ -120,7 +120,7 @@ def fit(
         from maxent.files.problems import read_support_spec
         from maxent.files.reading import Reading
         from maxent.files.tables import read_sheet
-        from maxent.learning.likelihood import fit as fit_family
+        from maxent.learning.fitting import fit as fit_family
 
         check_outputs(None, plot, [data], force=False)
         spec = given.support_spec(values, integers, interval)

@@ -28,6 +28,7 @@ class DirichletDual:
     count: int = 1
     gram_cost: float = 1.0
     entries_per_row: float = 1.0
+    density: float = 0.0
 
     def alpha(self, eta: Array) -> Array:
         return np.asarray(1 + (self.prior + eta @ self.forms)[:-1])

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from maxent.arrays import TINY, Array
-from maxent.core.normalisers import Normaliser
+from maxent.core.normalisers import GroupTotals, Normaliser
 from maxent.core.program import Multipliers, Program, Targets
 from maxent.features.rows import Chunk, exponentiate
+
+LARGEST_GROUPED_ROOT = 3e9  # outcomes × features²
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Dual(Protocol):
     count: int  # outcomes
     entries_per_row: float
     gram_cost: float
+    density: float
 
     def at(self, point: Array, detail: Detail | None) -> Point: ...
 
@@ -140,7 +143,7 @@ class LogPartition:
         self.program, self.normaliser, self.targets = program, program.normaliser, program.targets
         self.count, self.width = program.rows.count, program.rows.width
         self.entries_per_row = program.rows.entries_per_row
-        self.gram_cost = program.rows.pattern.gram_cost
+        self.gram_cost, self.density = program.rows.pattern.gram_cost, program.rows.pattern.density
 
     def pack(self, start: Multipliers | None) -> Array:
         return np.zeros(self.width) if start is None else start.eta
@@ -187,20 +190,8 @@ class LogPartition:
         return self.program.rows.log_prior_total + 0.5
 
 
-class GroupDual(LogPartition):
-    """For a total in each group: the levels in closed form, and their mean as the value."""
-
-    def unpack(self, point: Array, value: float) -> Multipliers:
-        return Multipliers(point, self.normaliser.prior_level(self.program.rows, point))
-
-    def at(self, point: Array, detail: Detail | None) -> Point:
-        found = self.unpack(point, 0.0)
-        parts = self.program.rows.map(partial(_levelled_sums, self.normaliser, found, detail))
-        sums, value = _added([sums for _, sums in parts]), self.normaliser.mean(found.level)
-        hessian = sums.second
-        if hessian is not None and sums.crossed is not None:
-            hessian = _within_totals(hessian, sums.crossed, sums.curved)
-        return Point(value if np.isfinite(value) else np.inf, sums.first, hessian)
+class Levelled(LogPartition):
+    """A dual whose value is not one log-partition function."""
 
     def root(self, point: Array, gradient: Array) -> Array | None:
         return None
@@ -209,7 +200,74 @@ class GroupDual(LogPartition):
         return np.inf
 
 
-class TableDual(GroupDual):
+class GroupDual(Levelled):
+    """For a total in each group: the levels in closed form, and their mean as the value."""
+
+    normaliser: GroupTotals
+
+    def unpack(self, point: Array, value: float) -> Multipliers:
+        """The gate works out the levels, so no pass is spent on them here."""
+        return Multipliers(point, 0.0)
+
+    def _level(self, eta: Array) -> Any:
+        return (
+            None if self.normaliser.whole else self.normaliser.prior_level(self.program.rows, eta)
+        )
+
+    def at(self, point: Array, detail: Detail | None) -> Point:
+        level, totals = self._level(point), self.normaliser.totals
+        parts = self.program.rows.map(partial(_group_sums, self.normaliser, point, level, detail))
+        values, gradients, hessians, pieces = zip(*parts, strict=True)
+        value = float(sum(values)) if level is None else self.normaliser.mean(level)
+        hessian = None if detail is None else reduce(np.add, hessians)
+        if hessian is not None and pieces[0] is not None:  # the spread between a group's pieces
+            means = np.zeros((len(totals), self.width))
+            for span, _, sums in pieces:
+                means[span] += sums / totals[span, None]
+            for span, masses, sums in pieces:
+                gaps = (sums - masses[:, None] * means[span]) / np.sqrt(masses + TINY)[:, None]
+                hessian = hessian + gaps.T @ gaps
+        return Point(value if np.isfinite(value) else np.inf, reduce(np.add, gradients), hessian)
+
+    def root(self, point: Array, gradient: Array) -> Array | None:
+        def factor(chunk: Chunk) -> Array:
+            weights = self.normaliser.conditional(point, None, chunk)[0]
+            return np.asarray(
+                np.linalg.qr(chunk.features.about_group_means(weights, chunk.grouping), mode="r")
+            )
+
+        small = self.count * self.width**2 <= LARGEST_GROUPED_ROOT
+        return np.vstack(self.program.rows.map(factor)) if self.normaliser.whole and small else None
+
+    def highest(self) -> float:
+        return self.program.rows.log_prior_total + 0.5
+
+
+def _group_sums(
+    normaliser: GroupTotals, eta: Array, level: Any, detail: Detail | None, chunk: Chunk
+) -> tuple[float, Array, Array | None, Any]:
+    """A chunk's share of the value, the gradient and the Hessian; and its pieces of groups."""
+    weights, levels = normaliser.conditional(eta, level, chunk)
+    features, groups = chunk.features, chunk.grouping
+    sums = float(np.dot(normaliser.totals[groups.span], levels)), features.transposed_times(weights)
+    if detail is None or detail.diagonal:
+        return *sums, features.within_squares(weights, groups) if detail else None, None
+    if not normaliser.whole:
+        moments = features.by_group(weights, groups)
+        pieces = (
+            groups.span,
+            groups.sums(weights),
+            moments.toarray() if hasattr(moments, "toarray") else moments,
+        )
+        return *sums, features.within_gram(weights, groups), pieces
+    head = chunk.head(detail.share) if detail.share < 1 else slice(None)
+    if head.stop is None:
+        return *sums, features.within_gram(weights, groups, rough=detail.rough), None
+    gram = features.rows(head).within_gram(weights[head], groups.rows(head), rough=detail.rough)
+    return *sums, gram * (weights.sum() / weights[head].sum()), None
+
+
+class TableDual(Levelled):
     """A full two-way table: each line is a group, and only the columns' multipliers are sought.
 
     exp(η·φ) is an outer product there, so two matrix products replace every exponential.
@@ -250,7 +308,7 @@ class TableDual(GroupDual):
         return variances * 0
 
 
-class JointDual(GroupDual):
+class JointDual(Levelled):
     """With caps, or no total: each −level is one more unknown, and its total one more target."""
 
     def __init__(self, program: Program) -> None:

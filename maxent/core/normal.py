@@ -37,6 +37,7 @@ class NormalDual:
     count: int = 1
     gram_cost: float = 1.0
     entries_per_row: float = 1.0
+    density: float = 0.0
 
     def exponent(self, eta: Array) -> Array:
         return np.asarray(self.prior + np.tensordot(eta, self.forms, 1))

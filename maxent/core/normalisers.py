@@ -6,12 +6,13 @@ Each total has a level, which is its log-partition function.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from maxent.arrays import EPS, Array
+from maxent.arrays import EPS, HUGE, Array
+from maxent.core.tolerances import FAINT
 from maxent.features.categorical import Categorical
 from maxent.features.rows import Chunk, Rows
 
@@ -65,6 +66,14 @@ class Normaliser:
     def is_simplex(self) -> bool:
         """Whether p can be any distribution at all, so that each outcome is a vertex."""
         return len(self.totals) == 1 and not self.capped
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether each of several groups can have any distribution, so its level has a formula."""
+        return len(self.totals) > 1 and not self.capped
+
+    def uncapped(self) -> Self:
+        return replace(self, floor=-np.inf, ceiling=np.inf, limits=NO_LIMITS)
 
     def caps(self, chunk: Chunk) -> tuple[Any, Any]:
         """The least and greatest log(p/h)."""
@@ -138,21 +147,54 @@ class Normaliser:
         return np.asarray(fixed + room * self.spread(self.level_of(shares), chunk))
 
 
+def in_groups(eta: Array, chunk: Chunk) -> tuple[Array, Array, Array]:
+    """h·exp(η·φ) up to a factor in each group; its sums; and the logs of the true sums."""
+    groups = chunk.grouping
+    peaks: Any = 0.0
+    weights = chunk.log_weights(eta)
+    sums = groups.sums(np.exp(weights, out=weights))
+    if not FAINT < sums.min(initial=1.0) <= sums.max(initial=1.0) < 1 / FAINT:  # rare, and slower
+        weights = chunk.log_weights(eta)
+        peaks = groups.peaks(weights).clip(-HUGE)
+        weights -= groups.spread(peaks)
+        sums = groups.sums(np.exp(weights, out=weights))
+    logs = np.log(sums)
+    return weights, sums, logs + peaks if np.ndim(peaks) else logs
+
+
 @dataclass(frozen=True, eq=False)
 class GroupTotals(Normaliser):
     """A total for each of the chunks' `groups`. The totals are positive, and add up to 1."""
 
+    whole: bool = True  # whether each group lies within one chunk
+
+    @cached_property
+    def log_totals(self) -> Array:
+        return np.asarray(np.log(self.totals))
+
     def spread(self, level: Any, chunk: Chunk) -> Any:
-        return np.broadcast_to(level, len(self.totals))[chunk.codes]
+        return chunk.grouping.spread(level[chunk.grouping.span]) if np.ndim(level) else level
 
     def gather(self, weights: Array, chunk: Chunk) -> Array:
-        return np.bincount(chunk.codes, weights, len(self.totals))
+        sums = np.zeros(len(self.totals))
+        sums[chunk.grouping.span] = chunk.grouping.sums(weights)
+        return sums
 
     def moments(self, weights: Array, chunk: Chunk) -> Array:
         return np.asarray(self.members(chunk).multiply(weights) @ chunk.features.dense())
 
     def members(self, chunk: Chunk) -> Any:
-        return Categorical([chunk.codes], [len(self.totals)]).sparse().T
+        codes = chunk.grouping.codes + chunk.grouping.first
+        return Categorical([codes], [len(self.totals)]).sparse().T
+
+    def conditional(self, eta: Array, level: Any, chunk: Chunk) -> tuple[Array, Array]:
+        """p on one chunk, and its groups' levels. `level` is used only if groups span chunks."""
+        groups = chunk.grouping
+        if not self.whole:
+            return np.exp(chunk.log_weights(eta) - self.spread(level, chunk)), level[groups.span]
+        weights, sums, logs = in_groups(eta, chunk)
+        groups.scale(weights, np.divide(self.totals[groups.span], sums, out=sums))
+        return weights, np.subtract(logs, self.log_totals[groups.span], out=logs)
 
     def level_of(self, values: Array) -> Any:
         return values
@@ -161,16 +203,14 @@ class GroupTotals(Normaliser):
         return float(np.sum(level * self.totals))
 
     def prior_level(self, rows: Rows, eta: Array) -> Any:
-        return np.logaddexp.reduce(rows.map(partial(self._log_sums, eta))) - np.log(self.totals)
-
-    def _log_sums(self, eta: Array, chunk: Chunk) -> Array:
-        logs, peaks = chunk.log_weights(eta), np.full(len(self.totals), -ENDLESS)
-        np.maximum.at(peaks, chunk.codes, logs)
-        return np.asarray(peaks + np.log(self.gather(np.exp(logs - peaks[chunk.codes]), chunk)))
+        logs = np.full(len(self.totals), -np.inf)
+        for span, own in rows.map(lambda chunk: (chunk.grouping.span, in_groups(eta, chunk)[2])):
+            logs[span] = own if self.whole else np.logaddexp(logs[span], own)
+        return logs - self.log_totals
 
     def fill(self, scores: Array, zero: float, chunk: Chunk) -> tuple[Array, Any]:
-        p, levels, order = np.empty(len(scores)), np.empty(len(self.totals)), chunk.codes.argsort()
-        for at, own in enumerate(np.split(order, np.cumsum(np.bincount(chunk.codes))[:-1])):
+        p, levels, codes = np.empty(len(scores)), np.empty(len(self.totals)), chunk.grouping.codes
+        for at, own in enumerate(np.split(codes.argsort(), np.cumsum(np.bincount(codes))[:-1])):
             alone = Normaliser(self.floor, self.ceiling, self.totals[[at]], self.limits)
             p[own], levels[at] = alone.fill(scores[own], zero, chunk.rows(own))
         return p, levels

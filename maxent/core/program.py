@@ -18,6 +18,7 @@ SURVEYED_ROWS = 512
 LARGEST_FEATURE = 1e140
 FAR_OFFSET = 8  # in ranges; a nearer origin is not worth a subtraction in every pass
 TARGET_ULPS = 4
+GROUP_ULPS = 8
 MOST_NOISE = 0.05  # by which the rounding of the data may move log p
 
 
@@ -211,6 +212,8 @@ class Program:
         targets, typical = self.targets, self.surveyed.rounding
         sizes = abs(targets.origin + means) + np.sqrt(variances)
         rounding = targets.precision * sizes + targets.rounding + typical
+        if self.normaliser.is_conditional:  # what differs between groups cancels, but for this
+            rounding = rounding + GROUP_ULPS * EPS * self.extent
         return np.asarray((NOISE_MARGIN * rounding) ** 2)
 
     @property

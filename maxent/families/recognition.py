@@ -101,7 +101,7 @@ def recognise(answer: Answer) -> Named | None:
         return MultivariateNormal(distribution.mean, distribution.covariance)
     if isinstance(distribution, DirichletDistribution):
         return Dirichlet(distribution.alpha)
-    if answer.faces or answer.posed.normaliser.capped or not answer.exponential:
+    if answer.faces or not answer.posed.normaliser.is_simplex or not answer.exponential:
         return None
     binding = answer.targets.equal | (answer.eta != 0)
     if isinstance(support, Region):

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from maxent.arrays import Array
+from maxent.arrays import TINY, Array
+from maxent.features.groups import Groups
+from maxent.features.groups import Selection as Selection
 
-Selection = slice | Array
 CHUNK_ENTRIES = 400_000  # stays in cache between the two products of a pass
 TALLEST_CHUNK = 65_536
 WIDEST_DENSE_GRAM = 96  # up to here, BLAS on zeros beats a sparse product
@@ -21,6 +22,7 @@ class Block(ABC):
     width: int
     entries_per_row: float  # what a row costs in one pass
     indicators = False  # whether every entry is 0 or 1
+    precision = 0.0  # the relative rounding of its entries, for a block that a front made
     lines = 0  # of a full two-way table, whose indicators are its first columns
 
     @abstractmethod
@@ -71,6 +73,37 @@ class Block(ABC):
     def rough_gram(self, weights: Array | None) -> Array:
         """The Gram matrix to single precision, where that is faster."""
         return self.gram(weights)
+
+    @property
+    def density(self) -> float:
+        """The share of a Gram matrix's products that a dense one would not waste."""
+        return self.entries_per_row / max(self.width, 1)
+
+    def by_group(self, weights: Array, groups: Groups) -> Any:
+        """The weighted sums of the features, a row a group; sparse if the features are."""
+        return groups.members(weights) @ (self.dense() if self.is_dense else self.sparse())
+
+    def about_group_means(self, weights: Array, groups: Groups) -> Array:
+        """Densely, and scaled by the roots of the weights."""
+        matrix = self.dense()
+        means = (groups.members(weights) @ matrix) / (groups.sums(weights)[:, None] + TINY)
+        centred = matrix - groups.spread(means)
+        return np.multiply(centred, np.sqrt(weights)[:, None], out=centred)  # type: ignore[no-any-return]
+
+    def within_gram(self, weights: Array, groups: Groups, *, rough: bool = False) -> Array:
+        """The Gram matrix of the features less their weighted mean in each group."""
+        if self.is_dense or self.width <= WIDEST_DENSE_GRAM:
+            centred = self.about_group_means(weights, groups).astype(
+                np.float32 if rough else float, copy=False
+            )
+            return np.asarray(np.dot(centred.T, centred), dtype=np.float64)
+        sums = self.by_group(weights / groups.spread(np.sqrt(groups.sums(weights)) + TINY), groups)
+        return np.asarray(self.gram(weights) - (sums.T @ sums).toarray())
+
+    def within_squares(self, weights: Array, groups: Groups) -> Array:
+        """Its diagonal."""
+        sums = self.by_group(weights / groups.spread(np.sqrt(groups.sums(weights)) + TINY), groups)
+        return np.asarray(self.squares(weights) - (sums**2).sum(axis=0))
 
     @property
     def gram_cost(self) -> float:

@@ -10,7 +10,8 @@ import numpy as np
 import scipy
 
 from maxent.arrays import Array
-from maxent.features.block import CHUNK_ENTRIES, Block, Selection
+from maxent.features.block import CHUNK_ENTRIES, Block
+from maxent.features.groups import Selection
 
 MOST_FUSED_CELLS = 4096  # a table of this size stays in the first-level cache
 

@@ -1,12 +1,14 @@
 """Features held as an ordinary array."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy
 
 from maxent.arrays import Array
-from maxent.features.block import Block, Selection
+from maxent.features.block import Block
+from maxent.features.groups import Selection
 
 NARROW = 16  # up to here, BLAS's general product beats its symmetric one
 
@@ -50,6 +52,9 @@ class Dense(Block):
         if self.values.flags.c_contiguous:
             return Dense(self.values.take(selection, axis=0), self.shift)
         return Dense(self.values[selection], self.shift)
+
+    def mapped(self, function: Callable[[Array], Array]) -> "Dense":
+        return Dense(function(self.dense()))
 
     def sparse(self) -> Any:
         return scipy.sparse.csr_array(self.dense())

@@ -16,6 +16,7 @@ import scipy
 from maxent.errors import ProblemError
 from maxent.features.block import Block
 from maxent.features.dense import Dense
+from maxent.features.groups import Coded
 from maxent.features.rows import Chunk, LocalRows, Rows
 from maxent.features.sparse import Sparse
 from maxent.features.threads import serial_blas
@@ -91,16 +92,22 @@ class PartitionedRows(Rows):
             )
         dense = self.pattern.is_dense
 
-        def taken(whole: Chunk, height: int) -> tuple[Any, Any, Any]:
+        def taken(whole: Chunk, height: int) -> tuple[Any, ...]:
             chunk = whole.sample(height * count // self.count)
             features = chunk.features.dense() if dense else chunk.features.sparse()
-            return features, chunk.log_h, chunk.rounding
+            return (
+                features,
+                chunk.log_h,
+                chunk.rounding,
+                chunk.groups and chunk.groups.codes + chunk.groups.first,
+            )
 
-        features, logs, errors = zip(*each(taken, self.parts, self.heights), strict=True)
+        features, logs, errors, codes = zip(*each(taken, self.parts, self.heights), strict=True)
         block = Dense(np.vstack(features)) if dense else Sparse(scipy.sparse.vstack(features))
         parts = list(zip(errors, map(np.zeros_like, logs), strict=True))
         rounding = {
             column: np.concatenate([own.get(column, none) for own, none in parts])
             for column in set().union(*errors)
         }
-        return LocalRows(Chunk(block, np.concatenate(logs), rounding=rounding))
+        groups = None if codes[0] is None else Coded(np.concatenate(codes))
+        return LocalRows(Chunk(block, np.concatenate(logs), rounding=rounding, groups=groups))

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.features.block import Block, Selection
+from maxent.features.block import Block
+from maxent.features.groups import Groups, Selection
 from maxent.features.threads import FEWEST_ITEMS, serial_blas, threaded_map
 
 Result = TypeVar("Result")
@@ -32,11 +34,11 @@ class Chunk:
     log_prior: Array | None = None
     start: int = 0
     rounding: Mapping[int, Array] = field(default_factory=dict)
-    groups: Array | None = None
+    groups: Groups | None = None
     log_counts: Array | None = None
 
     @property
-    def codes(self) -> Array:
+    def grouping(self) -> Groups:
         assert self.groups is not None
         return self.groups
 
@@ -65,10 +67,20 @@ class Chunk:
         return scores
 
     def rows(self, selection: Selection, start: int = 0) -> "Chunk":
-        each = self.log_prior, self.groups, self.log_counts
-        log_prior, groups, counts = (None if own is None else own[selection] for own in each)
+        each, groups = (
+            (self.log_prior, self.log_counts),
+            self.groups and self.groups.rows(selection),
+        )
+        log_prior, counts = (None if own is None else own[selection] for own in each)
         rounding = {column: errors[selection] for column, errors in self.rounding.items()}
         return Chunk(self.features.rows(selection), log_prior, start, rounding, groups, counts)
+
+    def head(self, share: float) -> slice:
+        """About this share of the outcomes, in whole groups; all of them if that cannot be."""
+        stop = int(self.features.height * share)
+        return slice(
+            0, (int(self.groups.cut_near(np.array([stop]))[0]) if self.groups else stop) or None
+        )
 
     def with_prior(self, log_prior: Array) -> "Chunk":
         return replace(self, log_prior=log_prior)
@@ -194,7 +206,11 @@ class LocalRows(Rows):
         size = self.pattern.chunk_height
         if self.count <= 2 * size:
             return [self.whole]
-        return [self.whole.rows(slice(at, at + size), at) for at in range(0, self.count, size)]
+        starts = np.arange(0, self.count, size)
+        starts = np.unique(self.whole.groups.cut_near(starts)) if self.whole.groups else starts
+        return [
+            self.whole.rows(slice(a, b), a) for a, b in pairwise([*starts.tolist(), self.count])
+        ]
 
     def map(self, function: Callable[[Chunk], Result]) -> list[Result]:
         if len(self.chunks) == 1:

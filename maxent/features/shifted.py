@@ -6,7 +6,8 @@ import numpy as np
 import scipy
 
 from maxent.arrays import Array
-from maxent.features.block import Block, Selection
+from maxent.features.block import Block
+from maxent.features.groups import Selection
 
 
 def shifted(block: Block, origin: Array) -> Block:

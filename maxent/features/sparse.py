@@ -1,5 +1,6 @@
 """Features held as a SciPy sparse matrix."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 import scipy
 
 from maxent.arrays import Array
-from maxent.features.block import Block, Selection
+from maxent.features.block import Block
+from maxent.features.groups import Selection
 
 
 class Sparse(Block):
@@ -41,6 +43,12 @@ class Sparse(Block):
             return Sparse(self.matrix[selection])
         start, stop, _ = selection.indices(self.height)
         return Sparse(_view(self.matrix, "csr", (stop - start, self.width), start, stop))
+
+    def mapped(self, function: Callable[[Array], Array]) -> "Sparse":
+        """For a function that keeps zeros, on a matrix that has each entry once."""
+        view = _view(self.matrix, "csr", self.matrix.shape, 0, self.height)
+        view.data = function(view.data)
+        return Sparse(view)
 
     def sparse(self) -> Any:
         # A copy, because SciPy sorts and merges entries in place and these are the user's.

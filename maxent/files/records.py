@@ -12,7 +12,7 @@ from maxent.errors import MaxEntError, status_of
 from maxent.weighting.estimates import ESTIMATE_COLUMNS
 
 if TYPE_CHECKING:
-    from maxent.learning.likelihood import Fit
+    from maxent.learning.fitted import Fit
     from maxent.weighting.estimation import Estimates
     from maxent.weighting.result import Weighted
     from maxent.weighting.zones import Zones

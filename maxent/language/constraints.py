@@ -111,7 +111,7 @@ class Relation:
     def column_names(self) -> pd.Index | None:
         """Of its matrix of features, if that has any."""
         if self.columns is not None:
-            return pd.Index(self.columns)
+            return pd.Index(list(self.columns))
         moments = (moment for side in self.sides for moment in outermost_moments(side))
         tables = (as_pandas(n.value) for m in moments for n in walk(m) if isinstance(n, Given))
         return next((table.columns for table in tables if isinstance(table, pd.DataFrame)), None)

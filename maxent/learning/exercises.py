@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from maxent.api.problem import Problem, solve
 from maxent.errors import ProblemError, import_extra, suggestion
-from maxent.learning.likelihood import fit
+from maxent.learning.fitting import fit
 from maxent.supports.columns import as_floats
 from maxent.supports.ranges import Integers, Interval
 

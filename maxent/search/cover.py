@@ -33,7 +33,7 @@ class Combinations:
     def __init__(self, dual: Dual, matrix: Array, targets: Targets, enough: float) -> None:
         self.dual, self.matrix, self.targets, self.enough = dual, matrix, targets, enough
         self.count, self.entries_per_row = dual.count, dual.entries_per_row
-        self.gram_cost = dual.gram_cost
+        self.gram_cost, self.density = dual.gram_cost, dual.density
         self.bound, self.eta, self.level = -np.inf, np.zeros(len(matrix)), np.inf
 
     def at(self, point: Array, detail: Detail | None) -> Point:

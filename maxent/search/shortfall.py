@@ -303,6 +303,7 @@ class ThresholdSearch:
             and isinstance(base, FiniteDistribution)
             and unconditioned(lone.subject)[1] is None
             and not self.backend.statement.is_capped
+            and self.backend.statement.within is None
         )
         others = (
             {t: float(base.statistic(_quantile(t, level))) for t in thresholds}

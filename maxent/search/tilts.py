@@ -29,7 +29,7 @@ KEPT_GROWTH = 4  # a grid that has grown by more served only a far trial
 class QuadratureDual:
     """A(θ) on a region, with nodes fitted to each θ. It is infinite where the tails are."""
 
-    count, entries_per_row, gram_cost = 1, 1.0, 1.0
+    count, entries_per_row, gram_cost, density = 1, 1.0, 1.0, 0.0
 
     def __init__(self, start: QuadratureDistribution) -> None:
         integrand = start.integrand
@@ -165,6 +165,7 @@ class Tilts:
             program is None
             or program.rows.count < 10 * count
             or not program.normaliser.proportional
+            or len(program.normaliser.totals) > 1
         ):
             return self
         program = replace(program, rows=program.rows.sample(count))

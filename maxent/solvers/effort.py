@@ -17,8 +17,8 @@ FAR_OFF = 0.3  # spreads from the answer, beyond which a Hessian is soon out of 
 class Effort:
     def __init__(self, dual: Dual, *, patient: bool) -> None:
         width = len(dual.targets.lower)
-        dense = dual.entries_per_row > width / 2
-        wide = patient or dual.entries_per_row > width / 4
+        share = dual.density * min(getattr(dual, "width", width) / max(width, 1), 1.0)
+        dense, wide = share > 1 / 2, patient or share > 1 / 4
         self.diagonal = width > (WIDEST_HESSIAN_AT_ALL if wide else WIDEST_HESSIAN)
         self.cheap = patient or dual.count * dual.entries_per_row <= CHEAP_PASS
         self.always_fresh = self.cheap or self.diagonal

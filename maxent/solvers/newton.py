@@ -277,12 +277,18 @@ def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
     count = min(rows.count // SAMPLE_SHARE, 4_000_000 // max(int(rows.entries_per_row), 1))
     if count < max(25 * rows.width, 1000) or rows.width > WIDEST_HESSIAN:
         return None, None
-    if not program.normaliser.proportional:
+    if not program.normaliser.proportional or len(program.normaliser.totals) > 1:
         return None, None
     sample = replace(program, rows=rows.sample(count))
+    return rough_answer(sample, count, *_from_sample(sample))
+
+
+def rough_answer(
+    sample: Program, count: int, start: Multipliers | None, hessian: Array | None
+) -> tuple[Multipliers | None, Array | None]:
+    """As near as a sample of this size is to the whole, with the Hessian there."""
     dual = dual_of(sample)
-    search = Search(dual, ROUGH_TOL, within=2 * math.sqrt(rows.width / count))
+    search = Search(dual, ROUGH_TOL, within=2 * math.sqrt(sample.rows.width / count))
     search.steps = 15
-    start, hessian = _from_sample(sample)
     run = search.run(dual.pack(start), hessian, np.inf if hessian is None else dual.highest())
     return (dual.unpack(run.point, run.value), run.hessian) if run.settled else (None, None)

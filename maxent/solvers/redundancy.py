@@ -6,12 +6,12 @@ impossible. The covariance is then nearly singular, so a sound covariance rules 
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from maxent.arrays import EPS, NOISE_MARGIN, ROUNDOFF, Array
-from maxent.core.dual import dual_of
+from maxent.core.dual import Detail, dual_of
 from maxent.core.program import Multipliers, Program, Proposal
 from maxent.core.tolerances import (
     DEFAULT_TOL,
@@ -23,10 +23,12 @@ from maxent.core.tolerances import (
     SUM_ROUNDING,
     VANISHED,
 )
-from maxent.features.rows import Chunk
+from maxent.features.dense import Dense
+from maxent.features.rows import Chunk, LocalRows
 from maxent.solvers.newton import newton
 
 SAFETY = 30
+FEW_HARD = 30
 
 
 def tight(program: Program, eta: Array, means: Array, variances: Array) -> Array:
@@ -97,7 +99,7 @@ class Curvature(NamedTuple):
 def settle_redundancy(program: Program, proposal: Proposal) -> tuple[Proposal, Curvature | None]:
     """Without a Hessian, the proposal stays as it is."""
     if proposal.hessian is None or proposal.gradient is None:
-        return proposal, None
+        return proposal, _of_few_hard_targets(program, proposal)
     covariance = dual_of(program).covariance(proposal.hessian)
     means, variances = proposal.gradient[: len(covariance)], abs(covariance.diagonal())
     chosen, noise = tight(program, proposal.eta, means, variances), program.noise(means, variances)
@@ -111,13 +113,39 @@ def settle_redundancy(program: Program, proposal: Proposal) -> tuple[Proposal, C
     return proposal, Curvature(chosen, variances, least, rounding)
 
 
+def _of_few_hard_targets(program: Program, found: Proposal) -> Curvature | None:
+    """Only hard targets make faces, and among thousands of soft ones they may be a handful."""
+    hard, width, rows = program.targets.hard, program.rows.width, program.rows
+    few = 0 < len(hard) <= min(FEW_HARD, width - 1) and isinstance(rows, LocalRows)
+    if not few or found.gradient is None or program.normaliser.capped:
+        return None
+
+    def alone(chunk: Chunk) -> Chunk:
+        columns = [chunk.features.times(1.0 * (np.arange(width) == at)) for at in hard]
+        return Chunk(Dense(np.array(columns).T), chunk.log_weights(found.eta), groups=chunk.groups)
+
+    own = Program(rows.changed(alone), program.targets.take(hard), program.normaliser)
+    covariance, variances = dual_of(own).at(np.zeros(len(hard)), Detail()).hessian, np.zeros(width)
+    if (
+        covariance is None
+        or not (least := least_variance(covariance, np.arange(len(hard)))) > INDEPENDENT
+    ):
+        return None
+    variances[hard] = covariance.diagonal()
+    noise = program.noise(found.gradient, variances)
+    return Curvature(
+        hard, variances, least, program.targets.resolution(found.gradient) + noise**0.5
+    )
+
+
 def survives_lifting(program: Program, found: Proposal, misses: Array, tol: float) -> bool:
     """Without a Hessian: raise the nearly empty outcomes, solve again, and see if they stay up."""
     rows, normaliser = program.rows, program.normaliser
     whole_table = rows.pattern.lines and normaliser.is_simplex and program.targets.lower.min() > 0
     if not rows.width or (whole_table and program.local.log_h.min() > -np.inf):
         return True  # the product of the margins has no zeros
-    worst = (abs(misses) / np.where(program.extent > 0, program.extent, 1.0)).max()
+    hard = program.targets.hard
+    worst = (abs(misses) / np.where(program.extent > 0, program.extent, 1.0))[hard].max(initial=0.0)
     floor = np.log(100 * worst + SUM_ROUNDING)
 
     def shortfalls(at: Multipliers, chunk: Chunk) -> Array:
@@ -126,11 +154,13 @@ def survives_lifting(program: Program, found: Proposal, misses: Array, tol: floa
     def deepest(at: Multipliers, within: Program) -> float:
         return float(max(within.rows.map(lambda chunk: shortfalls(at, chunk).max())))
 
-    if deepest(found, program) == 0:
+    if not len(hard) or deepest(found, program) == 0:
         return True
     raised = rows.changed(lambda chunk: chunk.with_prior(chunk.log_h + shortfalls(found, chunk)))
     lifted = replace(program, rows=raised)
     again = newton(lifted, tol, found)
+    if normaliser.is_conditional:
+        again = replace(again, level=normaliser.prior_level(raised, again.eta))
     return again.settled and deepest(again, lifted) < 2
 
 
@@ -173,9 +203,14 @@ def find_redundancy(program: Program, means: Array, covariance: Array, chosen: A
     return Redundancy(chosen[implied][confirmed], combinations, combinations @ means)
 
 
-def _stray(combination: Array, precision: Array, level: float, chunk: Chunk) -> float:
+def _stray(combination: Array, precision: Array, level: Any, chunk: Chunk) -> float:
     """The furthest that the combination is from its level, beyond what rounding explains."""
-    distances = abs(chunk.features.times(combination) - level)
+    scores = chunk.features.times(combination)
+    if chunk.groups:  # each has a constant of its own
+        level = chunk.groups.spread(
+            chunk.groups.peaks(np.where(chunk.log_h > -np.inf, scores, -np.inf))
+        )
+    distances = abs(scores - level)
     if precision.any():
         rounding = chunk.features.absolute_times(abs(combination) * precision)
         distances -= NOISE_MARGIN * (rounding + chunk.rounding_times(combination))

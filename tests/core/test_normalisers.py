@@ -12,6 +12,7 @@ from maxent.certify.gate import certify
 from maxent.core.normalisers import FreeTotal, GroupTotals, Normaliser
 from maxent.core.program import Program, Proposal, Targets
 from maxent.features.dense import Dense
+from maxent.features.groups import Coded
 from maxent.features.rows import Chunk, LocalRows
 
 ETA, TOTALS = np.array([0.8, -0.5, 0.3]), np.array([0.2, 0.3, 0.5])
@@ -22,7 +23,7 @@ with_and_without_caps = pytest.mark.parametrize("caps", [(-np.inf, np.inf), (-1.
 
 
 def program(kind, caps, features, prior, lower, upper=None):
-    groups = np.arange(len(features)) % 3 if kind == "groups" else None
+    groups = Coded(np.arange(len(features)) % 3) if kind == "groups" else None
     rows = LocalRows(Chunk(Dense(np.asarray(features, float)), np.log(prior), groups=groups))
     targets = Targets.of(np.array(lower, float), np.array(lower if upper is None else upper, float))
     return Program(rows, targets, replace(KINDS[kind], floor=caps[0], ceiling=caps[1]))
@@ -91,7 +92,9 @@ def test_the_gate_fails_a_wrong_multiplier_and_a_wrong_level(kind, caps):
     found = solve_program(program(kind, caps, features, prior, p @ features), "newton", 1e-9)
     assert not certify(found.program, Proposal(found.eta + 1e-6, found.level), 1e-9).passed
     shifted = certify(found.program, Proposal(found.eta, found.level + 1e-6), 1e-9)
-    assert shifted.passed == found.program.normaliser.is_simplex  # where the gate sets the level
+    assert shifted.passed == (
+        kind != "none" and not found.program.normaliser.capped
+    )  # it sets those
 
 
 X, EVEN = np.arange(6.0)[:, None], np.full(6, 1 / 6)

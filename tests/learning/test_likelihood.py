@@ -45,7 +45,7 @@ def test_far_from_zero_digits_are_kept_or_the_fit_is_refused(rng):
     assert f.Normal(1e8, 1).kl(f.Normal(1e8 + 1, 1)) == pytest.approx(0.5)
     x = 1e6 + rng.normal(size=200)
     with pytest.raises(maxent.ProblemError, match=r"Write \(x - 1000000\)"):
-        maxent.fit(x, ["x", "x^2"], support=Interval())
+        maxent.fit(x, ["x^2", "x^4"], support=Interval(0))
     centred = maxent.fit(x, ["x - 1e6", "(x - 1e6)^2"], support=Interval())
     assert centred.family.sigma == pytest.approx(x.std())
 

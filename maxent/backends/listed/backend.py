@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from maxent.arrays import Array
 from maxent.backends.answer import Answer
@@ -15,7 +16,7 @@ from maxent.backends.listed.convex import solve_with
 from maxent.backends.pipeline import NotFiniteError, OutOfReachError, require_finite, solve_program
 from maxent.backends.refusals import Conflict
 from maxent.certify.gate import Checked
-from maxent.core.dual import LogPartition
+from maxent.core.dual import Detail, LogPartition, dual_of
 from maxent.core.normalisers import FreeTotal, Normaliser
 from maxent.core.program import LARGEST_FEATURE, Multipliers, Program
 from maxent.errors import InfeasibleError, ProblemError
@@ -31,6 +32,20 @@ class ListedBackend(Backend):
     @abstractmethod
     def features(self) -> tuple[Rows, Layout]: ...
 
+    @property
+    @abstractmethod
+    def totals(self) -> Normaliser:
+        """One, or one for each group."""
+
+    @property
+    @abstractmethod
+    def group_keys(self) -> pd.Index:
+        """Of the groups that the prior allows."""
+
+    @abstractmethod
+    def levels(self, name: str) -> pd.Index | None:
+        """The labels that a variable has; None if it holds numbers."""
+
     @abstractmethod
     def unusable(self) -> ProblemError | None:
         """The error for a feature that is not finite, if one can be found."""
@@ -44,8 +59,8 @@ class ListedBackend(Backend):
     @cached_property
     def _compiled(self) -> tuple[Program, Layout]:
         (rows, layout), bounds = self.features(), self.statement.ratio_bounds
-        normaliser = Normaliser().within(bounds, rows.log_prior_total) if bounds else Normaliser()
-        normaliser = FreeTotal() if self.statement.free_total else normaliser
+        normaliser = FreeTotal() if self.statement.free_total else self.totals
+        normaliser = normaliser.within(bounds, rows.log_prior_total) if bounds else normaliser
         return Program(rows, layout.targets(), normaliser.limited(self.statement.p_bounds)), layout
 
     @property
@@ -106,6 +121,8 @@ class ListedBackend(Backend):
 
     def covariance(self, answer: Answer) -> Array:
         program, means, p = answer.posed, answer.means, answer.p
+        if answer.exponential and program.normaliser.is_conditional:
+            return np.asarray(dual_of(program).at(answer.eta, Detail()).hessian)
         found = Multipliers(answer.eta, answer.level)
 
         def gram(chunk: Chunk) -> Array:

@@ -162,6 +162,12 @@ def compile_features(
             groups.append(Group(item))
             kinds.append(2)
             continue
+        if isinstance(ready := getattr(item.parts[0].feature, "value", None), Block):
+            groups.append(Group(item, ready.width))
+            kinds.append(1)
+            matrices.append(ready)
+            precisions.append(np.full(ready.width, ready.precision))
+            continue
         own = [partial(_named_feature, outcomes, item, part) for part in item.parts]
         with naming(item.relation):
             require_conditions(outcomes, item.subject)

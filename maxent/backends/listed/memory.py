@@ -1,9 +1,10 @@
 """Listed outcomes in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
 from maxent.arrays import Array
 from maxent.backends.distribution import Distribution
@@ -11,15 +12,25 @@ from maxent.backends.layout import Layout
 from maxent.backends.listed.backend import ListedBackend
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.backends.listed.features import compile_features, read_log_prior, unusable_feature
+from maxent.backends.listed.within import (
+    Grouping,
+    grouping_of,
+    log_masses,
+    totals_of,
+    without_empty,
+)
 from maxent.backends.refusals import emptied_condition
 from maxent.certify.extremes import conditional_range, mean_range
 from maxent.certify.gate import Checked
+from maxent.core.normalisers import Normaliser
 from maxent.errors import InfeasibleError, ProblemError
+from maxent.features.groups import Coded
 from maxent.features.rows import LocalRows, Rows, exponentiate
 from maxent.language.constraints import E, Relation
 from maxent.language.evaluate import Evaluator
 from maxent.language.logarithm import refuse_underflow
 from maxent.language.tree import Node, call
+from maxent.language.values import Labels
 from maxent.solvers.conic.functions import ConstraintFunction, as_features
 
 
@@ -36,9 +47,45 @@ class MemoryBackend(ListedBackend):
         return FiniteDistribution(self.support, weights / weights.sum())
 
     def features(self) -> tuple[Rows, Layout]:
-        log_prior = self.log_prior
-        chunk, layout = compile_features(self.support, self.stated, log_prior)
-        return LocalRows(chunk), layout
+        log_prior, alike = self.log_prior, self.statement.features_of
+        if isinstance(alike, MemoryBackend):
+            pairs = zip(alike.layout.groups, self.stated, strict=True)
+            layout = Layout(
+                [replace(group, stated=item) for group, item in pairs],
+                alike.layout.order,
+                alike.layout.precision,
+            )
+            chunk = replace(alike.program.local, log_prior=log_prior)
+        else:
+            chunk, layout = compile_features(self.support, self.stated, log_prior)
+        return LocalRows(
+            chunk
+            if self.statement.within is None
+            else replace(chunk, groups=self._groups[0].groups if len(self._groups[1]) > 1 else None)
+        ), layout
+
+    @cached_property
+    def _groups(self) -> tuple[Grouping, Array]:
+        """And the log of the prior's mass in each."""
+        grouping = grouping_of(self.support, self.statement.within)
+        logs = log_masses(grouping.groups, self.log_prior, self.support.size)
+        if (allowed := logs > -np.inf).all():
+            return grouping, logs
+        return Grouping(
+            Coded(grouping.groups.spread(without_empty(logs))), grouping.keys[allowed]
+        ), logs[allowed]
+
+    @property
+    def totals(self) -> Normaliser:
+        return Normaliser() if self.statement.within is None else totals_of(self._groups[1])
+
+    @property
+    def group_keys(self) -> pd.Index:
+        return self._groups[0].keys
+
+    def levels(self, name: str) -> pd.Index | None:
+        own = self.support.lookup(name)
+        return own.levels[own.present] if isinstance(own, Labels) else None
 
     def relations_of(self, function: ConstraintFunction) -> list[Relation] | None:
         found = as_features(function, self.support.size)

@@ -15,11 +15,19 @@ from maxent.backends.layout import Layout
 from maxent.backends.listed.backend import ListedBackend
 from maxent.backends.listed.distribution import FiniteDistribution, unused_name
 from maxent.backends.listed.features import compile_features, read_log_prior, unusable_feature
+from maxent.backends.listed.within import (
+    keys_of,
+    log_masses,
+    totals_of,
+    within_names,
+    without_empty,
+)
 from maxent.certify.gate import Checked
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import Multipliers, Program
 from maxent.errors import PriorError, ProblemError
 from maxent.features.block import Block
+from maxent.features.groups import Coded, groups_of
 from maxent.features.partitioned import PartitionedRows, each, lazily
 from maxent.features.rows import Chunk, Rows
 from maxent.language.constraints import Margin, Relation, Statistic, column_or_node
@@ -54,6 +62,15 @@ class Recipe:
         nodes = (None if given is None else column_or_node(given, names) for given in priors)
         self.priors = [node and Statistic(self.slotted(node)) for node in nodes]
         self.names = set(names)
+        self.within: list[str] = []
+        self.codes: pd.Series | None = None  # each group's number, by its key
+
+    def group_masses(self, table: Partition) -> pd.Series:
+        """The log of the prior's mass in each group of one partition."""
+        codes, keys = keys_of(table, self.within)
+        return pd.Series(
+            log_masses(Coded(codes), read_log_prior(table, *self.priors), table.size), keys
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get their own pieces, and never the whole collections."""
@@ -99,7 +116,11 @@ class Recipe:
             return compile_features(table, self.stated, log_prior)
 
     def chunk(self, table: Partition) -> Chunk:
-        return self.compiled(table)[0]
+        chunk = self.compiled(table)[0]
+        if self.codes is None:
+            return chunk
+        codes, keys = keys_of(table, self.within)
+        return replace(chunk, groups=groups_of(self.codes.reindex(keys).to_numpy()[codes]))
 
     def pattern(self, table: Partition) -> tuple[Block, Layout]:
         chunk, layout = self.compiled(table)
@@ -112,9 +133,54 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class PartitionedBackend(ListedBackend):
+    def _ungrouped_recipe(self) -> Recipe:
+        priors, within = (self.statement.prior, self.statement.log_prior), self.statement.within
+        recipe = Recipe(self.support.names, priors, self.stated)
+        if within is not None:
+            if not (names := within_names(within)):
+                raise ProblemError("Beside Dask data, within takes the names of columns.")
+            recipe.within = names
+            recipe.mentioned.update(names)
+        return recipe
+
     def recipe(self) -> Recipe:
-        priors = self.statement.prior, self.statement.log_prior
-        return Recipe(self.support.names, priors, self.stated)
+        recipe = self._ungrouped_recipe()
+        if recipe.within and len(self.group_keys) > 1:
+            recipe.codes = pd.Series(
+                without_empty(self._masses[0].to_numpy()), self._masses[0].index
+            )
+        return recipe
+
+    @cached_property
+    def _masses(self) -> tuple[pd.Series, bool]:
+        """The log of the prior's mass in each group, and whether each lies in one partition."""
+        recipe = self._ungrouped_recipe()
+        pieces = pd.concat(
+            each(recipe.group_masses, self.support.tables(recipe.columns, recipe.collections))
+        )
+        codes, keys = pieces.index.factorize()
+        logs = log_masses(Coded(codes), pieces.to_numpy(), len(codes))
+        return pd.Series(logs, keys.set_names(pieces.index.names)), len(keys) == len(
+            codes
+        ) and logs.min() > -np.inf
+
+    @property
+    def totals(self) -> Normaliser:
+        if self.statement.within is None:
+            return Normaliser()
+        logs, whole = self._masses
+        return totals_of(logs.to_numpy()[logs > -np.inf], whole=whole)
+
+    @property
+    def group_keys(self) -> pd.Index:
+        return self._masses[0].index[self._masses[0] > -np.inf]
+
+    def levels(self, name: str) -> pd.Index | None:
+        if name not in self.support.labelled:
+            return None
+        found = each(partial(_levels, [name]), self.support.tables({name}, []))
+        known = pd.Index(pd.concat([own[0] for own in found]).unique())
+        return known if len(known) < MOST_LEVELS_COMPARED else None
 
     def features(self) -> tuple[Rows, Layout]:
         recipe = self.recipe()

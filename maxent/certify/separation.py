@@ -1,0 +1,73 @@
+"""The face that a search is running towards, where there is a total for each group.
+
+On separable data η grows without end along some direction, while its other parts settle. Outcomes
+whose scores keep falling behind their group's are the ones that the face empties. The direction is
+made exact by removing whatever tells the remaining outcomes of a group apart.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from maxent.arrays import Array
+from maxent.core.dual import Detail, dual_of
+from maxent.core.program import Program
+from maxent.core.tolerances import SOLVE_ROUNDING, TOUCHING
+from maxent.features.rows import Chunk
+
+WIDEST = 3000  # features
+FALLING = 0.5  # in log p, over the stretch of the search that is looked at
+VANISHED_SHARE = 18.0  # in log p, behind the likeliest outcome of the group
+
+
+def _without_laggards(direction: Array, gap: float, chunk: Chunk) -> Chunk:
+    """An even prior on the outcomes that keep up."""
+    scores = np.where(chunk.log_h > -np.inf, chunk.features.times(direction), -np.inf)
+    kept = scores >= chunk.grouping.spread(chunk.grouping.peaks(scores)) - gap
+    return chunk.with_prior(np.where(kept, 0.0, -np.inf))
+
+
+def _exact(program: Program, direction: Array, gap: float) -> Array | None:
+    rows = program.rows.changed(partial(_without_laggards, direction, gap))
+    dual = dual_of(replace(program, rows=rows))
+    covariance = dual.at(0 * direction, Detail()).hessian
+    assert covariance is not None
+    varies = covariance.diagonal() > program.noise(0 * direction, 0 * direction)
+    scale = np.sqrt(covariance.diagonal()[varies])
+    sizes, axes = np.linalg.eigh(covariance[np.ix_(varies, varies)] / scale / scale[:, None])
+    null, exact = axes[:, sizes < SOLVE_ROUNDING], direction.copy()
+    own = null @ (direction[varies] * scale @ null)
+    exact[varies] = np.where(abs(own) > TOUCHING[1] * abs(own).max(initial=0.0), own, 0.0) / scale
+    # What is left of the scores' spread, measured on the outcomes, corrects the eigenvectors.
+    kept, used = sizes >= SOLVE_ROUNDING, exact[varies] != 0
+    for _ in range(2 * bool(used.any())):
+        pulls = rows.map(partial(_spread_of_scores, exact, program.normaliser.totals))
+        pull = np.sum(pulls, axis=0)[varies] / scale
+        exact[varies] -= used * (axes[:, kept] @ (pull @ axes[:, kept] / sizes[kept])) / scale
+    return exact if exact.any() else None
+
+
+def _spread_of_scores(direction: Array, totals: Array, chunk: Chunk) -> Array:
+    """The covariance of the features with d·φ, within groups."""
+    groups, kept = chunk.grouping, np.exp(chunk.log_h)
+    scores, shares = (
+        chunk.features.times(direction),
+        kept / groups.spread(groups.sums(kept).clip(1)),
+    )
+    scores -= groups.spread(groups.sums(shares * scores))
+    return chunk.features.transposed_times(scores * shares * groups.spread(totals[groups.span]))
+
+
+def suggested_faces(program: Program, eta: Array, path: Sequence[Array]) -> Iterator[Array]:
+    """Directions to be examined. None is trusted."""
+    hard = program.targets.softness == 0
+    if program.rows.width > WIDEST:
+        return
+    starts = (
+        dict.fromkeys((len(path) // 2, 3 * len(path) // 4, len(path) // 4)) if len(path) > 4 else ()
+    )
+    for direction, gap in (*((eta - path[at], FALLING) for at in starts), (eta, VANISHED_SHARE)):
+        if (exact := _exact(program, direction * hard, gap)) is not None:
+            yield exact
