@@ -68,5 +68,6 @@ def test_printed_program_gives_the_same_eta(path):
     assert_allclose(
         names["eta"], solution.eta, atol=2e-4 * np.abs(solution.eta_values).max(initial=0)
     )
-    assert names["A"] == pytest.approx(solution.log_partition, rel=2e-4)
+    levels = solution.log_partitions if np.ndim(names["A"]) else solution.log_partition
+    assert_allclose(names["A"], levels, rtol=2e-4)
     assert "data:image/png" in derivation.html()

@@ -1,6 +1,7 @@
 """CVXPY's raw output, labelled."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,16 +18,16 @@ class ConicDuals:
 
     p: Array  # CVXPY's own primal answer
     duals: pd.DataFrame  # a row for each CVXPY constraint: its sense, its dual, and the η it gives
-    normalisation: float  # ν, the dual of Σ p = 1
+    normalisation: Any  # ν, the dual of Σ p = 1; with groups, an array of one for each
     eta: pd.Series
     form_error: float  # the largest |p − h·exp(η·φ − A)|, all from CVXPY's own numbers
 
     @property
-    def log_partition(self) -> float:
+    def log_partition(self) -> Any:
         return self.normalisation + 1
 
     @property
-    def multiplier(self) -> float:
+    def multiplier(self) -> Any:
         """λ = −ν, for which p = h·exp(λ − 1 + η·φ)."""
         return -self.normalisation
 

@@ -13,7 +13,7 @@ import numpy as np
 from maxent.certify.diagnosis import Diagnosis, screen
 from maxent.certify.gate import Checked, Gate
 from maxent.certify.hull import has_many_groups
-from maxent.certify.proofs import Finding
+from maxent.certify.proofs import Finding, examine
 from maxent.core.direction import Direction
 from maxent.core.program import LARGEST_FEATURE, Program, Proposal, Solver
 from maxent.core.tolerances import UNDERFLOWED
@@ -62,10 +62,12 @@ def solve_program(
     start = start and replace(start, readout=None)
     with np.errstate(all="ignore"), stated.rows.working():
         program, faces = stated.centred, list[Direction]()
+        leads = iter(start.leads if start else ())
         while True:
             gate = Gate(stated, program.targets.origin, faces)
             attempts, first = Attempts(program, gate, tol), None
-            if (finding := _empty_levels(program)) is None:
+            finding = next(filter(None, (examine(program, lead) for lead in leads)), None)
+            if (finding := finding or _empty_levels(program)) is None:
                 if solver is conic:
                     require_finite(program)
                 first, inside = attempts.make(solver, None if faces else start)

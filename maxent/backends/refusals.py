@@ -155,14 +155,16 @@ class Conflict:
 
     def _limit(self, limit: Limit) -> str:
         entry, quantity = self.layout.entries[self.positions[-1]], limit.quantity
-        alone = len(self.positions) == 1 and not self.program.normaliser.capped
+        normaliser = self.program.normaliser
+        alone = len(self.positions) == 1 and not normaliser.capped and len(normaliser.totals) < 2
         if alone and entry.quantity == f"P[{entry.feature}]" and limit.least == limit.greatest:
             return (
                 f"{'every' if limit.least else 'no'} possible outcome has {shorten(entry.feature)}"
             )
         if alone and entry.quantity == f"E[{entry.feature}]":
             quantity = entry.feature
-        return f"{shorten(quantity)} is {limit.words(hedge=self.hedge)}"
+        groups = ", while each group keeps its share" * (len(normaliser.totals) > 1)
+        return f"{shorten(quantity)} is {limit.words(hedge=self.hedge)}{groups}"
 
     @property
     def cap_advice(self) -> str:

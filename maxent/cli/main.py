@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from maxent import __version__
-from maxent.cli import balancing, examples, raking, solving, tables
+from maxent.cli import balancing, examples, fitting, raking, solving, tables
 from maxent.cli.terminal import BAD_INPUT, say
 
 INTERRUPTED = 130
@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    solving.solve, solving.explain, solving.fit, raking.rake, tables.rake_many, balancing.balance,
+    solving.solve, solving.explain, fitting.fit, raking.rake, tables.rake_many, balancing.balance,
     tables.table, examples.examples,
 ):  # fmt: skip
     app.command()(command)

@@ -31,6 +31,9 @@ LogPrior = Annotated[str | None, Option(help="log h: an expression or a column."
 RatioBounds = Annotated[
     Ends, Option(metavar="LO HI", help="Bounds on weight over starting weight.")
 ]
+Within = Annotated[
+    list[str] | None, Option(metavar="A,B,...", help="The columns whose groups keep their shares.")
+]
 Weights = Annotated[str | None, Option(help="The column of starting weights.")]
 Tol = Annotated[float, Option(help="The largest miss allowed, in mean deviations.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -124,15 +127,17 @@ def load_problem(
     words: list[str] | None, support: dict[str, Any], **keys: Any
 ) -> "tuple[Loaded, list[Path | None]]":
     """From a problem file or from options; with the files that were read."""
+    from maxent.cli.inputs import split_words
     from maxent.files.problems import build_problem, read_problem
 
+    keys["within"] = split_words(keys["within"]) or None
     words, given = words or [], {key: value for key, value in keys.items() if value is not None}
     if support:
         reading = {key: given.pop(key) for key in READING if key in given}
         spec = {"support": support | reading, "constraints": words, **given}
         loaded = build_problem(spec, Path(), every_column=False)
         return loaded, [loaded.table_path]
-    if len(words) != 1 or ("[" in words[0] and not Path(words[0][:200]).exists()):
+    if len(words) != 1 or ({*"[="} & {*words[0]} and not Path(words[0][:200]).exists()):
         raise ProblemError(
             "Give one problem file; or constraints, with --values, --integers, --interval or "
             "--table."

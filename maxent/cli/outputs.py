@@ -62,6 +62,14 @@ def write_with_columns(path: Path | None, source: Sheet, added: pd.DataFrame) ->
     return [f"Wrote {path}, with the new column{more} '{names[-1]}'."]
 
 
+def write_predictions(path: Path | None, source: Sheet, predicted: Any) -> list[str]:
+    """A probability for each row; or one for each class, and the likeliest class."""
+    if not isinstance(predicted, pd.DataFrame):
+        return write_with_column(path, source, "p", predicted) if path else []
+    added = predicted.add_prefix("p_").assign(predicted=predicted.idxmax(axis=1))
+    return write_with_columns(path, source, added.reset_index(drop=True))
+
+
 def write_replicates(
     path: Path, scales: Path, source: Sheet, name: str, weights: pd.Series, replicates: "Replicates"
 ) -> list[str]:

@@ -270,6 +270,7 @@ class Proposal(Multipliers):
     path: Sequence[Array] = ()
     readout: Any = None  # what CVXPY returned, on its route
     implied: tuple[int, ...] = ()  # features that earlier ones make redundant
+    leads: Sequence[Array] = ()  # directions that may prove faces, to be examined before a search
 
 
 class Solver(Protocol):

@@ -38,8 +38,9 @@ class ByClass(Block):
 
     @property
     def chunk_height(self) -> int:
-        entries = self.data.width * self.data.is_dense + self.classes
-        return min(max(CHUNK_ENTRIES // entries, 64), TALLEST_CHUNK // 2) * self.classes
+        """Each chunk returns a sum for every feature, so wide ones must be tall too."""
+        rows = max(CHUNK_ENTRIES, 8 * self.width) // (self.data.entries_per_row + self.classes)
+        return min(max(int(rows), 64), TALLEST_CHUNK // 2) * self.classes
 
     @property
     def gram_cost(self) -> float:
@@ -69,9 +70,7 @@ class ByClass(Block):
             return scores
         slopes = np.zeros((self.data.width, self.classes))
         slopes[:, self.first :] = vector[: self.slopes].reshape(self.fitted, -1).T
-        scores = (
-            self._matrix @ slopes if isinstance(self.data, Sparse) else np.dot(self._matrix, slopes)
-        ).ravel()
+        scores = self._matrix.dot(slopes).ravel()
         for at, intercept in enumerate(vector[self.slopes :], 1):
             scores[at :: self.classes] += intercept
         return np.asarray(scores)
@@ -81,12 +80,8 @@ class ByClass(Block):
         if self.fitted == 1:
             own = np.ascontiguousarray(table[:, 1])
             return np.append(self.data.transposed_times(own), own.sum())
-        sums = (
-            (self._matrix.T @ table).T
-            if isinstance(self.data, Sparse)
-            else np.dot(table.T, self._matrix)
-        )
-        return np.append(sums[self.first :], np.dot(np.ones(len(table)), table)[1:])
+        sums = self._matrix.T @ table[:, self.first :]
+        return np.append(sums.T, np.dot(np.ones(len(table)), table)[1:])
 
     def absolute_times(self, vector: Array) -> Array:
         return self._absolute().times(vector)

@@ -19,7 +19,7 @@ from maxent.features.dense import Dense
 from maxent.features.groups import Coded
 from maxent.features.rows import Chunk, LocalRows, Rows
 from maxent.features.sparse import Sparse
-from maxent.features.threads import serial_blas
+from maxent.features.threads import team
 
 Result = TypeVar("Result")
 
@@ -30,7 +30,7 @@ def each(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Res
     """`function` of each partition's arguments, on whichever scheduler is current."""
     import dask
 
-    with serial_blas():
+    with team():
         return list(dask.compute(*lazily(function, *arguments)))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.features.block import Block
 from maxent.features.groups import Groups, Selection
-from maxent.features.threads import FEWEST_ITEMS, serial_blas, threaded_map
+from maxent.features.threads import FEWEST_ITEMS, team, threaded_map
 
 Result = TypeVar("Result")
 
@@ -219,7 +219,7 @@ class LocalRows(Rows):
 
     def working(self) -> AbstractContextManager[None]:
         # Once woken, BLAS threads spin for a while, and would take a core from ours.
-        return serial_blas() if len(self.chunks) >= FEWEST_ITEMS else nullcontext()
+        return team() if len(self.chunks) >= FEWEST_ITEMS else nullcontext()
 
     def changed(self, change: Callable[[Chunk], Chunk]) -> "LocalRows":
         return LocalRows(change(self.whole))

@@ -20,8 +20,8 @@ LONGEST_PART = 250_000  # of a vector, for one thread at a time
 FEWEST_ITEMS = 4  # below this, starting threads costs more than it saves
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while ours run, and restores it when the last solve ends."""
+class _Team:
+    """Our threads, with BLAS held to one while they run. Both last until the last solve ends."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -33,6 +33,7 @@ class _SerialBlas:
         with self.lock:
             if not self.holders:
                 self.limits = _controller().limit(limits=1, user_api="blas")
+                self.pool = ThreadPoolExecutor(MOST_WORKERS)
             self.holders += 1
         try:
             yield
@@ -40,10 +41,11 @@ class _SerialBlas:
             with self.lock:
                 self.holders -= 1
                 if not self.holders:
+                    self.pool.shutdown()
                     self.limits.restore_original_limits()
 
 
-serial_blas = _SerialBlas()
+team = _Team()
 
 
 @cache
@@ -68,11 +70,12 @@ def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             for position in waiting:
                 results[position] = function(items[position])
 
-    with serial_blas(), ThreadPoolExecutor(max(helpers, 1)) as pool:
-        running = [pool.submit(work) for _ in range(helpers)]
+    with team():
+        running = [team.pool.submit(work) for _ in range(helpers)]
         work()
         for future in running:
-            future.result()
+            if not future.cancel():  # one that never started has nothing left to do
+                future.result()
     return results
 
 

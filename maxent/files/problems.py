@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from maxent.api.problem import Problem, problem_of
+from maxent.backends.listed.within import within_names
 from maxent.backends.statement import Statement
 from maxent.errors import ProblemError, listing, shorten, suggestion
 from maxent.files.reading import Reading
@@ -18,7 +19,7 @@ from maxent.files.storage import read_text
 from maxent.files.tables import TableFile
 from maxent.language.constraints import Relation
 from maxent.language.linear import naming
-from maxent.language.tree import Node
+from maxent.language.tree import Name, Node, names_in
 from maxent.supports.parquet import read_folder
 from maxent.supports.ranges import Integers, Interval, Simplex
 
@@ -26,7 +27,7 @@ FORMAT = 1
 MOST_BYTES = 20_000_000
 TEXT_KEYS = ("title", "description", "source")
 PRIOR_KEYS = ["prior", "log_prior", "ratio_bounds"]
-KEYS = (*TEXT_KEYS, "format", "support", "constraints", *PRIOR_KEYS, "expect")
+KEYS = (*TEXT_KEYS, "format", "support", "constraints", *PRIOR_KEYS, "within", "expect")
 SUPPORTS = ("values", "integers", "interval", "product", "simplex", "table")
 TABLE_OPTIONS = ("rows", "sheet", "decimal", "separator", "encoding", "na")
 
@@ -95,7 +96,10 @@ def build_problem(
     for key in (k for k in ("prior", "log_prior") if not isinstance(spec.get(k, ""), str | list)):
         raise ProblemError(f"{key} must be an expression in quotes, or a list of numbers.")
     options |= {key: spec.get(key, "") for key in ("title", "description")}
-    support = spec.get("support")
+    support, within = spec.get("support"), within_names(spec.get("within", ())) or []
+    if "within" in spec and not (within and isinstance(spec["within"], str | list)):
+        raise ProblemError("within must be a variable's name in quotes, or a list of them.")
+    options |= {"within": within} if within else {}
 
     def problem_on(outcomes: Any) -> Problem:
         return problem_of(Statement.read(outcomes, constraints, path=source, **options))
@@ -118,11 +122,15 @@ def build_problem(
         sides = [side for link in links for side in link.sides]
         return sides + [sheet.expression(prior) for prior in priors]
 
-    sheet = TableFile(path, reading).first(lambda sheet: sheet.having(nodes(sheet)))
+    sheet = TableFile(path, reading).first(
+        lambda sheet: sheet.having([*nodes(sheet), *map(Name, within)])
+    )
     if "rows" in support:
         with naming("rows"):
             sheet = sheet.where(support["rows"])
     frame = sheet.observations().frame(nodes(sheet), every_column=every_column)
+    for name in within:
+        frame[name] = frame[name] if name in names_in(*nodes(sheet)) else sheet.groups(name)
     return Loaded(problem_on(frame), sheet, path)
 
 

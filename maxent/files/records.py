@@ -13,6 +13,7 @@ from maxent.weighting.estimates import ESTIMATE_COLUMNS
 
 if TYPE_CHECKING:
     from maxent.learning.fitted import Fit
+    from maxent.learning.path import PenaltyPath
     from maxent.weighting.estimation import Estimates
     from maxent.weighting.result import Weighted
     from maxent.weighting.zones import Zones
@@ -74,9 +75,10 @@ def zones_record(zones: "Zones") -> dict[str, Any]:
     }
 
 
-def fit_record(fit: "Fit") -> dict[str, Any]:
-    names = ("standard_errors", "log_likelihood", "aic", "observations")
-    return solution_record(fit.solution) | {name: getattr(fit, name) for name in names}
+def fit_record(fit: "Fit", path: "PenaltyPath | None") -> dict[str, Any]:
+    names = ("standard_errors", "log_likelihood", "aic", "bic", "observations")
+    chosen = {} if path is None else {"l1": path.penalty, "path": path.table.reset_index()}
+    return solution_record(fit.solution) | {name: getattr(fit, name) for name in names} | chosen
 
 
 def error_record(error: MaxEntError) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from maxent.errors import ProblemError
 from maxent.features.classes import ByClass
 from maxent.features.dense import Dense
 from maxent.features.groups import Even
-from maxent.features.rows import Chunk, LocalRows
+from maxent.features.rows import SMALL_ENTRIES, Chunk, LocalRows
 from maxent.features.sparse import Sparse
 from maxent.language.evaluate import is_sparse
 from maxent.language.rounding import type_precision
@@ -32,7 +32,7 @@ from maxent.solvers.newton import SAMPLE_SHARE, rough_answer
 from maxent.supports.callables import as_numbers
 from maxent.supports.finite import Product
 
-SURVEYED = 200  # rows
+SURVEYED = 400  # rows
 FAR = 1e3  # spreads from zero, beyond which a column is measured from near its values
 FEWEST_SAMPLED = 20  # rows for each feature, in a sample that is worth starting from
 MOST_CELLS = 500_000_000  # rows × classes
@@ -114,6 +114,7 @@ class Classes(Likelihood):
             least, span = some.min(axis=0), np.ptp(some, axis=0)
             far = (span > 0) & (abs(least) > FAR * span)
             origin = least * far if far.any() else None
+            matrix = np.asfortranarray(matrix) if matrix.size <= SMALL_ENTRIES else matrix
         return cls(
             Design(classes, matrix.shape[1], 1, origin=origin, **about), matrix, codes, weights
         )
@@ -184,6 +185,29 @@ class Classes(Likelihood):
             return rough_answer(
                 program, len(rows), *self._rough(counts, penalty, step * SAMPLE_SHARE)
             )
+
+    def separating(self, counts: Array) -> list[Array]:
+        """Columns with a value that has each class wholly on one side; first where that is 0."""
+        design, table = self.design, counts.reshape(len(self.codes), -1)
+        data = design.block(self.matrix).data
+        if not table.any(axis=0).all():
+            return []
+        ends = np.array([data.rows(np.flatnonzero(own)).extremes() for own in table.T])
+        order = np.argsort(ends.sum(axis=1), axis=0)
+        least, greatest = (np.take_along_axis(ends[:, end], order, axis=0) for end in (0, 1))
+        below = np.maximum.accumulate(greatest)[:-1]
+        above = np.minimum.accumulate(least[::-1])[-2::-1]
+        span, leads = np.ptp(ends, axis=(0, 1)), np.zeros((2, len(order), design.width + 1))
+        for split, (low, high) in enumerate(zip(below, above, strict=True)):
+            parts = (low <= high) & (least[split] < greatest[split + 1])
+            sides = (order.argsort(axis=0) > split) * parts / np.where(span, span, np.inf)
+            middle = low / 2 + high / 2
+            for lead, own in zip(
+                leads, (sides * (middle == 0), sides * (middle != 0)), strict=True
+            ):
+                lead += np.column_stack([own, -own @ middle])
+        leads -= leads[:, :1]
+        return [np.append(lead[design.first :, :-1], lead[1:, -1]) for lead in leads if lead.any()]
 
     def log_probabilities(self, answer: Answer) -> Array:
         return Rule.of(answer).log_probabilities(self.observed)

@@ -57,11 +57,20 @@ class Likelihood(ABC):
     def start(self, counts: Array, penalty: Penalty) -> Proposal | None:
         return None
 
+    def separating(self, counts: Array) -> list[Array]:
+        """Directions along which single variables separate the observations."""
+        return []
+
     def solved(self, counts: Array, penalty: Penalty, near: Answer | None = None) -> Solution:
-        problem = self.problem(counts, penalty)
+        backend = backend_of(problem := self.problem(counts, penalty))
         start: Any = near if near and not near.faces else self.start(counts, penalty)
         try:
-            return Solution(problem, backend_of(problem).solve("newton", DEFAULT_TOL, start))
+            answer = backend.solve("newton", DEFAULT_TOL, start)
+            if answer.faces and (leads := self.separating(counts)):
+                # A search runs off along every feature at once, which names no culprit.
+                start = Proposal(0 * answer.eta, 0.0, leads=leads)
+                answer = backend.solve("newton", DEFAULT_TOL, start)
+            return Solution(problem, answer)
         except (InfeasibleError, NotAttainedError) as error:
             raise NotAttainedError(
                 f"The likelihood has no maximum in this family. {error} {self.remedy}".rstrip()

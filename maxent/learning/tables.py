@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -139,6 +140,16 @@ class Choices(OnTable):
             return replace(statement, within=self.within)
         log_prior = self.observed.log_h + self.groups.spread(scales)
         return replace(statement, within=self.within, prior=None, log_prior=log_prior)
+
+    def separating(self, counts: Array) -> list[Array]:
+        """Features that are at their group's greatest in every choice, or at its least."""
+        lead, chunk = np.zeros(self.width), self.observed
+        for at, side in product(range(self.width), (1.0, -1.0)):
+            values = chunk.features.times(side * (np.arange(self.width) == at))
+            best = self.groups.peaks(np.where(chunk.log_h > -np.inf, values, -np.inf))
+            if (values == self.groups.spread(best))[counts > 0].all():
+                lead[at] += side / (np.ptp(values) or 1.0)
+        return [lead] if lead.any() else []
 
     def log_probabilities(self, answer: Answer) -> Array:
         return Rule.of(answer).log_probabilities(self.observed)

@@ -16,6 +16,7 @@ from maxent.families.recognition import recognise
 from maxent.report import plots
 from maxent.report.document import Code, Derivation, Formula, Heading, Part, Picture
 from maxent.report.evidence import Evidence, by_cvxpy, conic_form
+from maxent.report.groups import symbols_for
 from maxent.report.notation import latex_number
 from maxent.report.program import cvxpy_program
 from maxent.report.refusal import feasible_picture, refusal_parts
@@ -47,10 +48,10 @@ def explain(backend: Backend, answer: Answer | None, unit: str) -> Derivation:
         if isinstance(backend, SearchBackend):
             parts += search_refusal(backend, error)
         else:
-            parts += [Heading("1. The problem"), *(symbols := Symbols(backend)).primal()]
+            parts += [Heading("1. The problem"), *(symbols := symbols_for(backend)).primal()]
             parts += refusal_parts(backend, symbols, error)
     else:
-        symbols = Symbols(answer.backend)
+        symbols = symbols_for(answer.backend)
         parts += [*search_parts(answer), Heading("1. The problem"), *symbols.primal()]
         parts += Steps(answer, symbols, unit).parts()
     title = " ".join(backend.statement.title.split())
@@ -61,7 +62,7 @@ class Steps:
     def __init__(self, answer: Answer, symbols: Symbols, unit: str) -> None:
         self.answer, self.symbols, self.unit = answer, symbols, unit
         self.conic, self.evidence = by_cvxpy(answer), Evidence(answer)
-        self.bent = not answer.exponential
+        self.bent, self.grouped = not answer.exponential, bool(np.ndim(answer.level))
         self.plain = not self.bent and answer.backend.statement.ratio_bounds is None
         rows = answer.program.rows if answer.program else None
         self.small = rows is None or rows.count * rows.entries_per_row <= LARGEST_SWEPT
@@ -109,13 +110,23 @@ class Steps:
                 "on the dual function. CVXPY's duals would give the same η."
             )
             return
-        yield (
-            "CVXPY returns a dual variable for each constraint. That of normalisation is ν = "
-            f"{raw.normalisation:.6g}. Its sign is opposite to ours, so λ = −ν = "
-            f"{raw.multiplier:.6g}, and A = ν + 1 = {raw.log_partition:.6g}."
-        )
+        if self.grouped:
+            levels = listing((f"{level:.6g}" for level in np.ravel(raw.log_partition)), 4)
+            yield (
+                "CVXPY returns a dual variable for each constraint. That of a group's share is "
+                "ν_g. "
+                f"Its sign is opposite to ours, so A_g = ν_g + 1: {levels}."
+            )
+        else:
+            yield (
+                "CVXPY returns a dual variable for each constraint. That of normalisation is ν = "
+                f"{raw.normalisation:.6g}. Its sign is opposite to ours, so λ = −ν = "
+                f"{raw.multiplier:.6g}, and A = ν + 1 = {raw.log_partition:.6g}."
+            )
         if not len(raw.duals):
-            yield f"Indeed exp(λ − 1) = {np.exp(raw.multiplier - 1):.6g}."
+            yield from (
+                [] if self.grouped else [f"Indeed exp(λ − 1) = {np.exp(raw.multiplier - 1):.6g}."]
+            )
             return
         yield "For the moments, η = −dual for == and <=, and η = +dual for >=:"
         yield raw.duals.set_axis(["φ", "sense", "dual from CVXPY", "η read back"], axis=1).head(
@@ -150,7 +161,7 @@ class Steps:
         yield from self._family()
         if answer.distribution.names:
             yield Picture(partial(plots.plot_answer, answer), "The answer.")
-        if getattr(answer.backend.support, "size", 0) == 3:
+        if getattr(answer.backend.support, "size", 0) == 3 and not self.grouped:
             yield Picture(
                 partial(plots.plot_simplex, answer),
                 "Every distribution on three outcomes. The answer is where the constraints touch "
@@ -185,7 +196,8 @@ class Steps:
         if form is not None and self.conic is not None and self.conic.cvxpy is not None:
             yield (
                 "CVXPY was never told that p is exponential. Yet log(p/h) from its own p is "
-                f"linear in φ, to within {form.misfit:.1e} (root mean square), and its p differs "
+                f"linear in φ{' in each group' * self.grouped}, to within {form.misfit:.1e} (root "
+                "mean square), and its p differs "
                 f"from h·exp(η·φ − A) by at most {self.conic.cvxpy.form_error:.1e}."
             )
             if np.ptp(form.scores) > 0:

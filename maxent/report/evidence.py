@@ -41,7 +41,7 @@ def by_cvxpy(answer: Answer) -> Answer | None:
 
 class ConicForm(NamedTuple):
     scores: Array  # η·φ
-    logs: Array  # log(p/h), from CVXPY's p
+    logs: Array  # log(p/h), from CVXPY's p; each group's is moved to the mean of the levels
     log_partition: float
     misfit: float  # of the best linear function of φ, as a root mean square under p
 
@@ -54,6 +54,8 @@ def conic_form(answer: Answer) -> ConicForm | None:
     kept = np.flatnonzero(p > CONIC_RESOLVED * p.max())
     outcomes, eta = program.local.rows(kept), conic.eta
     features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
+    level = program.normaliser.mean(conic.cvxpy.log_partition)
+    logs += program.normaliser.spread(conic.cvxpy.log_partition - level, outcomes)
     basis = np.column_stack([scaled_columns(features), np.ones(len(kept))])
     roots = np.sqrt(p[kept])
     fitted = basis @ np.linalg.lstsq(basis * roots[:, None], logs * roots)[0]

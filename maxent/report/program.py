@@ -14,6 +14,7 @@ from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.backends.simplex.backend import SimplexBackend
 from maxent.core.program import Program
 from maxent.core.tolerances import FULL_PRECISION
+from maxent.features.groups import Even, groups_of
 from maxent.language.constraints import column_or_node
 from maxent.language.linear import Requirement
 from maxent.language.tree import Node, walk
@@ -77,6 +78,14 @@ def _listed_outcomes(backend: MemoryBackend, names: dict[str, str]) -> list[str]
     return lines
 
 
+def _allowed_outcomes(backend: MemoryBackend, names: dict[str, str]) -> str:
+    prior, together = backend.statement.prior, ", ".join(names.values())
+    if not isinstance(prior, str) or len(names) < 2:
+        raise UnprintableError
+    h = numpy(column_or_node(prior, names), names, 1)
+    return f"{together} = (v[{h} > 0] for v in ({together}))"
+
+
 def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[list[str], bool]:
     """Lines that make x, and whether they make weights w too."""
     distribution = answer and answer.distribution
@@ -133,7 +142,7 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
     if isinstance(backend, MemoryBackend):
         lines = _listed_outcomes(backend, names)
         if backend.log_prior is not None and backend.log_prior.min() == -np.inf:
-            raise UnprintableError
+            lines.append(_allowed_outcomes(backend, names))
     elif isinstance(backend, SimplexBackend):
         lines, weighted = _share_nodes(list(names.values())), True
     elif isinstance(backend, QuadratureBackend):
@@ -176,11 +185,31 @@ def _written_out(program: Program) -> tuple[list[str], bool]:
     return [*lines, "", f"p = cp.Variable({count}){note}"], outcomes.log_prior is not None
 
 
+def _totals(program: Program, *, has_prior: bool) -> list[str]:
+    count = len(program.normaliser.totals)
+    if count < 2:
+        return ["total = cp.sum(p) == 1"]
+    groups = program.local.allowed().grouping
+    even = groups_of(groups.codes)
+    codes = (
+        f"np.arange(p.size) // {even.size}"
+        if isinstance(even, Even)
+        else f"np.array({_array(groups.codes)})"
+    )
+    masses = "member @ np.exp(log_h)" if has_prior else "member.sum(axis=1)"
+    return [
+        f"group = {codes}",
+        f"member = group == np.arange({count})[:, None]",
+        f"share = {masses}",
+        "total = member @ p == share / share.sum()",
+    ]
+
+
 def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
     stated = backend.layout.targets()
     count = len(stated.lower)
     objective = "cp.sum(cp.entr(p))" + " + log_h @ p" * has_prior
-    lines, moments = ["total = cp.sum(p) == 1"], "phi @ p"
+    lines, moments = _totals(program, has_prior=has_prior), "phi @ p"
     if stated.any_soft:
         lines.append(f"miss = cp.Variable({count})  # in units of each soft target's spread")
         moments += f" - cp.multiply({_array(np.sqrt(stated.softness))}, miss)"

@@ -11,6 +11,7 @@ import pandas as pd
 
 from maxent.backends.backend import Backend
 from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
+from maxent.certify.proofs import reach
 from maxent.core.direction import Direction
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, UnboundedError
 from maxent.report import plots
@@ -87,11 +88,13 @@ def _infeasible(backend: Backend, error: InfeasibleError) -> Iterator[Part]:
         program = backend.posed()
         direction = Direction.of(program, error.proof.to_numpy()[owners])
         shift = direction.weights @ program.targets.origin
-        best = direction.scores(program.local.allowed())[0].max() + direction.demanded + shift
-        yield (
-            f"The targets demand E[d·φ] ≥ {direction.demanded + shift:.10g}. But d·φ is at most "
-            f"{best:.10g} on every outcome, and a mean cannot exceed the maximum."
+        best = np.mean(reach(program, direction)[:2]) + direction.demanded + shift
+        limit = (
+            f"d·φ is at most {best:.10g} on every outcome, and a mean cannot exceed the maximum"
+            if program.normaliser.is_simplex
+            else f"with each group's share on its best outcome, E[d·φ] is only {best:.10g}"
         )
+        yield f"The targets demand E[d·φ] ≥ {direction.demanded + shift:.10g}. But {limit}."
     yield "Along η = t·d, the dual function therefore falls without end as t grows."
     yield Heading("4. What would work")
     try:
@@ -110,10 +113,10 @@ def _windows(backend: Backend) -> pd.DataFrame:
         ((name, ends),) = backend.support.ranges.items()
         panels = backend.first_grid().panels[name]
         middle = (panels.edge(1) + panels.edge(-1)) / 2
-        reach = (panels.edge(1) - panels.edge(-1)) / 2
+        half = (panels.edge(1) - panels.edge(-1)) / 2
         for times in WINDOWS if np.isinf(ends.hi - ends.lo) else ():
-            low = ends.lo if np.isfinite(ends.lo) else float(f"{middle - times * reach:.3g}")
-            high = ends.hi if np.isfinite(ends.hi) else float(f"{middle + times * reach:.3g}")
+            low = ends.lo if np.isfinite(ends.lo) else float(f"{middle - times * half:.3g}")
+            high = ends.hi if np.isfinite(ends.hi) else float(f"{middle + times * half:.3g}")
             with suppress(MaxEntError):
                 whole = isinstance(ends, Integers)
                 window = Integers(np.floor(low), np.ceil(high)) if whole else Interval(low, high)

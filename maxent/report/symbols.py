@@ -50,6 +50,14 @@ class Symbols:
             return self.total(r"p(x) \, \log \, p(x)", "p log p")
         return self.total(r"p(x) \, \log \frac{p(x)}{h(x)}", "p log(p/h)")
 
+    @property
+    def normalisation(self) -> Formula:
+        one = self.total("p(x)", "p")
+        return Formula(f"{one.latex} = 1", f"{one.text} = 1")
+
+    def on_normalisation(self) -> Iterator[Part]:
+        return iter(())
+
     def primal(self) -> Iterator[Part]:
         support, soft = self.backend.support, self.targets.any_soft
         given = self.backend.statement.given_prior
@@ -59,19 +67,20 @@ class Symbols:
             prior += f" (where {'log ' * logged}h = {given})"
         yield f"Among all distributions p on {support}, find the one with the most entropy{prior}:"
         penalty = (r" - \sum_j \frac{m_j^2}{2 s_j^2}", " − Σ m²/(2s²)") if soft else ("", "")
-        one = self.total("p(x)", "p")
+        one = self.normalisation
         yield Formula(
             rf"\text{{maximise}} \quad - {self.entropy.latex}{penalty[0]} \qquad "
-            rf"\text{{subject to}} \quad {one.latex} = 1",
-            f"maximise  −{self.entropy.text}{penalty[1]}   subject to  {one.text} = 1",
+            rf"\text{{subject to}} \quad {one.latex}",
+            f"maximise  −{self.entropy.text}{penalty[1]}   subject to  {one.text}",
         )
+        yield from self.on_normalisation()
         if self.backend.functions:
             yield "p must also meet the further convex constraints that were written in CVXPY."
         elif not self.count:
             yield "Normalisation is the only constraint."
         if not self.count:
             return
-        yield "and to what is known, each a constraint on the expectation of a feature φ:"
+        yield "p must also fit what is known, each a constraint on the expectation of a feature φ:"
         for at, feature in enumerate(self.features or ()):
             yield self._moment(at, *feature)
         if self.features is None or any(not entry.is_plain for entry in self.layout.entries):
@@ -129,26 +138,31 @@ class Symbols:
             f"p(x) = {h}exp({exponent.text} {level[1]})",
         )
 
-    def lagrangian(self) -> Iterator[Part]:
-        one, entropy = self.total("p(x)", "p"), self.entropy
-        mean = self.total(r"p(x) \phi_j(x)", "p·φ")
+    def stationarity(self, normalisation: Formula, multiplier: Formula) -> Iterator[Part]:
+        """The Lagrangian with this term for normalisation, and its derivative."""
+        entropy, mean = self.entropy, self.total(r"p(x) \phi_j(x)", "p·φ")
         priced = (rf" + \sum_j \eta_j \left({mean.latex} - b_j\right)", f" + Σ η({mean.text} − b)")
         priced = priced if self.count else ("", "")
-        yield "Give normalisation the multiplier λ" + (
-            ", and each target b the multiplier η:" if self.count else ":"
-        )
         yield Formula(
-            rf"L = - {entropy.latex} + \lambda \left({one.latex} - 1\right){priced[0]}",
-            f"L = −{entropy.text} + λ({one.text} − 1){priced[1]}",
+            f"L = - {entropy.latex} + {normalisation.latex}{priced[0]}",
+            f"L = −{entropy.text} + {normalisation.text}{priced[1]}",
         )
         yield "At the maximum, no change in any one p(x) can raise L, so its derivative is zero:"
         ratio = ("p(x)", "p") if self.flat else (r"\frac{p(x)}{h(x)}", "(p/h)")
         tilt = [f" + {part}" if self.count else "" for part in self.exponent()]
         yield Formula(
-            rf"\frac{{\partial L}}{{\partial p(x)}} = - \log \, {ratio[0]} - 1 + \lambda{tilt[0]} "
-            r"= 0",
-            f"∂L/∂p(x) = −log {ratio[1]} − 1 + λ{tilt[1]} = 0",
+            rf"\frac{{\partial L}}{{\partial p(x)}} = - \log \, {ratio[0]} - 1 + "
+            f"{multiplier.latex}{tilt[0]} = 0",
+            f"∂L/∂p(x) = −log {ratio[1]} − 1 + {multiplier.text}{tilt[1]} = 0",
         )
+
+    def lagrangian(self) -> Iterator[Part]:
+        one = self.total("p(x)", "p")
+        yield "Give normalisation the multiplier λ" + (
+            ", and each target b the multiplier η:" if self.count else ":"
+        )
+        term = Formula(rf"\lambda \left({one.latex} - 1\right)", f"λ({one.text} − 1)")
+        yield from self.stationarity(term, Formula(r"\lambda", "λ"))
         if not self.count:
             yield from self._normalisation_alone()
             return
@@ -162,6 +176,9 @@ class Symbols:
             "Put this p back into L and what is left is the dual function, A(η) − η·b. It is "
             "convex, and its minimum is the best entropy."
         )
+        yield from self.remarks()
+
+    def remarks(self) -> Iterator[Part]:
         if not self.targets.all_equal:
             yield (
                 "For an inequality, η ≥ 0 if it presses on a lower bound, η ≤ 0 on an upper "

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from maxent.core.dual import Detail, Dual
+from maxent.core.dual import Detail, Dual, GroupDual
 from maxent.core.tolerances import LAST_HESSIAN
 
 CHEAP_PASS = 150_000  # entries; below this, every step gets an exact Hessian
@@ -22,9 +22,11 @@ class Effort:
         self.diagonal = width > (WIDEST_HESSIAN_AT_ALL if wide else WIDEST_HESSIAN)
         self.cheap = patient or dual.count * dual.entries_per_row <= CHEAP_PASS
         self.always_fresh = self.cheap or self.diagonal
-        self.may_factor = patient or dual.count * width**2 <= CHEAP_ROOT
+        # Among inequalities, a flat direction mostly leads to a zero of η and needs no more digits.
+        root = CHEAP_ROOT if dual.targets.all_equal else CHEAP_ROOT / 10
+        self.may_factor = patient or dual.count * width**2 <= root
         self.whole = Detail(1.0, self.diagonal, rough=dense and not self.always_fresh)
-        self.cost = dual.gram_cost
+        self.cost, self.free_diagonal = dual.gram_cost, not isinstance(dual, GroupDual)
         drawn = max(dual.count / 16, 60 * width, 4000)
         worth_drawing = (
             not self.always_fresh and self.cost > CHEAP_HESSIAN and 2 * drawn < dual.count
@@ -40,9 +42,10 @@ class Effort:
 
     def next_detail(self, size: float, shrinkage: float, goal: float) -> Detail | None:
         """What to gather after a step of this size, which should shrink the next by `shrinkage`."""
+        if self.diagonal:
+            return self.whole if self.free_diagonal or size > FAR_OFF**3 else None
         if self.always_fresh:
-            last = size < LAST_HESSIAN and shrinkage < 0.01 and not self.diagonal
-            return None if last else self.whole
+            return None if size < LAST_HESSIAN and shrinkage < 0.01 else self.whole
         if size > FAR_OFF:
             return self.quick
         left = size * min(shrinkage, 1.0)

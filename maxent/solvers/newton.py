@@ -132,12 +132,12 @@ class Search:
         else:
             self._refresh(point, found, effort.quick)
         previous, least, stalls, reach = 0.0, np.inf, 0, 10.0
-        for _ in range(self.steps):
+        for count in range(1, self.steps + 1):
             step, slope, precision = self._step(point, found)
             pressed = targets.pressed(np.where(point == 0, step, point))
             line = Line(dual, point, found, step, pressed)
             size = math.sqrt(max(-line.start.slope, 0.0))  # the distance left, in spreads
-            log.debug("%d outcomes, step %d: %.1e to go", dual.count, len(path), size)
+            log.debug("%d outcomes, step %d: %.1e to go", dual.count, count, size)
             ratio = size / previous if previous else 1.0
             stalls, least = stalls + 1 if size > 0.8 * least else 0, min(least, size)
             if self._arrived(point, slope, precision, size, ratio, stalls):
@@ -155,7 +155,7 @@ class Search:
             if trial is None:
                 settled = size < ROUGH_TOL
                 break
-            if detail is None and trial.length != 1:
+            if detail is None and trial.length != 1 and not effort.diagonal:
                 detail = effort.quick
                 trial = line.at(trial.length, detail)
             if detail is None or detail.diagonal:
@@ -167,6 +167,8 @@ class Search:
                 self._refresh(point, found, detail)
             previous, reach = size * (trial.length == 1), max(10.0, -4 * trial.gain)
             path.append(point)
+            if effort.diagonal and len(path) > STEPS // 2:
+                del path[1:-1:2]  # each is as large as a gradient
             if line.runs_away(trial):
                 break
         dense = self.curvature.measured if isinstance(self.curvature, DenseCurvature) else None

@@ -23,7 +23,7 @@ def plot_exponential_form(answer: Answer, ax: Any = None) -> Any:
     form = conic_form(answer)
     if form is None:
         raise ProblemError("This picture needs a problem that is small enough for CVXPY.")
-    ax = prepared(ax, "η·φ(x)", "log(p / h)")
+    ax = prepared(ax, "η·φ(x)", "log(p / h)" + " + A_g − A" * np.ndim(answer.level))
     ends = np.array([form.scores.min(), form.scores.max()])
     ends += np.array([-1, 1]) * (0.05 * np.ptp(ends) or 1.0)
     ax.plot(ends, ends - form.log_partition, color=PRIOR, label="η·φ − A")

@@ -24,6 +24,8 @@ def plot_simplex(answer: Answer, ax: Any = None) -> Any:
     backend = answer.backend
     if not isinstance(backend, MemoryBackend) or backend.support.size != 3:
         raise ProblemError("The simplex can be drawn for exactly three outcomes.")
+    if np.ndim(answer.level):
+        raise ProblemError("The simplex cannot be drawn with groups.")
     ax, program, describe = prepared(ax, "", ""), backend.program.centred, backend.support.describe
     steps = np.array([(a, b, 90 - a - b) for a in range(91) for b in range(91 - a)]) / 90
     points = steps @ CORNERS

@@ -1,0 +1,108 @@
+"""Files of observations as the arguments of a fit, and new rows read as those were."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from maxent.errors import ProblemError
+from maxent.files.problems import read_support_spec
+from maxent.files.reading import Reading
+from maxent.files.sheet import Sheet
+from maxent.files.tables import TableFile, read_sheet
+from maxent.language.tree import Name, names_in
+from maxent.learning.features import spelled
+
+
+class Values:
+    """One column, on a stated support."""
+
+    def __init__(
+        self,
+        path: Path,
+        reading: Reading,
+        support: dict[str, Any],
+        column: str | None,
+        weights: str | None,
+    ) -> None:
+        self.reading = reading
+        self.labelled = "values" in support and isinstance(support["values"][0], str)
+        sheet = read_sheet(path, reading, [*filter(None, (column, weights))]).observations()
+        self.column = column or _only_column(sheet, weights)
+        self.own = sheet, self._values(sheet)
+        self.arguments: dict[str, Any] = {
+            "data": self.own[1],
+            "support": read_support_spec(support),
+            "weights": weights and sheet.numbers(weights),
+        }
+
+    def _values(self, sheet: Sheet) -> pd.Series:
+        return sheet.labels(self.column) if self.labelled else sheet.numbers(self.column)
+
+    def new(self, path: Path) -> tuple[Sheet, Any]:
+        sheet = read_sheet(path, replace(self.reading, sheet=None), [self.column]).observations()
+        return sheet, self._values(sheet)
+
+
+def _only_column(sheet: Sheet, weights: str | None) -> str:
+    others = [name for name in sheet.names if weights is None or name != sheet.named(weights)]
+    if column := sheet.find("x") or (others[0] if len(others) == 1 else None):
+        return column
+    numbers = " If they are one with decimal commas, give --separator none."
+    advice = numbers * all(name.isdecimal() for name in others)
+    raise ProblemError(f"Say which column is x, with --column: {', '.join(others)}.{advice}")
+
+
+class Rows:
+    """Classes, choices or presences. The background, or else the data, fixes each column's kind."""
+
+    def __init__(
+        self,
+        path: Path,
+        reading: Reading,
+        texts: list[str],
+        weights: str | None,
+        classes: str | None,
+        within: list[str] | None,
+        background: Path | None,
+    ) -> None:
+        self.reading, self.within = reading, within or []
+        groups = [*self.within, *filter(None, [classes])]
+
+        def needed(sheet: Sheet) -> tuple[Sheet, set[str]]:
+            inner = (
+                text if sheet.find(text) or not (own := spelled(text)) else own[1] for text in texts
+            )
+            nodes = [*map(sheet.expression, inner)]
+            return sheet.having([*nodes, *map(Name, groups)]).observations(), names_in(*nodes)
+
+        first = replace(reading, sheet=None) if background else reading
+        sheet, names = TableFile(background or path, first).first(needed)
+        columns = {name: _variable(sheet, name) for name in sorted(filter(sheet.find, names))}
+        self.labelled = {name: hasattr(column, "cat") for name, column in columns.items()}
+        table = sheet.framed({name: sheet.groups(name) for name in groups} | columns)
+        self.own = sheet, table
+        self.arguments: dict[str, Any] = {"data": table, "classes": classes, "within": within}
+        if background:
+            sheet, seen = self._read(path, reading)
+            self.arguments = {"data": seen, "support": table}
+        self.arguments["weights"] = weights and sheet.values(weights)
+
+    def new(self, path: Path) -> tuple[Sheet, Any]:
+        return self._read(path, replace(self.reading, sheet=None))
+
+    def _read(self, path: Path, reading: Reading) -> tuple[Sheet, pd.DataFrame]:
+        sheet = read_sheet(path, reading, [*self.labelled, *self.within]).observations()
+        kinds = dict.fromkeys(self.within, True) | self.labelled
+        columns = {
+            name: sheet.groups(name) if labelled else sheet.values(name)
+            for name, labelled in kinds.items()
+        }
+        return sheet, sheet.framed(columns)
+
+
+def _variable(sheet: Sheet, name: str) -> pd.Series:
+    """One stray cell must not turn a column of numbers into as many levels."""
+    column = sheet.labels(name) if sheet.is_labelled(name) else sheet.typed(name, strict=True)
+    return sheet.groups(name) if hasattr(column, "cat") else column

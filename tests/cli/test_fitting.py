@@ -1,0 +1,83 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import maxent
+
+
+@pytest.fixture
+def people(survey, command):
+    survey = survey.assign(region=survey.region.replace("NA", "West"), case=np.arange(300) // 3)
+    survey = survey.assign(
+        chosen=(survey.spend == survey.groupby("case").spend.transform("max")) * 1
+    )
+    survey.to_csv("people.csv", index=False)
+    survey[:9].rename(columns=str.upper).to_csv("new.csv", index=False, sep=";", decimal=",")
+    return survey
+
+
+def predicted(command, *words):
+    done = command("fit", *words, "--predict", "new.csv", "--out", "out.csv")
+    assert done.exit_code == 0, done.output
+    return maxent.read_table("out.csv")
+
+
+def test_classes(command, people):
+    out = predicted(command, "people.csv", "design", "region", "--classes", "sex", "--l2", 2)
+    own = maxent.fit(people, ["design", "region"], classes="sex", l2=2).predict(people[:9])
+    assert_allclose(out[["p_F", "p_M"]], own)
+    assert out["predicted"].tolist() == own.idxmax(axis=1).tolist() and "SPEND" in out
+
+
+def test_choices(command, people):
+    out = predicted(command, "people.csv", "age", "sex", "--within", "case", "--weights", "chosen")
+    own = maxent.fit(people, ["age", "sex"], within="case", weights="chosen")
+    assert_allclose(out["p"], own.predict(people[:9]))
+
+
+def test_presences_with_a_penalty_by_cross_validation(command, people):
+    people[people.age > 50].to_csv("seen.csv", index=False)
+    words = "seen.csv", "hinges(age, 3)", "sex", "--background", "people.csv", "--folds", 3
+    path = maxent.fit(people[people.age > 50], ["hinges(age, 3)", "sex"], support=people, l1=1)
+    path = path.path(folds=3)
+    assert_allclose(predicted(command, *words)["p"], path.best.predict(people[:9]), rtol=1e-6)
+    record = json.loads(command("fit", *words, "--json").stdout)
+    assert (record["l1"], record["bic"]) == pytest.approx((path.penalty, path.best.bic))
+
+
+def test_a_density(command, people):
+    out = predicted(command, "people.csv", "x", "--column", "spend", "--interval", 0, "inf")
+    assert_allclose(out["p"], np.exp(-people.spend[:9] / people.spend.mean()) / people.spend.mean())
+
+
+def test_solve_takes_groups(command, people):
+    done = command("solve", "--table", "people.csv", "--within", "case", "E[age] == 55", "--json")
+    assert_allclose(
+        json.loads(done.stdout)["p"], maxent.solve(people, "E[age] == 55", within="case").p
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "message"),
+    [
+        ({"region": "Mars"}, [], "'Mars', which the model has not seen"),
+        ({"age": "old"}, [], "should hold numbers"),
+        ({"age": None}, [], "row 2"),
+        ({}, ["--within", "case"], "or one of"),
+        ({}, ["--folds", 3, "--l1", 2], "leave out --l1"),
+    ],
+)
+def test_slips_write_nothing(command, people, change, words, message):
+    people[:3].assign(**change).to_csv("new.csv", index=False)
+    asked = "people.csv", "age", "region", "--classes", "sex", "--predict", "new.csv"
+    done = command("fit", *asked, "--out", "out.csv", *words)
+    assert done.exit_code == 2 and message in " ".join(done.stderr.split())
+    assert not Path("out.csv").exists()
+
+
+def test_a_stray_cell_does_not_make_levels_of_numbers(command, people):
+    people.assign(age=people.age.astype(object).mask(people.index == 5, "4O")).to_csv("bad.csv")
+    assert "row 7 has '4O'" in command("fit", "bad.csv", "age", "--classes", "sex").stderr
