@@ -17,7 +17,7 @@ from maxent.backends.recentring import recentring
 from maxent.backends.statement import Statement
 from maxent.certify.gate import Checked
 from maxent.certify.statement import statement_miss
-from maxent.certify.tangency import tangency_miss
+from maxent.certify.tangency import is_at_a_pole, tangency_miss, tangent_statement_miss
 from maxent.core.dual import Dual, dual_of
 from maxent.core.program import Program
 from maxent.core.tolerances import DEFAULT_TOL
@@ -158,8 +158,16 @@ class Backend(ABC):
                 # The linear form of E[f | c] == b holds when P[c] is 0, but then it says nothing.
                 if item.condition is not None and not judged.allows(item.condition):
                     raise self.emptied_condition(at, item.condition)
-            measured = [(item, units[at], gives[at]) for at, item in stated]
-            miss = statement_miss(measured, judged.statistics, checked.certificate.tol)
+            means = layout.by_entry(checked.means + checked.targets.origin)
+            measured = [(item, units[at], gives[at]) for at, item in stated if not item.tangent]
+            tangents = [(item, means[at], gives[at]) for at, item in stated if item.tangent]
+            tol = checked.certificate.tol
+            miss = max(
+                statement_miss(measured, judged.statistics, tol),
+                tangent_statement_miss(tangents, judged.statistics, tol),
+            )
+            if is_at_a_pole([item for _, item in stated], judged.statistics, DEFAULT_TOL):
+                miss = np.inf
             etas = layout.by_entry(checked.eta)
             drift = tangency_miss([(item, etas[at]) for at, item in stated], judged.statistics)
             drift += checked.certificate.stationarity

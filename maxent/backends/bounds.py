@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from maxent.backends.backend import Backend
+from maxent.backends.recentring import about_the_means
 from maxent.errors import NotAttainedError, ProblemError, UnboundedError
 from maxent.language.constraints import Statistic, column_or_node
 from maxent.language.linear import linearise, naming
@@ -29,6 +30,7 @@ def bounds(backend: Backend, expression: Any) -> tuple[float, float, float]:
         raise ProblemError("bounds takes one feature at a time, not a matrix.")
     relations = [item.relation for item in backend.requirements]
     wanted = linearise([*relations, Statistic(node) >= 0], backend.under_prior)[-1]
+    backend = about_the_means(backend)
     with naming(Statistic(node)):
         if pair := conditional_mean(node):
             ends = np.array(backend.conditional_range(*pair))

@@ -1,7 +1,7 @@
 """Two distributions on the same outcomes: their mixture, and the divergence between them."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +21,12 @@ def mixed(first: Distribution, second: Distribution, share: float) -> Distributi
         return first if share else second
     if not (isinstance(first, FiniteDistribution) and isinstance(second, FiniteDistribution)):
         return Mixture(first, second, share)
-
-    def logs() -> Array:
-        return np.asarray(
-            np.logaddexp(np.log(share) + first.log_p, np.log1p(-share) + second.log_p)
-        )
-
+    logs = partial(_mixed_logs, first, second, share)
     return FiniteDistribution(first.outcomes, share * first.p + (1 - share) * second.p, logs)
+
+
+def _mixed_logs(first: FiniteDistribution, second: FiniteDistribution, share: float) -> Array:
+    return np.asarray(np.logaddexp(np.log(share) + first.log_p, np.log1p(-share) + second.log_p))
 
 
 class Mixture(Distribution):

@@ -140,6 +140,24 @@ def recentring(backend: "Backend") -> Recentring | None:
     return None if central == stated else Recentring(central, matrix)
 
 
+def about_the_means(backend: "Backend") -> "Backend":
+    """The same set of distributions, for a search that needs no η. The last power may be a bound."""
+    stated = backend.requirements
+    for at, item in enumerate(stated if len(stated) == len(backend.layout.owners) else ()):
+        plain = item.is_plain and item.condition is None and not np.ndim(item.upper - item.lower)
+        if not plain or np.isinf(item.lower) == np.isinf(item.upper):
+            continue
+        end, capped = min(item.lower, item.upper, key=abs), item.upper < np.inf
+        met = Requirement.plain(item.relation, Part(item.parts[0].feature, end, end))
+        found = recentring(backend.restated([*stated[:at], met, *stated[at + 1 :]]))
+        if found and found.stated[at] is not met and np.count_nonzero(found.matrix[:, at]) == 1:
+            feature, end, _ = found.stated[at].parts[0]
+            ends = (-np.inf, end) if capped == (found.matrix[at, at] > 0) else (end, np.inf)
+            found.stated[at] = Requirement.plain(item.relation, Part(feature, *ends))
+            return backend.restated(found.stated)
+    return backend.restated(found.stated) if (found := recentring(backend)) else backend
+
+
 def _central(
     name: str, stated: Sequence[Requirement], polynomials: Sequence[list[Fraction]]
 ) -> tuple[list[Requirement], Array] | None:

@@ -7,7 +7,7 @@ import numpy as np
 from cvxpy.reductions.solution import Solution as Outcome
 
 from maxent.api.solution import Solution, answer_of
-from maxent.arrays import Array
+from maxent.arrays import ROUNDOFF, Array, zeroed
 from maxent.bridge.model import Block, Model
 from maxent.bridge.translation import ALL_ZERO, Translation, read_model, translate
 from maxent.core.tolerances import DEFAULT_TOL
@@ -46,17 +46,31 @@ def _allows_zero(block: Block) -> bool:
 
 def _multipliers(model: Model, translation: Translation, solution: Solution) -> list[Array]:
     """λ for each block, such that ∇objective + Σ features·λ = 0."""
-    found, excess = [], np.zeros(0)
-    level = np.log(translation.total) + 1 - solution.log_partition
-    eta, answer = solution.eta_values, answer_of(solution)
+    answer, excess = answer_of(solution), np.zeros(0)
     if (program := answer.posed).normaliser.capped:
         scores = program.normaliser.log_ratios(answer.eta, answer.level, program.local)
         excess = np.nan_to_num(scores - program.normaliser.clip(scores, program.local))
+    level = np.log(translation.total) + 1 - solution.log_partition
+    found = _by_block(translation, level, answer.layout.by_entry(answer.eta), excess)
+    for face in answer.faces[::-1]:  # η runs off along it, and the level with it
+        terms = face.weights * answer.targets.origin
+        level = -zeroed(face.demanded + terms.sum(), ROUNDOFF * abs(terms).sum())
+        ways = _by_block(translation, level, answer.layout.by_entry(face.weights), excess * 0)
+        noise = ROUNDOFF * max(abs(way).max(initial=0.0) for way in ways)
+        found = [
+            np.where(abs(way) > noise, np.copysign(np.inf, way), own)
+            for own, way in zip(found, ways, strict=True)
+        ]
+    return [-model.weight * own for own in found]
+
+
+def _by_block(translation: Translation, level: float, eta: Array, excess: Array) -> list[Array]:
+    found = []
     for role, shares in zip(translation.roles, translation.shares, strict=True):
         own = level * shares
         if role == "moment":
             own, eta = own + eta[: len(own)], eta[len(own) :]
         elif role in ("floor", "cap"):
             own = -(excess.clip(max=0) if role == "floor" else excess.clip(min=0))
-        found.append(-model.weight * own)
+        found.append(own)
     return found

@@ -9,12 +9,12 @@ TYPED = {
     "quad_over_lin": "sum_squares", "QuadForm": "quad_form", "maximum": "maximum or pos",
     "minimum": "minimum or neg", "multiply": "a product of variables", "GeoMean": "geo_mean",
     "MulExpression": "a product of variables", "DivExpression": "a division by a variable",
-    "Sum": "a sum of kinks", "AddExpression": "a sum of kinks",
+    "Sum": "a long sum of kinks", "AddExpression": "a long sum of kinks", "Huber": "huber",
 }  # fmt: skip
 
 
 def atom_of(expression: Any) -> str:
-    return kind(expression).removesuffix("Approx")
+    return kind(expression).removesuffix("Approx").removesuffix("Atom")
 
 
 def typed(expression: Any) -> str:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from maxent.arrays import ROUNDOFF, Array
+from maxent.arrays import ROUNDOFF, Array, zeroed
+from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError
 
 MOST_NEW_ROWS = 20_000
@@ -102,12 +103,12 @@ class System:
     def fill(self, z: Array) -> Array:
         """(z, 1) with the eliminated unknowns put back. One with room takes the value nearest 0."""
         for columns, rows, exact in reversed(self.steps):
-            own = rows[:, columns]
+            own, sizes = rows[:, columns], abs(rows) @ abs(z)
             if exact:
-                z[columns] = -(rows @ z) / own.diagonal()
+                z[columns] = _unless_below_zero(-(rows @ z), sizes, own.diagonal())
             else:
                 entries = own.toarray().ravel()
-                ends = -(rows @ z) / entries
+                ends = _unless_below_zero(-(rows @ z), sizes, entries)
                 z[columns] = min(
                     ends[entries < 0].max(initial=0.0), ends[entries > 0].min(initial=np.inf)
                 )
@@ -116,6 +117,11 @@ class System:
     def multipliers(self, own: Array) -> Array:
         """Of the first rows, from those of the present ones."""
         return np.asarray(self.history.T @ np.append(own, 1.0))[:-1]
+
+
+def _unless_below_zero(sums: Array, sizes: Array, divisors: Array) -> Array:
+    """A floor of zero that binds is met only to the tolerance, and an entropy has a domain."""
+    return np.where(sums * divisors < 0, zeroed(sums, DEFAULT_TOL * sizes), sums) / divisors
 
 
 def _stuck(reason: str) -> ProblemError:

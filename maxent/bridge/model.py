@@ -36,30 +36,30 @@ class Model:
     def __init__(self, problem: Any) -> None:
         self.sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
         self.reduction: tuple[Any, Any] | None = None
+        self.added = 0  # constraints, which the reduction puts before the user's
         variables = _checked_variables(problem)
         if any(_attributes(variable) - {"nonneg", "pos"} for variable in variables):
             reduction = CvxAttr2Constr(reduce_bounds=True)
             reduced, undoing = reduction.apply(problem)
-            self.reduction, self.added = (
-                (reduction, undoing),
-                len(reduced.constraints) - len(problem.constraints),
-            )
+            self.reduction = reduction, undoing
+            self.added = len(reduced.constraints) - len(problem.constraints)
             problem, variables = reduced, reduced.variables()
         self.unknowns, self.constraints = Unknowns(variables), problem.constraints
         self.objective = read_objective(problem.objective, self.unknowns)
         weights, slope, self.extra = self._outcomes()
         self.columns = np.flatnonzero(weights)
+        if not len(self.columns):
+            raise ProblemError("The objective must maximise an entropy, or minimise a divergence.")
         self.weight = float(weights.max())
         self.scales = weights[self.columns] / self.weight
         self.linears: list[Linear] = []
-        plain = (
-            len(self.columns) == self.unknowns.size == len(weights)
-            and self.scales.min() > 1 - ROUNDOFF
-        )
-        if plain and len(self.constraints) <= MOST_APART and not len(self.objective.prices):
+        plain = len(self.columns) == self.unknowns.size == len(weights)
+        plain &= self.scales.min() > 1 - ROUNDOFF
+        plain &= not len(self.objective.prices) + len(self.objective.domain[1])
+        if plain and len(self.constraints) <= MOST_APART:
             self.linears = [*filter(None, map(self.unknowns.linear, self.constraints))]
         self.system: System | None = None
-        if plain and not len(self.objective.prices) and len(self.linears) == len(self.constraints):
+        if plain and len(self.linears) == len(self.constraints):
             self.blocks = [Block(*linear[:3]) for linear in self.linears]
         else:
             self.system = self._system(np.where(np.isfinite(slope), slope, 0.0), weights)
@@ -97,7 +97,7 @@ class Model:
         for linear, run in groupby(enumerate(self.constraints), lambda pair: _is_linear(pair[1])):
             own = list(run)
             for at, constraint in () if linear else own:
-                found = constraint_pieces(constraint, at - getattr(self, "added", 0), unknowns)
+                found = constraint_pieces(constraint, at - self.added, unknowns)
                 parts.append((*found[:2], False, 0.0))
                 self.owners.append(found.owners)
             if linear:
@@ -119,6 +119,7 @@ class Model:
         ]
         parts += [
             (floors, np.zeros(floors.shape[1]), False, 0.0),
+            (-objective.domain[0], -objective.domain[1], False, 0.0),
             (*objective.misses, ~objective.one_sided, objective.prices),
         ]
         parts.append(

@@ -28,6 +28,7 @@ class Objective(NamedTuple):
     one_sided: Array
     slope: Array
     constant: float
+    domain: Affine  # what stands in an entropy but is no outcome, and so only must not be negative
 
     def at(self, z: Array) -> float:
         u, misses = (z @ matrix + offsets for matrix, offsets in (self.outcomes, self.misses))
@@ -153,9 +154,11 @@ def read_objective(objective: Any, unknowns: Unknowns) -> Objective:
     (outcomes, offsets), (misses, shifts), (slopes, own) = (
         unknowns.stacked([part[0] for part in kind_]) for kind_ in (entropies, squares, linear)
     )
-    shares, used, priced = joined(part[1] for part in linear), weights > 0, prices > 0
+    shares, priced = joined(part[1] for part in linear), prices > 0
+    used = (weights > 0) & (abs(outcomes).sum(axis=0) + abs(offsets) > 0)
     return Objective(
         (outcomes[:, used], offsets[used]), weights[used], log_priors[used],
         (misses[:, priced], shifts[priced]), prices[priced], hinges[priced] > 0, slopes @ shares,
         constant + float(own @ shares) + sum(part[3] for part in entropies),
+        (outcomes[:, weights == 0], offsets[weights == 0]),
     )  # fmt: skip

@@ -70,7 +70,9 @@ def pieces(expression: Any, sign: float, unknowns: Unknowns) -> Pieces:
         return (
             _added(list(spread), expression) if name == "AddExpression" else _either(list(spread))
         )
-    if name == "Promote":
+    if name == "Sum" and expression.size == 1:
+        return _total(pieces(parts[0], sign, unknowns), expression)
+    if name in ("Promote", "nonneg_wrap"):
         return _spread(pieces(parts[0], sign, unknowns), parts[0].shape, expression.shape)
     if name not in (("max", "abs", "norm_inf", "norm1") if sign > 0 else ("min",)):
         raise NotPiecewiseError(expression)
@@ -89,14 +91,8 @@ def pieces(expression: Any, sign: float, unknowns: Unknowns) -> Pieces:
     )
     shape = [1 if at in axes else length for at, length in enumerate(parts[0].shape)]
     owners = _places(tuple(shape), parts[0].shape)
-    if name == "norm1" and expression.size == 1 and parts[0].size < np.log2(MOST_COMBINED):
-        return _added(
-            [
-                found.take(found.owners == at)._replace(owners=np.zeros(2, int))
-                for at in range(parts[0].size)
-            ],
-            expression,
-        )
+    if name == "norm1" and expression.size == 1:
+        return _total(found, expression)
     if name == "norm1":
         raise NotPiecewiseError(expression)
     return found._replace(owners=owners[found.owners])
@@ -124,6 +120,15 @@ def _added(parts: list[Pieces], expression: Any) -> Pieces:
     if counts.sum() > max(MOST_COMBINED, *(len(part.owners) for part in parts)):
         raise NotPiecewiseError(expression)
     return reduce(Pieces.plus, parts)
+
+
+def _total(found: Pieces, expression: Any) -> Pieces:
+    """Of the sum over all the entries."""
+    counts = np.bincount(found.owners)
+    if np.log(counts).sum() > np.log(MOST_COMBINED):
+        raise NotPiecewiseError(expression)
+    entries = (found.take(found.owners == at) for at in range(len(counts)))
+    return reduce(Pieces.plus, (own._replace(owners=own.owners * 0) for own in entries))
 
 
 def constraint_pieces(constraint: Any, position: int, unknowns: Unknowns) -> Pieces:

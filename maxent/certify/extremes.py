@@ -23,7 +23,8 @@ MOST_EXACT_AT_ALL = 40
 MOST_RATIO_STEPS = 50
 UNCHECKED = (
     "A range could not be checked. The targets may lie on the very edge, or the features span too "
-    "many orders of magnitude; then narrow the support, or bound the logarithm instead."
+    "many orders of magnitude; then narrow the support, take powers about the mean, or bound the "
+    "logarithm instead."
 )
 
 
@@ -34,12 +35,14 @@ def _solvers(hull: Hull, kept: Array, units: Array) -> Iterator[Simplex | Floati
     if exact:
         yield Simplex(hull, hull.targets, kept, units)
         # Targets that repeat each other up to rounding conflict in exact arithmetic.
-        room = _rounding(hull)
-        yield Simplex(hull, hull.targets.shifted(-room, room), kept, units)
+        for sizes in (abs(hull.centre) + hull.scale, abs(hull.targets.centres)):
+            room = _rounding(hull, sizes)
+            yield Simplex(hull, hull.targets.shifted(-room, room), kept, units)
 
 
-def _rounding(hull: Hull) -> Array:
-    sizes = abs(hull.targets.origin + hull.centre) + hull.scale
+def _rounding(hull: Hull, sizes: Array) -> Array:
+    """Of features of these sizes. A remote outcome that is left empty must not add to it."""
+    sizes = abs(hull.targets.origin) + sizes
     carried = hull.program.surveyed.rounding + hull.targets.rounding
     return np.asarray(NOISE_MARGIN * ((EPS + hull.targets.precision) * sizes + carried))
 
@@ -71,7 +74,7 @@ def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array,
             size = sizes[feature] or values[values > 0].min(initial=np.inf)
             at_end = moments[feature] == program.rows.extremes[sign > 0][feature]
             accepted = FIGURE_ACCEPTED + DIRECTION_ULPS * targets.precision.max()
-            attained = (abs(misses) <= accepted * sizes + _rounding(hull)).all()
+            attained = (abs(misses) <= accepted * sizes + _rounding(hull, sizes)).all()
             if attained and (at_end or doubt <= accepted * size):
                 return moments, direction
     raise LinearProgramError(UNCHECKED)

@@ -55,6 +55,8 @@ def statement_miss(
     tol: float,
 ) -> float:
     """Each requirement comes with its linear form's unit, and the miss that its softness allows."""
+    if not stated:
+        return 0.0
     checks, nodes = [], []
     for requirement, unit, give in stated:
         for node, lower, upper in _checks(requirement, statistics):

@@ -13,6 +13,8 @@ from maxent.core.tolerances import EDGE, SUM_ROUNDING
 def normal_of(form: Array) -> tuple[float, Array, Array]:
     """log ∫ exp(zᵀMz), and the mean and covariance. Raises LinAlgError if it is infinite."""
     factor = np.linalg.cholesky(-2 * form[:-1, :-1])
+    if (factor.diagonal() ** 2 < -2 * EDGE * form.diagonal()[:-1]).any():
+        raise np.linalg.LinAlgError("singular, but for rounding")
     inverse = np.linalg.inv(factor)
     covariance = inverse.T @ inverse
     mean = 2 * covariance @ form[:-1, -1]
@@ -68,6 +70,15 @@ class NormalDual:
                 if values.any() and convex and np.isfinite(bound):
                     eta[at] = -sign / (2 * abs(bound - form[-1, -1]) or 1.0)
         return eta
+
+    def loose(self) -> Array:
+        """Directions, a column each, along which neither the prior nor any feature bends."""
+        blocks = np.array([*self.forms, self.prior])[:, :-1, :-1]
+        rows = blocks.reshape(-1, blocks.shape[1])
+        rows = rows / (abs(rows).max(axis=1, keepdims=True) + TINY)
+        units = np.where(rows.any(axis=0), abs(rows).max(axis=0), 1.0)
+        _, sizes, axes = np.linalg.svd(rows / units, full_matrices=False)
+        return np.asarray((axes[sizes <= EDGE * sizes[0]] / units).T)
 
     def refutes(self, eta: Array) -> bool:
         """Whether η, or the one square that dominates it, shows that no density can do."""

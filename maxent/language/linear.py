@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -84,6 +84,10 @@ class Requirement:
         moment, condition = unconditioned(subject)
         lower, upper = (end * abs(end) for end in ends)
         return conditioned(call("Var", *moment.args), condition), lower, upper
+
+    def touching(self, mean: float) -> "Requirement":
+        """That its subject equals its tangent, whose mean this is."""
+        return replace(self, subject=self.smooth()[0], lower=mean, upper=mean, spread=0.0)
 
     @property
     def is_plain(self) -> bool:

@@ -75,6 +75,9 @@ class Moments:
             self.formulas.append(self._formula(statement))
         self.features = [*map(self._feature, self.monomials)]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
+
     @cached_property
     def compiled(self) -> list[tuple[Array, Callable[[Array], Jet]]]:
         return [*map(compiled, self.formulas)]

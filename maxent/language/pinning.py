@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.language.divisors import is_inverse
 from maxent.language.evaluate import apply
-from maxent.language.tree import Call, Name, Node, call, names_in
+from maxent.language.tree import Call, Name, Node, call, names_in, walk
 
 Terms = dict[int, Any]  # a coefficient for each expectation that is not known
 CONSTANT = -1  # its place among those
@@ -58,6 +59,13 @@ class Pinning:
                 if row and len(row.terms) == 1 and lower == upper and not spread:
                     self.known[min(row.terms)] = np.where(row.lower == row.upper, row.lower, np.nan)
         return rows
+
+    def divisors(self, formulas: Sequence[Node]) -> list[Array]:
+        """The value of each that depends only on what is known."""
+        nodes = (node for formula in formulas for node in walk(formula) if isinstance(node, Call))
+        found = (node.args[node.op == "/"] for node in nodes if node.op == "/" or is_inverse(node))
+        with np.errstate(all="ignore"):
+            return [self._value(node) for node in found if not self._moves(node)]
 
     def _moves(self, node: Node) -> bool:
         return any(int(name) not in self.known for name in names_in(node))

@@ -7,7 +7,13 @@ import numpy as np
 
 from maxent.arrays import EPS, ROUNDOFF, Array
 from maxent.core.program import Multipliers
-from maxent.core.tolerances import DEEPEST_TAIL, DEFAULT_TOL, LONGEST_STEP, QUANTILE_ACCURACY
+from maxent.core.tolerances import (
+    DEEPEST_TAIL,
+    DEFAULT_TOL,
+    LONGEST_STEP,
+    QUANTILE_ACCURACY,
+    ROUGH_TOL,
+)
 from maxent.language.values import Anchored
 from maxent.quadrature.adaptation import adapt
 from maxent.quadrature.coverage import cover
@@ -124,6 +130,8 @@ class CdfTable:
             width = high[active] - low[active]
             done = width <= np.maximum(4 * EPS * high[active], float(panels.integer))
             close = (abs(excess) <= DEFAULT_TOL * wanted[active]) & (not panels.integer)
+            # Where the density vanishes, a small miss still makes a long step.
+            close &= ~(abs(step) > ROUGH_TOL * (panels.far - panels.near)[active])
             active = active[~(done | close)]
             if not len(active):
                 break

@@ -13,7 +13,7 @@ import numpy as np
 from maxent.arrays import EPS, Array
 from maxent.core.direction import CLEARLY, Direction
 from maxent.core.program import Multipliers
-from maxent.core.tolerances import TANGENT
+from maxent.core.tolerances import SUM_ROUNDING, TANGENT
 from maxent.errors import ConvergenceError
 from maxent.language.enclosure import STEEPEST, Encloser, Enclosure, is_opaque, magnitude
 from maxent.language.evaluate import Evaluator
@@ -155,9 +155,15 @@ def cover(
     return Covered(grid, proved)
 
 
-def excesses(integrand: Integrand, grid: Grid, direction: Direction) -> tuple[Boxes | None, bool]:
-    """Boxes at whose centres d·φ is above d·b; or else whether it is proved to be nowhere."""
+def excesses(
+    integrand: Integrand, grid: Grid, direction: Direction, spreads: Array | float = np.inf
+) -> tuple[Boxes | None, bool]:
+    """Boxes at whose centres d·φ is above d·b; or else whether it is proved to be nowhere.
+
+    A target that is far from zero beside its feature's spread adds only its rounding to the room.
+    """
     origins = abs(integrand.targets.origin)
+    origins = np.minimum(origins, spreads + origins * SUM_ROUNDING / TANGENT)
 
     def doubtful(boxes: Boxes) -> Array:
         enclose = boxes.encloser()

@@ -21,6 +21,7 @@ from maxent.supports.region import Region
 MOST_ROOTS = 64  # of one expression; an oscillation has no end of them
 NEAREST_KINK = 1e-98  # to zero; the scan starts no nearer, so a nearer one is at zero
 MOST_HINTS = 12
+NARROW = 1e-5
 ROOT_ZOOMS = 10
 SCANNED_WINDOWS, SCANNED, MOST_SCANNED_INTEGERS = 1.5, 200_001, 4_000_000
 SURROUND = 3.0  # of the first window, in spans of the landmarks
@@ -191,6 +192,18 @@ class Scanner:
         found = (zero for node in hidden for zero in self.zeros(node, centre, more=x))
         inside = (zero for zero in found if self.ends.lo < zero < self.ends.hi)
         return [zero for zero in inside if abs(zero) < 2 * max(-low, high)]
+
+    def narrow_peak(self, log_prior: Node | None) -> list[float]:
+        """The flanks of a prior in units so small that a window of 1 would not show it."""
+        if log_prior is None or not self.concerns(log_prior) or isinstance(self.ends, Integers):
+            return []
+        centre = float(np.clip(0.0, self.ends.lo, self.ends.hi))
+        offsets = _scan(self.ends.lo - centre, self.ends.hi - centre)
+        values = self._function(log_prior, centre)(offsets)
+        masses = np.nan_to_num(values + np.log(abs(offsets)), nan=-np.inf, neginf=-np.inf)
+        reach = float(offsets[masses.argmax()])
+        narrow = NEAREST_KINK < abs(reach) < NARROW and np.isfinite(masses.max())
+        return [centre + reach, centre + 2 * reach] if narrow else []
 
     def hints(self, misses: Sequence[Node]) -> list[float]:
         """Where each feature equals its target: there must be mass on both sides."""

@@ -28,6 +28,7 @@ SAME_GROWTH = 0.014, 0.004  # the difference that is a tie, and the share of the
 LOWEST_MEASURABLE = 1e12  # beside a larger log density, the volume is lost in rounding
 ERRATIC_GROWTH = 1e7  # beyond what bounds over the widest step of a ray can overstate
 FADED = -150.0  # log h
+BLURRED_STEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,10 @@ class Tails:
         faded = np.take_along_axis(log_h, latest, axis=1)
         if not integrand.faces:
             usable &= (log_h > -np.inf) | (faded == -np.inf) | (faded > FADED)
+        if is_opaque([integrand.log_prior]):  # and a callable loses its digits just before that
+            steps, end = np.arange(self.shape[1]), latest[:, -1:]
+            underflows = (end < steps[-1]) & (faded[:, -1:] < FADED) & (OCTAVES[end] > 20)
+            usable &= ~(underflows & (steps > end - BLURRED_STEPS))
         # A ray ends at its last usable point; a singular point on the way does not end it.
         self.last = self.shape[1] - 1 - np.argmax(usable[:, ::-1], axis=1)
         self.usable = usable

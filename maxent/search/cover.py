@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from maxent.arrays import TINY, Array
 from maxent.core.dual import Detail, Dual, Point
 from maxent.core.program import Targets
 from maxent.core.tolerances import COVER_GAP, DEFAULT_TOL, LAST_HESSIAN, SOLVE_ROUNDING
-from maxent.language.pinning import Row
+from maxent.language.pinning import Pinning, Row
+from maxent.language.tree import Node
 from maxent.search.tilts import QuadratureDual, Tilts
 from maxent.solvers.newton import Search
 from maxent.solvers.outer import Outcome
@@ -76,15 +77,40 @@ class Knot(NamedTuple):
     bound: float = np.inf
 
 
+class FreeMoment(NamedTuple):
+    """An expectation t that makes every constraint linear. `lines` give others at t = 0 and 1."""
+
+    place: int
+    lines: dict[int, tuple[float, float]]
+    known: dict[int, float]
+    formulas: list[Node]
+    bounds: list[Row]
+
+    def _pinned(self, t: Array) -> Pinning:
+        return Pinning(self.known | {at: a + (b - a) * t for at, (a, b) in self.lines.items()})
+
+    def rows(self, t: Array) -> list[Any]:
+        return self._pinned(t).rows(self.formulas, self.bounds)
+
+    def poles(self, t: Array) -> Array:
+        """Whether a divisor changes sign between each value and the next."""
+        signs = np.sign([t * 0, *(t * 0 + own for own in self._pinned(t).divisors(self.formulas))])
+        return np.asarray((abs(np.diff(signs)) > 0).any(axis=0))
+
+
 @dataclass(eq=False)
 class Cover:
     """`improve` makes a local search from some θ, and gives the best outcome so far."""
 
     tilts: Tilts
-    free: int
-    rows: Callable[[Array], list[Row]]
+    moment: FreeMoment
     improve: Callable[[Array], Outcome | None]
     best: Outcome | None
+    narrowest: float = 0.0
+
+    @property
+    def free(self) -> int:
+        return self.moment.place
 
     @property
     def bar(self) -> float:
@@ -99,7 +125,7 @@ class Cover:
         return float(self.best.means[place] + self.tilts.origin[self.free]) if self.best else np.nan
 
     def _slices(self, t: Array) -> Slices:
-        rows = [Row({self.free: 1.0}, t, t), *self.rows(t)]
+        rows = [Row({self.free: 1.0}, t, t), *self.moment.rows(t)]
         matrices = np.zeros((len(t), len(rows), len(self.tilts.start)))
         ends = np.empty((3, len(t), len(rows)))
         for at, row in enumerate(rows):
@@ -171,6 +197,8 @@ class Cover:
         slices = self._slices(t)
         bounds = np.maximum(self._bounds(left, slices), self._bounds(right, slices))
         bounds[~(slices.possible[:-1] | slices.possible[1:])] = np.inf
+        if right.t - left.t > self.narrowest:  # beside a pole, samples show nothing
+            bounds[self.moment.poles(t)] = -np.inf
         share = float(np.mean(np.flatnonzero(bounds == bounds.min())) + 0.5) / len(bounds)
         share = {left.t: 0.25, right.t: 0.75}.get(self.centre, min(max(share, 0.2), 0.8))
         return float(bounds.min()), left.t + (right.t - left.t) * share
@@ -203,7 +231,7 @@ class Cover:
         low, high = self._range(spread)
         if not np.isfinite(high - low + self.bar):
             return False
-        knots = [Knot(low), Knot(high)]
+        knots, self.narrowest = [Knot(low), Knot(high)], DEFAULT_TOL * (high - low)
         if self.best:
             knots = [
                 Knot(min(low, self.centre)),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import NOISE_MARGIN, Array
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
 from maxent.backends.listed.distribution import FiniteDistribution
@@ -17,7 +17,9 @@ from maxent.language.tree import Node, call, conditioned, has_moment, is_moment,
 from maxent.search.choice import compile_statement
 
 STEP = 1e-3  # of a target's scale; with four points, the error is about its fourth power
-STENCIL = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
+STENCIL, WEIGHTS = np.arange(-2, 3), np.array([1, -8, 0, 8, -1]) / 12
+UNEVEN = 1e-3  # of the slope
+SHORTENING, MOST_SHORTENINGS = 20, 3
 MOST_MOVED = 200  # targets, each of which is solved for four times
 
 
@@ -96,12 +98,23 @@ def _by_moving(backend: Backend, answer: Answer, node: Node, position: int) -> f
             scale = statistic(conditioned(call("Std", moment.args[0]), condition))
         elif condition and entry.form == "other":
             scale /= statistic(call("P", condition))
-    total, method = 0.0, "auto" if backend.functions else "newton"
-    for steps, weight in STENCIL.items():
-        try:
-            moved = compile_statement(with_target_moved(backend, position, steps * STEP * scale))
-            found = moved.solve(method, answer.certificate.tol)
-        except (InfeasibleError, NotAttainedError, UnboundedError):
-            return np.nan
-        total += weight * found.distribution.expect(Statistic(node), backend.under_prior)
-    return float(total / (STEP * scale))
+    step = STEP * scale
+    for _ in range(MOST_SHORTENINGS):
+        values = np.array([_moved(backend, answer, node, position, n * step) for n in STENCIL])
+        slopes = np.diff(values) / np.diff(STENCIL) / step
+        noise = NOISE_MARGIN * answer.certificate.tol * abs(values).max() / step
+        # A smooth curve bends evenly. A kink or a jump between two points shows in one slope.
+        if abs(np.diff(slopes, 2)).max() <= UNEVEN * abs(slopes).max() + noise:
+            return float(WEIGHTS @ values / step)
+        step /= SHORTENING
+    return np.nan
+
+
+def _moved(backend: Backend, answer: Answer, node: Node, position: int, move: float) -> float:
+    try:
+        if move:
+            moved = compile_statement(with_target_moved(backend, position, move))
+            answer = moved.solve("auto" if backend.functions else "newton", answer.certificate.tol)
+    except (InfeasibleError, NotAttainedError, UnboundedError):
+        return np.nan
+    return float(answer.distribution.expect(Statistic(node), backend.under_prior))

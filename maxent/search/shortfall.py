@@ -14,7 +14,7 @@ from maxent.backends.backend import Backend
 from maxent.backends.distribution import LARGEST_LOG
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.certify.tangency import level_miss
-from maxent.core.tolerances import COVER_GAP
+from maxent.core.tolerances import COVER_GAP, SUM_ROUNDING
 from maxent.errors import (
     ConvergenceError,
     InfeasibleError,
@@ -224,6 +224,11 @@ class ThresholdSearch:
             "found no answer. This does not show that there is none."
         )
 
+    def _above_the_bounds(self, share: float) -> dict[Node, float]:
+        """For want of a distribution to take quantiles from."""
+        top = max(end for pair in self.stated for end in pair if np.isfinite(end))
+        return dict.fromkeys(self.backend.tails, top + share * (abs(top) + 1))
+
     def _first_thresholds(self) -> tuple[dict[Node, float], Any]:
         """The quantiles under the other constraints, and that distribution, if there is one."""
         backend = self.backend
@@ -233,8 +238,7 @@ class ThresholdSearch:
                 "newton"
             ).distribution
         except (UnboundedError, NotAttainedError):
-            ends = [end for pair in self.stated for end in pair if np.isfinite(end)]
-            return dict.fromkeys(backend.tails, max(ends) + abs(max(ends)) + 1), None
+            return self._above_the_bounds(1.0), None
         quantiles = base.statistics([*map(_quantile, backend.tails)])
         if not np.isfinite(quantiles).all():
             raise ProblemError(
@@ -251,7 +255,7 @@ class ThresholdSearch:
             with suppress(*() if base else (UnboundedError, NotAttainedError)):
                 trial = self.settled(thresholds)
                 base = trial.answer.distribution
-        if not self.is_stated and not (base and self._holds(base)):
+        if not self.is_stated and not (base and self._holds(base, trial)):
             self.ends = self.stated
             trial, proof = self._not_convex(thresholds, base)
         elif base is None:
@@ -278,11 +282,20 @@ class ThresholdSearch:
     def is_stated(self) -> bool:
         return self.ends == self.stated
 
-    def _holds(self, distribution: Any) -> bool:
+    def _holds(self, distribution: Any, trial: Trial | None) -> bool:
         """Whether the sides that were lifted hold."""
-        values = distribution.statistics([item.subject for item in self.backend.free])
-        for value, (lower, upper), kept in zip(values, self.stated, self.ends, strict=True):
-            room = 100 * self.tol * abs(value)
+        free = self.backend.free
+        values, units = (
+            distribution.statistics([item.subject for item in free]),
+            np.zeros(len(free)),
+        )
+        if trial:
+            units = trial.answer.layout.by_entry(trial.answer.certificate.units)
+            units = units[[*map(self.backend.position, free)]]
+        rooms = 10 * self.tol * units + SUM_ROUNDING * np.abs(values)
+        for value, room, (lower, upper), kept in zip(
+            values, rooms, self.stated, self.ends, strict=True
+        ):
             if (kept[0] != lower and value < lower - room) or (
                 kept[1] != upper and value > upper + room
             ):
@@ -307,7 +320,9 @@ class ThresholdSearch:
         )
         others = (
             {t: float(base.statistic(_quantile(t, level))) for t in thresholds}
-            for level in (OTHER_LEVELS if base else ())
+            if base
+            else self._above_the_bounds(level**4)
+            for level in OTHER_LEVELS
         )
         for start in chain(starts, others):
             try:

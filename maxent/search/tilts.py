@@ -1,6 +1,7 @@
 """The distributions that a search moves through: the prior, tilted by every feature at once."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -137,11 +138,10 @@ class Tilts:
                 )
                 for at, f, on in zip(moments.owners, moments.features, held, strict=True)
             ]
-            try:
-                return cls.of(backend, linear, own)
-            except (UnboundedError, NotAttainedError):
-                if held is attempts[-1]:
-                    break
+            with suppress(UnboundedError, NotAttainedError):
+                tilts = cls.of(backend, linear, own)
+                if tilts.program or np.isfinite(tilts.dual.at(tilts.start, None).value):
+                    return tilts
         raise ConvergenceError(
             "The search for the free moments has nowhere to start: with them held in, the entropy "
             "still has no maximum. Cap a moment, narrow the support, or give a prior."

@@ -190,3 +190,28 @@ def test_quotes_with_a_heavier_tail_than_the_prior(band):
     with pytest.raises(maxent.NotAttainedError, match="heavier tail") as caught:
         solve(HALF, ["E[x] == 100", *quotes], prior=prior)
     assert "160" in str(caught.value) and "x - 80" not in str(caught.value)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e-12, 1e-30])
+@pytest.mark.parametrize("kind", [stats.norm, stats.expon, stats.logistic])
+def test_a_prior_in_small_units(kind, scale):
+    assert solve(kind(0, scale), []).std() == pytest.approx(kind(0, scale).std(), rel=1e-9, abs=0)
+    assert solve(kind(0, scale), f"E[x] == {scale / 2}").kl == pytest.approx(
+        solve(kind(), "E[x] == 0.5").kl
+    )
+
+
+def test_a_sampled_tail_that_underflows():
+    prior = stats.ncf(27, 27, 0.4)
+    assert solve(prior, []).mean() == pytest.approx(prior.mean())
+
+
+def test_a_quantile_where_the_density_is_zero():
+    assert solve(stats.dweibull(2.07, loc=3), []).median() == pytest.approx(3, abs=1e-6)
+
+
+@pytest.mark.parametrize("mean", [2000, 20_000])
+def test_cantelli_from_raw_moments_far_from_zero(mean):
+    for op in ("==", "<="):
+        problem = Problem(LINE, [f"E[x] == {mean}", f"E[x^2] {op} {mean**2 + 1}"])
+        assert problem.bounds(f"P[x >= {mean + 2}]").greatest == pytest.approx(0.2, rel=1e-8)

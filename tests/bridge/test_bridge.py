@@ -54,6 +54,8 @@ CONSTRAINTS = {
         cp.min(p) >= 0.1,
     ],
     "a range": lambda p: [cp.sum(p) == 1, X @ p == 4.1, cp.max(p) - cp.min(p) <= 0.16],
+    "ptp": lambda p: [cp.sum(p) == 1, X @ p == 4.1, cp.ptp(p) <= 0.16],
+    "a sum of kinks": lambda p: [cp.sum(p) == 1, X @ p == 3.7, cp.sum(cp.pos(p - Q)) <= 0.1],
     "norms": lambda p: [
         cp.sum(p) == 1,
         cp.norm(p - Q, "inf") <= 0.05,
@@ -190,3 +192,33 @@ def test_the_method_is_there_whichever_is_imported_first(imports, python):
         f"import {imports}; p = cvxpy.Variable(2); print({model}.solve(method='maxent'))"
     )
     assert float(printed) == pytest.approx(np.log(2))
+
+
+def test_an_entry_with_no_weight_stays_in_the_domain():
+    p = cp.Variable(3)
+    model = cp.Problem(cp.Maximize(np.array([1, 1, 0]) @ cp.entr(p)), [cp.sum(p) == 0.5])
+    assert model.solve(method="maxent") == pytest.approx(np.log(2))
+    assert_allclose(p.value, [0.25, 0.25, 0], atol=1e-12)
+
+
+def test_entries_that_are_zero_by_declaration_leave_the_duals_finite():
+    p = cp.Variable((3, 3), diag=True)
+    model = cp.Problem(cp.Maximize(cp.sum(cp.entr(p))), [cp.sum(p) == 1])
+    model.solve(method="maxent")
+    assert model.constraints[0].dual_value == pytest.approx(np.log(3) - 1)
+
+
+def test_duals_on_an_edge_run_off_together():
+    p = cp.Variable(6)
+    model = cp.Problem(cp.Maximize(cp.sum(cp.entr(p))), [cp.sum(p) == 1, X @ p == 6])
+    model.solve(method="maxent")
+    assert [float(own.dual_value) for own in model.constraints] == [np.inf, -np.inf]
+
+
+@pytest.mark.parametrize("constraints", CONSTRAINTS)
+def test_the_value_with_one_weight_of_zero(constraints):
+    p = cp.Variable(6)
+    model = cp.Problem(cp.Maximize((X - 1) @ cp.entr(p)), CONSTRAINTS[constraints](p))
+    model.solve(cp.CLARABEL)
+    theirs = model.solution.opt_val
+    assert model.solve(method="maxent") == pytest.approx(theirs, abs=1e-5)

@@ -1,5 +1,6 @@
 """Statements that are not linear in p."""
 
+import pickle
 from dataclasses import replace
 
 import cvxpy as cp
@@ -171,7 +172,7 @@ def test_the_gate_refuses_a_tangent_taken_elsewhere(monkeypatch):
         return found._replace(means=found.means + np.eye(len(found.means))[0] * 1e-5)
 
     monkeypatch.setattr(outer.Outer, "run", lying)
-    monkeypatch.setattr("maxent.search.smooth.MOST_TANGENTS", 0)
+    monkeypatch.setattr("maxent.search.attempt.MOST_TANGENTS", 0)
     with pytest.raises(maxent.ConvergenceError):
         solve([0, 1, 2, 4, 7], "Var[x] == 9")
 
@@ -186,3 +187,81 @@ def test_the_gate_refuses_a_threshold_that_is_not_the_quantile(monkeypatch):
     monkeypatch.setattr(shortfall.ThresholdSearch, "settled", lying)
     with pytest.raises(maxent.ConvergenceError):
         solve(stats.norm(), "CVaR[x, 0.05] <= -3")
+
+
+ABOUT_ZERO = range(-3, 3)
+
+
+@pytest.mark.parametrize(
+    ("support", "view"),
+    [
+        (ABOUT_ZERO, "Std[x] / E[x] >= 5"),
+        (ABOUT_ZERO, "1 / E[x] >= 100"),
+        ([-1, 0, 1], "Std[x] / E[x] >= 3"),
+    ],
+)
+def test_a_ratio_that_is_cheapest_at_its_pole_is_not_attained(support, view):
+    with pytest.raises(maxent.NotAttainedError, match=r"as E\[x\] goes to 0"):
+        solve(support, view)
+
+
+@pytest.mark.parametrize(
+    ("views", "mean"),
+    [
+        ("1 / E[x] == 100", 0.01),
+        ("50 <= 1 / E[x] <= 100", 0.01),
+        (["1 / E[x] >= 3", "E[x] >= 0.1"], 0.1),
+    ],
+)
+def test_a_ratio_is_followed_across_its_pole(views, mean):
+    assert_allclose(solve(ABOUT_ZERO, views).p, solve(ABOUT_ZERO, f"E[x] == {mean}").p, rtol=1e-8)
+
+
+def test_a_tangent_from_far_away_excuses_nothing():
+    with pytest.raises((maxent.ConvergenceError, maxent.InfeasibleError)):
+        solve(DIE, "E[x | x > 3] <= E[x | x <= 3]")
+
+
+@pytest.mark.parametrize("outlier", [99_999, 999_999, 1e9])
+def test_a_remote_outcome_does_not_blur_a_variance(outlier):
+    found = solve([*DIE, outlier], "Var[x] <= 1")
+    assert_allclose(found.p[:6], solve(DIE, ["E[x] == 3.5", "Var[x] == 1"]).p, rtol=1e-7)
+
+
+def test_a_tail_far_from_zero():
+    found = solve(np.arange(1, 7) + 2e7, "CVaR[x, 0.2] >= 20000002.5")
+    assert_allclose(found.p, solve(DIE, "CVaR[x, 0.2] >= 2.5").p, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("view", "mean"), [("Median[x] == 5", 5), ("E[x] >= 1e4", 1e4)])
+def test_a_variance_placed_by_a_bound_or_a_median(view, mean):
+    found = solve(LINE, ["Var[x] == 1", view])
+    assert found.entropy() == pytest.approx(stats.norm.entropy())
+    assert found.mean() >= mean - 1e-7
+
+
+def test_a_mild_tail_with_no_prior():
+    found = solve(LINE, ["E[x] == 0", "CVaR[x, 0.05] >= -2"])
+    assert found.entropy() == pytest.approx(1 + np.log(2 / 0.95))  # an asymmetric Laplace
+
+
+@pytest.mark.parametrize("view", ["Var[x + y] == 2", "E[(x - 3*y)^2] == 2"])
+def test_a_direction_that_nothing_holds(view):
+    with pytest.raises(maxent.UnboundedError, match="direction"):
+        solve({"x": LINE, "y": LINE}, view)
+
+
+def test_sensitivity_does_not_step_over_a_change_of_threshold():
+    outcomes = [5, 6, 9, 13, 18, 19]
+    low, at, high = (solve(outcomes, f"CVaR[x, 0.3] >= {7.5 + d}") for d in (-1e-6, 0, 1e-6))
+    assert at.sensitivity("x").iloc[0] == pytest.approx((high.mean() - low.mean()) / 2e-6, 1e-5)
+
+
+def test_searched_answers_and_blends_can_be_stored():
+    found = solve(DIE, "Var[x] == 1")
+    for own in (found, found.blend(0.5)):
+        assert_allclose(pickle.loads(pickle.dumps(own)).p, own.p)
+
+
+def test_a_soft_target_with_a_typeset_minus():
+    assert_allclose(solve(DIE, "E[x] == 5 +− 1").p, solve(DIE, "E[x] == 5 +- 1").p)

@@ -73,6 +73,8 @@ class NormalBackend(QuadratureBackend):
                     f"The entropy has no upper bound: nothing stops {name} from spreading. Cap "
                     f"Var[{name}] or E[{name}^2]."
                 )
+            if not len(free) and (loose := dual.loose()).size:
+                self._refuse_loose(centres, dual, loose, tol)
             return None
         eta = Search(dual, tol, patient=True).run(start).point
         level, mean, covariance = normal_of(dual.exponent(eta))
@@ -91,6 +93,20 @@ class NormalBackend(QuadratureBackend):
         if few:
             return None
         raise GaveUpError(checked, "no normal distribution met the targets")
+
+    def _refuse_loose(
+        self, centres: dict[str, float], dual: NormalDual, loose: Array, tol: float
+    ) -> None:
+        """If the targets can be met under a prior that holds those directions in."""
+        loose = loose / abs(loose).max(axis=0)
+        held = replace(dual, prior=dual.prior - np.pad(loose @ loose.T, (0, 1)))
+        if held.at(held.start(), None).value < np.inf and self._closed_form(centres, held, tol):
+            way = zip(loose[:, 0].round(3).tolist(), centres, strict=True)
+            moves = ", ".join(f"{show_name(name)}: {step:g}" for step, name in way if step)
+            raise UnboundedError(
+                "The entropy has no upper bound: nothing stops the mass from spreading in the "
+                f"direction ({moves}). Cap the variance of one of those."
+            )
 
     def dual(self, answer: Answer) -> Dual:
         closed = self._quadratic if answer.program is None else None

@@ -26,6 +26,7 @@ class Reach:
     def __init__(self, integrand: Integrand, grid: Grid, rays: Rays) -> None:
         self.integrand, self.grid, self.rays = integrand, grid, rays
         self.program = integrand.on(grid)
+        self.spreads = np.median(abs(self.program.local.allowed().features.dense()), axis=0)
 
     def end(self, feature: int, given: Array, sign: int) -> float:
         """Infinite if the outer halves of the rays still move it."""
@@ -53,7 +54,7 @@ class Reach:
         """On the nodes, and then with each point that bounds show to do better."""
         for _ in range(MOST_WITNESSES):
             moments, direction = optimum(self._hull(more))
-            found, proved = excesses(self.integrand, self.grid, direction)
+            found, proved = excesses(self.integrand, self.grid, direction, self.spreads)
             if found is None:
                 if proved:
                     return moments

@@ -71,7 +71,7 @@ def not_attained(
         "ever less cost"
     )
     if integrand.log_prior is not None:
-        repair += ", or give a prior with a heavier tail"
+        repair += ", or give a prior with a heavier tail than the targets need, or a light one"
     if np.isfinite(failure.beyond):
         how = (
             f"no distribution that floating point can hold reaches it: {texts} are met most "
