@@ -141,7 +141,7 @@ def recentring(backend: "Backend") -> Recentring | None:
 
 
 def about_the_means(backend: "Backend") -> "Backend":
-    """The same set of distributions, for a search that needs no η. The last power may be a bound."""
+    """The same set of distributions, where no η is wanted. The last power may be a bound."""
     stated = backend.requirements
     for at, item in enumerate(stated if len(stated) == len(backend.layout.owners) else ()):
         plain = item.is_plain and item.condition is None and not np.ndim(item.upper - item.lower)

@@ -17,7 +17,7 @@ from maxent.certify.hull import (
     has_many_groups,
 )
 from maxent.certify.proofs import Finding, examine, reach
-from maxent.certify.separation import suggested_faces
+from maxent.certify.separation import WIDEST, exact_face, suggested_faces
 from maxent.core.direction import CLEARLY, Direction
 from maxent.core.dual import dual_of
 from maxent.core.normalisers import Normaliser
@@ -157,6 +157,10 @@ class Diagnosis:
         scaled = optimum.prices * scale
         used = abs(scaled) > SOLVE_ROUNDING * abs(scaled).max()
         yield optimum.prices * used
+        if self.program.normaliser.is_conditional and self.program.rows.width <= WIDEST:
+            gaps = (closeness * abs(scaled).sum() for closeness in TOUCHING)
+            exact_ = (exact_face(self.program, optimum.prices, gap) for gap in gaps)
+            yield from (own for own in exact_ if own is not None)
         columns = self.hull.columns.features
         too_large = columns.shape[0] * used.sum() > LARGEST_POLISHED
         if too_large or not self.program.normaliser.is_simplex:

@@ -52,12 +52,15 @@ def reach(program: Program, direction: Direction) -> tuple[float, float, Directi
             ends[:, span] = np.maximum(ends[:, span], own)
         low, high = ends[:2] @ normaliser.totals
         slop = DIRECTION_ULPS * EPS * abs(ends[2]) @ normaliser.totals
+        # Their rounding adds up, so any one group could hide that much over its share.
+        hidden = (high - low + 2 * slop) * len(normaliser.totals)
         # The level is the least that the best score can be, so nothing that may tie with it is cut.
+        direction = replace(direction, level=ends[0], rounding=direction.rounding + hidden)
         return (
             low - slop,
             high + slop,
-            replace(direction, level=ends[0]),
-            bool((-ends[3] < ends[0]).any()),
+            direction,
+            bool((CLEARLY * hidden - ends[3] < ends[0]).any()),
         )
     outcomes = program.local.allowed()
     scores, error = direction.scores(outcomes)

@@ -29,7 +29,7 @@ def _without_laggards(direction: Array, gap: float, chunk: Chunk) -> Chunk:
     return chunk.with_prior(np.where(kept, 0.0, -np.inf))
 
 
-def _exact(program: Program, direction: Array, gap: float) -> Array | None:
+def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
     rows = program.rows.changed(partial(_without_laggards, direction, gap))
     dual = dual_of(replace(program, rows=rows))
     covariance = dual.at(0 * direction, Detail()).hessian
@@ -69,5 +69,5 @@ def suggested_faces(program: Program, eta: Array, path: Sequence[Array]) -> Iter
         dict.fromkeys((len(path) // 2, 3 * len(path) // 4, len(path) // 4)) if len(path) > 4 else ()
     )
     for direction, gap in (*((eta - path[at], FALLING) for at in starts), (eta, VANISHED_SHARE)):
-        if (exact := _exact(program, direction * hard, gap)) is not None:
+        if (exact := exact_face(program, direction * hard, gap)) is not None:
             yield exact

@@ -1,7 +1,7 @@
 """Numbers as people type them: 1,234.5 or 1.234,5, 45%, and NA."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -55,6 +55,11 @@ def is_code(text: str) -> bool:
 
 def unit_of(value: object) -> str:
     return "".join(re.findall("[%$€£]", str(value)))
+
+
+def mixes_units(units: Collection[str]) -> bool:
+    """45% beside 50, or $45 beside €50, is a slip or needs converting."""
+    return len(units) > 1 and ("%" in units or len(units) > 1 + ("" in units))
 
 
 def is_number(value: object) -> bool:

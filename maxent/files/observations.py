@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from maxent.errors import ProblemError
+from maxent.errors import ProblemError, listing
+from maxent.files.numbers import mixes_units
 from maxent.files.problems import read_support_spec
 from maxent.files.reading import Reading
 from maxent.files.sheet import Sheet
@@ -42,6 +43,8 @@ class Values:
 
     def new(self, path: Path) -> tuple[Sheet, Any]:
         sheet = read_sheet(path, replace(self.reading, sheet=None), [self.column]).observations()
+        if not self.labelled:
+            _require_same_unit(self.own[0], sheet, self.column)
         return sheet, self._values(sheet)
 
 
@@ -83,6 +86,8 @@ class Rows:
         self.labelled = {name: hasattr(column, "cat") for name, column in columns.items()}
         table = sheet.framed({name: sheet.groups(name) for name in groups} | columns)
         self.own = sheet, table
+        if classes:
+            _require_one_spelling(sheet, classes, table[classes])
         self.arguments: dict[str, Any] = {"data": table, "classes": classes, "within": within}
         if background:
             sheet, seen = self._read(path, reading)
@@ -99,6 +104,8 @@ class Rows:
             name: sheet.groups(name) if labelled else sheet.values(name)
             for name, labelled in kinds.items()
         }
+        for name in (name for name, labelled in kinds.items() if not labelled):
+            _require_same_unit(self.own[0], sheet, name)
         return sheet, sheet.framed(columns)
 
 
@@ -106,3 +113,24 @@ def _variable(sheet: Sheet, name: str) -> pd.Series:
     """One stray cell must not turn a column of numbers into as many levels."""
     column = sheet.labels(name) if sheet.is_labelled(name) else sheet.typed(name, strict=True)
     return sheet.groups(name) if hasattr(column, "cat") else column
+
+
+def _require_one_spelling(sheet: Sheet, name: str, column: pd.Series) -> None:
+    """Of whole numbers. 1.1 and 1.10 are often two codes, but 1 and 1.0 are seldom two classes."""
+    levels = column.drop_duplicates().dropna().astype(str)
+    values = pd.to_numeric(levels, errors="coerce")
+    repeated = values.duplicated(keep=False) & (values % 1 == 0)
+    if repeated.any():
+        same = levels[values == values[repeated].iloc[0]]
+        raise ProblemError(
+            f"In {sheet.path}, {name} has {listing(same)}, which could be one class or several. "
+            "Spell each class in one way, or give those different names."
+        )
+
+
+def _require_same_unit(first: Sheet, second: Sheet, name: str) -> None:
+    if mixes_units(examples := first.units(name) | second.units(name)):
+        raise ProblemError(
+            f"{first.path} and {second.path} have {name} in different units: "
+            f"{listing(examples.values())}."
+        )

@@ -19,6 +19,7 @@ from maxent.files.numbers import (
     is_code,
     is_na,
     marks_that_fit,
+    mixes_units,
     parse_number,
     plain_numbers,
     unit_of,
@@ -220,11 +221,13 @@ class Sheet:
             self._require_one_unit(name)
         return np.array(values, dtype=float)[codes], np.array([v is None for v in values])[codes]
 
+    def units(self, name: str, rows: int | None = EVIDENCE_ROWS) -> dict[str, Any]:
+        """Each sign, such as %, that a column of text has, with a cell that shows it."""
+        cells = self._column(name).iloc[:rows].dropna().unique()
+        return {unit_of(text): text for text in cells if re.search(r"[1-9]", str(text))}
+
     def _require_one_unit(self, name: str) -> None:
-        """45% beside 50, or $45 beside €50, is a slip or needs converting."""
-        cells = self._column(name).dropna().unique()
-        examples = {unit_of(text): text for text in cells if re.search(r"[1-9]", str(text))}
-        if len(examples) > 1 and ("%" in examples or len(examples) > 1 + ("" in examples)):
+        if mixes_units(examples := self.units(name, None)):
             raise ProblemError(f"In {self.path}, {name} mixes units: {listing(examples.values())}.")
 
     def numbers(self, name: str, *, mixed: bool = False) -> pd.Series:

@@ -274,8 +274,11 @@ def _compare_labels(op: str, left: Labels, right: Any, *, whole: bool) -> Any:
         raise ProblemError(
             f"The labels of {left.name} cannot be compared with {op} to {shorten(right)}."
         ) from None
-    if whole and op in ("==", "!=") and not (by_level == (op == "==")).any():
-        _refuse_typo(left, right)
+    if op in ("==", "!=") and not (by_level == (op == "==")).any():
+        if isinstance(right, str):  # a level such as an interval, as it is printed
+            by_level = np.asarray(COMPARE[op](left.levels.map(str), right), dtype=bool)
+        if whole and not (by_level == (op == "==")).any():
+            _refuse_typo(left, right)
     return left.spread(by_level)
 
 

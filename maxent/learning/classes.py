@@ -1,12 +1,13 @@
 """Classification: the outcomes are rows × classes, and each row keeps its share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from maxent.api.problem import Problem, problem_of
 from maxent.arrays import EPS, Array
@@ -24,9 +25,9 @@ from maxent.features.sparse import Sparse
 from maxent.language.evaluate import is_sparse
 from maxent.language.rounding import type_precision
 from maxent.language.tree import show
-from maxent.learning.features import Features
-from maxent.learning.likelihood import Likelihood
-from maxent.learning.penalties import Penalty, matching
+from maxent.learning.features import Features, columns_of, side_by_side
+from maxent.learning.likelihood import Likelihood, is_tally
+from maxent.learning.penalties import Penalty, in_order, matching
 from maxent.learning.tables import MEAN_ULPS
 from maxent.solvers.newton import SAMPLE_SHARE, rough_answer
 from maxent.supports.callables import as_numbers
@@ -50,21 +51,32 @@ class Design:
     origin: Array | None = None
 
     def block(self, matrix: Any) -> ByClass:
-        data = Sparse(matrix) if is_sparse(matrix) else Dense(matrix, self.origin)
-        if is_sparse(matrix) and self.origin is not None:
-            data = Dense(matrix.toarray(), self.origin)
+        data = Sparse(self._moved(matrix)) if is_sparse(matrix) else Dense(matrix, self.origin)
         block = ByClass(data, len(self.classes), self.first)
         block.precision = type_precision(matrix.dtype)
         return block
 
+    def _moved(self, matrix: Any) -> Any:
+        """A column that is far from zero has no zeros to lose."""
+        if self.origin is None:
+            return matrix
+        ones = scipy.sparse.csr_array(np.ones((matrix.shape[0], 1)))
+        return scipy.sparse.csr_array(matrix) - ones @ scipy.sparse.csr_array(self.origin[None])
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [f"x{at}" for at in range(self.width)] if self.names is None else self.names
+
     def log_probabilities(self, rule: Rule, matrix: Any) -> Array:
         """A column for each class."""
         count, rows = len(self.classes), matrix.shape[0]
-        logs = (
-            rule.log_probabilities(Chunk(self.block(matrix), groups=Even(count, rows)))
-            if rows
-            else np.zeros(0)
-        )
+        if not rows:
+            return np.zeros((0, count))
+        if matrix.shape[1] != self.width:
+            raise ProblemError(
+                f"At the new rows there are {matrix.shape[1]:,} features, not {self.width:,}."
+            )
+        logs = rule.log_probabilities(Chunk(self.block(matrix), groups=Even(count, rows)))
         return logs.reshape(rows, count)
 
     def __len__(self) -> int:
@@ -72,11 +84,10 @@ class Design:
 
     def __iter__(self) -> Any:
         """Each feature's label. There may be a million, so they are made only on request."""
-        names = [f"x{at}" for at in range(self.width)] if self.names is None else self.names
         origin = np.zeros(self.width) if self.origin is None else self.origin
         names = [
             f"{name} - {centre:.15g}" if centre else name
-            for name, centre in zip(names, origin, strict=True)
+            for name, centre in zip(self.columns, origin, strict=True)
         ]
         yield from (f"{own}: {name}" for own in self.classes[self.first :] for name in names)
         yield from (f"{own}: intercept" for own in self.classes[1:])
@@ -106,18 +117,18 @@ class Classes(Likelihood):
     def of(
         cls, matrix: Any, classes: pd.Index, codes: Array, weights: Array | None, **about: Any
     ) -> "Classes":
-        origin = None
+        some = matrix[:: matrix.shape[0] // SURVEYED + 1].astype(float, copy=False)
+        least, greatest = some.min(axis=0), some.max(axis=0)
         if is_sparse(matrix):
             matrix = matrix if matrix.has_canonical_format else matrix.tocoo().tocsr()
-        else:
-            some = matrix[:: len(matrix) // SURVEYED + 1].astype(float, copy=False)
-            least, span = some.min(axis=0), np.ptp(some, axis=0)
-            far = (span > 0) & (abs(least) > FAR * span)
-            origin = least * far if far.any() else None
-            matrix = np.asfortranarray(matrix) if matrix.size <= SMALL_ENTRIES else matrix
-        return cls(
-            Design(classes, matrix.shape[1], 1, origin=origin, **about), matrix, codes, weights
+            least, greatest = least.toarray().ravel(), greatest.toarray().ravel()
+        if matrix.size <= SMALL_ENTRIES:
+            matrix = matrix.copy() if is_sparse(matrix) else np.array(matrix, order="F")
+        far = (greatest > least) & (abs(least) > FAR * (greatest - least))
+        design = Design(
+            classes, matrix.shape[1], 1, origin=least * far if far.any() else None, **about
         )
+        return cls(design, matrix, codes, weights)
 
     def for_penalties(self) -> "Classes":
         """No class is the reference, so their order does not matter; but two need one contrast."""
@@ -130,10 +141,35 @@ class Classes(Likelihood):
         return np.arange(self.width) < self.width - len(self.design.classes) + 1
 
     @property
-    def units(self) -> Array:
-        return self.observed.grouping.codes
+    def units(self) -> Array | None:
+        """Rows that are counted several times are dealt out one observation at a time."""
+        return None if is_tally(self.counts) else self.observed.grouping.codes
+
+    def by_feature(self, name: str, penalty: Any) -> Any:
+        """One for each column serves every class."""
+        design = self.design
+        if isinstance(penalty, Mapping | pd.Series) and len(penalty) != self.width:
+            penalty = in_order(name, penalty, design.columns)
+        if isinstance(penalty, list | tuple | np.ndarray) and np.shape(penalty) == (design.width,):
+            return [*penalty] * (len(design.classes) - design.first) + [0] * (
+                len(design.classes) - 1
+            )
+        return super().by_feature(name, penalty)
+
+    def require_unchanged(self) -> None:
+        if self.matrix.size > SMALL_ENTRIES and (self._own_means != self._means(self.counts)).any():
+            raise ProblemError(
+                "X has changed since the fit, and this figure needs it. Fit again, or to a copy."
+            )
+
+    @cached_property
+    def _own_means(self) -> Array:
+        return self._means(self.counts)
 
     def means(self, counts: Array) -> Array:
+        return self._own_means if counts is self.counts else self._means(counts)
+
+    def _means(self, counts: Array) -> Array:
         rows = LocalRows(self.observed)
         with rows.working():
             sums = rows.map(lambda chunk: chunk.features.transposed_times(counts[chunk.span]))
@@ -245,11 +281,11 @@ def classes_of_table(table: Any, features: Any, labels: Any, weights: Array | No
         raise ProblemError(f"The class is missing at {table.describe(int(missing.argmax()))}.")
     codes, classes = pd.factorize(pd.Series(labels), sort=True)
     own = Features.read(features, table)
-    return Classes.of(
-        own.matrix(table),
-        pd.Index(classes.tolist()),
-        codes,
-        weights,
-        names=[*map(show, own.trees)],
-        features=own,
-    )
+    blocks = [columns_of(table, tree) for tree in own.trees]
+    names = [
+        show(tree) + f"[{at}]" * (block.shape[1] > 1)
+        for tree, block in zip(own.trees, blocks, strict=True)
+        for at in range(block.shape[1])
+    ]
+    matrix, classes = side_by_side(blocks, table.size), pd.Index(classes.tolist())
+    return Classes.of(matrix, classes, codes, weights, names=names, features=own)

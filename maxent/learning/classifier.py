@@ -75,30 +75,29 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.fit_ = fitted(likelihood, self.l1, self.l2)
         self._design = cast(Classes, self.fit_._likelihood).design
         self._rule = Rule.of(answer_of(self.fit_.solution))
-        self.coef_, self.intercept_ = self._coefficients(self.fit_.solution.eta_values)
+        self.coef_, self.intercept_ = self._coefficients()
         return self
 
-    def _coefficients(self, eta: Array) -> tuple[Array, Array]:
-        """Past two classes, a row for each, less the mean over the classes that is free."""
+    def _unpacked(self, eta: Array) -> Array:
+        """A row a class: its slopes, and then its intercept where every column is zero."""
         design, count = self._design, len(self.classes_)
-        slopes, intercepts = (
-            eta[: 1 - count].reshape(-1, design.width),
-            np.append(0.0, eta[1 - count :]),
-        )
-        slopes = np.vstack([np.zeros((design.first, design.width)), slopes])
-        with np.errstate(invalid="ignore"):
-            if design.origin is not None:
-                intercepts = (
-                    intercepts - slopes[:, design.origin != 0] @ design.origin[design.origin != 0]
-                )
-        if count == 2:
-            return slopes[1:], intercepts[1:]
-        if np.isfinite(eta).all():
-            slopes, intercepts = (
-                slopes - design.first * slopes.mean(axis=0),
-                intercepts - intercepts.mean(),
-            )
-        return slopes, intercepts
+        slopes = np.pad(eta[: 1 - count].reshape(-1, design.width), ((design.first, 0), (0, 0)))
+        intercepts = np.append(0.0, eta[1 - count :])
+        intercepts -= 0.0 if design.origin is None else slopes @ design.origin
+        return np.column_stack([slopes, intercepts])
+
+    def _coefficients(self) -> tuple[Array, Array]:
+        """Past two classes, a row for each, less the mean over the classes that is free."""
+        rows = self._unpacked(self._rule.eta)
+        for face in self._rule.faces[::-1]:
+            way = self._unpacked(face.weights)
+            rows = np.where(way, np.copysign(np.inf, way), rows)
+        if len(rows) == 2:
+            rows = rows[1:]
+        elif not self._rule.faces:
+            free = slice(None) if self._design.first else -1
+            rows[:, free] -= rows[:, free].mean(axis=0)
+        return rows[:, :-1], rows[:, -1]
 
     def predict_log_proba(self, X: Any) -> Array:
         """The log of each class's probability, a column a class."""

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.backends.listed.prediction import new_table, refuse_unseen
+from maxent.backends.listed.prediction import new_table, refuse_arrays, refuse_unseen
 from maxent.errors import ProblemError, shorten
 from maxent.language.constraints import column_or_node
-from maxent.language.evaluate import Evaluator
+from maxent.language.evaluate import Evaluator, is_sparse
 from maxent.language.linear import naming
 from maxent.language.tree import (
     Name,
@@ -54,13 +54,27 @@ def spelled(text: str) -> tuple[str, str, int] | None:
     return kind, inner.strip(), int(knots or KNOTS)
 
 
-def values_of(table: Table, node: Node) -> Array:
+def columns_of(table: Table, node: Node) -> Array:
+    """One, or as many as a callable or a matrix gives."""
     with naming(show(node)):
-        values = table.flat(Evaluator(table)(node)).astype(float)
-        if not np.isfinite(values).all():
-            at = int(np.argmin(np.isfinite(values)))
-            raise ProblemError(f"it is {values[at]} at the observation in {table.describe(at)}.")
-    return values
+        values = Evaluator(table)(node)
+        values = values.toarray() if is_sparse(values) else values
+        values = (values if np.ndim(values) == 2 else table.flat(values)[:, None]).astype(float)
+        for at, column in np.argwhere(~np.isfinite(values))[:1]:
+            raise ProblemError(
+                f"it is {values[at, column]} at the observation in {table.describe(at)}."
+            )
+    return np.asarray(values)
+
+
+def values_of(table: Table, node: Node) -> Array:
+    if (values := columns_of(table, node)).shape[1] > 1:
+        raise ProblemError(f"{shorten(show(node))} must give one number a row here.")
+    return values[:, 0]
+
+
+def side_by_side(blocks: list[Array], rows: int) -> Array:
+    return np.vstack([np.zeros((0, rows)), *(block.T for block in blocks)]).T
 
 
 @dataclass(eq=False)
@@ -84,8 +98,7 @@ class Features:
                 raise ProblemError(
                     f"A feature is what stands inside E[...], so not {shorten(show(node))}."
                 )
-            labelled = isinstance(node, Name) and isinstance(table.lookup(node.name), Labels)
-            if (several[0] == "level") if several else labelled:
+            if (several[0] == "level") if several else _has_levels(node, table):
                 found.trees += found._indicators(node, table)
             else:
                 found.trees += _at_knots(node, table, several[0], several[2]) if several else [node]
@@ -116,14 +129,27 @@ class Features:
 
     def table(self, rows: Any) -> Table:
         """New rows, once they are seen to have the columns, and no new level."""
+        refuse_arrays("A feature", self.trees)
         table = new_table(rows, self.names)
         for name, known in self.levels.items():
             refuse_unseen(table, name, known)
         return table
 
     def matrix(self, table: Table) -> Array:
-        columns = [values_of(table, tree) for tree in self.trees] if table.size else []
-        return np.reshape(columns, (len(self.trees), table.size)).T
+        trees = self.trees if table.size else []
+        return side_by_side([columns_of(table, tree) for tree in trees], table.size)
+
+
+def _has_levels(node: Node, table: Table) -> bool:
+    if not (isinstance(node, Name) and node.name in table.names):
+        return False
+    dtype = table.column(table.position(node.name)).dtype
+    if dtype.kind in "mM":
+        raise ProblemError(
+            f"{show(node)} holds times, which could have one slope or a level each. Make it a "
+            f"number, such as days since a start, or write levels({show(node)})."
+        )
+    return isinstance(dtype, pd.CategoricalDtype) or isinstance(table.lookup(node.name), Labels)
 
 
 def _at_knots(node: Node, table: Table, kind: str, count: int) -> Iterator[Node]:

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from maxent.api.solution import Solution, answer_of
 from maxent.arrays import TINY, Array
 from maxent.backends.mixture import divergence
+from maxent.core.dual import Detail, dual_of
 from maxent.core.tolerances import FULL_PRECISION, ROUGH_TOL
 from maxent.errors import ProblemError, listing
 from maxent.learning.likelihood import Likelihood
 from maxent.learning.penalties import Penalty
 from maxent.learning.samples import Sample
 from maxent.report.summary import MOST_ROWS, Printable, Summary, cell
+from maxent.solvers.redundancy import find_redundancy
 from maxent.supports.frames import Frame
 
 if TYPE_CHECKING:
@@ -56,45 +58,64 @@ class Fit(Printable):
     @cached_property
     def log_likelihood(self) -> float:
         """Summed over the observations, without any penalty."""
+        self._likelihood.require_unchanged()
         return self._likelihood.total(answer_of(self.solution), self._likelihood.counts)
 
     @cached_property
+    def _active(self) -> Array:
+        """The features that l1 has not set to zero."""
+        return np.asarray((self.solution.eta_values != 0) | (self._penalty.l1 == 0))
+
+    @cached_property
+    def _features(self) -> Array:
+        """Where each entry of η stands among the solver's."""
+        return np.unique(answer_of(self.solution).layout.owners, return_index=True)[1]
+
+    @cached_property
     def _free(self) -> Array:
-        """The features that no others imply, and that l1 has not set to zero."""
-        eta = self.solution.eta_values
-        free = np.isfinite(eta) & ((eta != 0) | (self._penalty.l1 == 0))
-        free[self.solution.redundant] = False
-        return np.asarray(free)
+        """Those of them that no others imply. An infinite η has a finite part, which counts."""
+        return np.asarray(self._active & ~np.isin(self._features, answer_of(self.solution).implied))
 
     @cached_property
     def _inverse(self) -> Array:
         """Of the information in the free features, with l2 added to it."""
         if len(self._free) > WIDEST_COVARIANCE:
             raise ProblemError(f"Standard errors are limited to {WIDEST_COVARIANCE:,} features.")
-        answer, free = answer_of(self.solution), self._free
-        first = np.unique(answer.layout.owners, return_index=True)[1][free]
+        self._likelihood.require_unchanged()
+        answer, free = answer_of(self.solution), self._features[self._free]
         with np.errstate(all="ignore"):
-            information = (
-                self.observations * answer.backend.covariance(answer)[np.ix_(first, first)]
-            )
-        information += np.diag(self._penalty.l2[free])
+            information = self.observations * answer.backend.covariance(answer)[np.ix_(free, free)]
+        information += np.diag(self._penalty.l2[self._free])
         scale = np.sqrt(np.outer(information.diagonal(), information.diagonal())) + TINY
-        return np.asarray(
-            np.linalg.pinv(information / scale, FULL_PRECISION, hermitian=True) / scale
-        )
+        inverse = np.linalg.pinv(information / scale, FULL_PRECISION, hermitian=True)
+        return np.asarray(inverse / scale)
+
+    @cached_property
+    def _rank(self) -> int:
+        """On separable data, fewer outcomes are left to tell the features apart than there were."""
+        answer = answer_of(self.solution)
+        if not answer.faces or len(self._free) > WIDEST_COVARIANCE:
+            return int((self._free | np.isinf(self.solution.eta_values)).sum())
+        program, chosen = answer.backend.posed().centred, self._features[self._active]
+        with np.errstate(all="ignore"):
+            _, means, covariance = dual_of(program).at(0 * answer.eta, Detail())
+            assert covariance is not None
+            implied = find_redundancy(program, means, covariance, chosen).implied
+        return len(chosen) - int((self._penalty.l2[np.isin(self._features, implied)] == 0).sum())
 
     @property
     def degrees_of_freedom(self) -> float:
         """The features that no others imply. With l1, those that are not zero; l2 shrinks each."""
-        count = int((self._free | np.isinf(self.solution.eta_values)).sum())
         l2 = self._penalty.l2[self._free]
-        return count - float(l2 @ self._inverse.diagonal()) if l2.any() else count
+        return self._rank - float(l2 @ self._inverse.diagonal()) if l2.any() else self._rank
 
     @cached_property
     def covariance(self) -> pd.DataFrame:
         """Of η: the inverse of the Fisher information, plus any l2."""
         inverse, covariance = self._inverse, np.full((len(self._free),) * 2, np.nan)
         covariance[np.ix_(self._free, self._free)] = inverse
+        infinite = np.isinf(self.solution.eta_values)
+        covariance[infinite], covariance[:, infinite] = np.nan, np.nan
         return pd.DataFrame(covariance, self.eta.index, self.eta.index)
 
     @property
@@ -142,6 +163,7 @@ class Fit(Printable):
         """
         from maxent.learning.path import penalty_path
 
+        self._likelihood.require_unchanged()
         return penalty_path(self._likelihood, self._penalty, l1, l2, folds, seed)
 
     def likelihood_ratio(self, other: "Fit") -> LikelihoodRatio:
@@ -156,21 +178,12 @@ class Fit(Printable):
         if not np.array_equal(self._likelihood.counts, other._likelihood.counts):
             raise ProblemError("The two fits are not to the same observations.")
         small, large = sorted((self, other), key=lambda fit: fit.degrees_of_freedom)
-        gain, added = (
-            large.log_likelihood - small.log_likelihood,
-            int(large.degrees_of_freedom - small.degrees_of_freedom),
-        )
+        gain = large.log_likelihood - small.log_likelihood
+        added = int(large.degrees_of_freedom - small.degrees_of_freedom)
         # Between nested fits, and hardly ever otherwise, the gain is their divergence.
+        apart = divergence(*(answer_of(fit.solution).distribution for fit in (large, small)))
         room = ROUGH_TOL * (1 + abs(gain) + abs(large.log_likelihood) * ROUGH_TOL**0.5)
-        if (
-            not added
-            or not abs(
-                gain
-                - self.observations
-                * divergence(*(answer_of(fit.solution).distribution for fit in (large, small)))
-            )
-            <= room
-        ):
+        if not (added and abs(gain - self.observations * apart) <= room):
             raise ProblemError(
                 "The fits are not nested: one must have the other's observations, prior and "
                 "features, and more. Compare others by aic or bic."
@@ -223,6 +236,7 @@ class Fit(Printable):
                 f"Separable: the likelihood rises without end along {names}, whose η is infinite."
             )
         if idle := answer.redundant:
-            lines.append(f"Implied by the others: {listing(self.eta.index[idle])}.")
+            reason = "Left open, and set to 0" if answer.boundary else "Implied by the others"
+            lines.append(f"{reason}: {listing(self.eta.index[idle])}.")
         heading = f"Maximum likelihood from {cell(self.observations)} {self._likelihood.subject}"
         return Summary(heading, [*lines, f"Certificate {answer.certificate}."], [table])

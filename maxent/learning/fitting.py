@@ -50,7 +50,7 @@ def fit(
         weights: How many times each row was observed or chosen: an array or a column's name.
         prior, log_prior: As for `solve`.
         l1, l2: l1·|η| + l2·η²/2 is taken off the summed log-likelihood. Each is a number, or has
-            one for each feature.
+            one for each feature, in order or by label.
 
     Returns:
         A `Fit`.
@@ -91,6 +91,7 @@ def fit(
 
 def fitted(likelihood: Likelihood, l1: Any, l2: Any) -> Fit:
     likelihood = likelihood.for_penalties() if _is_some(l1) or _is_some(l2) else likelihood
+    l1, l2 = likelihood.by_feature("l1", l1), likelihood.by_feature("l2", l2)
     penalty = Penalty.read(l1, l2, likelihood.penalised)
     return Fit(likelihood.solved(likelihood.counts, penalty), likelihood, penalty)
 

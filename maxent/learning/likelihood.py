@@ -1,10 +1,12 @@
 """Maximum likelihood is maximum entropy, with the sample's means as targets."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from maxent.api.problem import Problem, backend_of
 from maxent.api.solution import Solution
@@ -16,7 +18,7 @@ from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, NotAttainedError, PriorError
 from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import Evaluator
-from maxent.learning.penalties import Penalty
+from maxent.learning.penalties import Penalty, in_order
 from maxent.supports.finite import Table
 
 
@@ -40,6 +42,16 @@ class Likelihood(ABC):
     def for_penalties(self) -> "Likelihood":
         """The same model, in the features that a penalty should see."""
         return self
+
+    def require_unchanged(self) -> None:  # noqa: B027
+        """Where the observations are the caller's own array, which was too large to copy."""
+
+    def by_feature(self, name: str, penalty: Any) -> Any:
+        """A penalty in the order of η."""
+        if not isinstance(penalty, Mapping | pd.Series):
+            return penalty
+        nothing = Penalty.read(0, 0, self.penalised)
+        return in_order(name, penalty, backend_of(self.problem(self.counts, nothing)).layout.labels)
 
     @abstractmethod
     def means(self, counts: Array) -> Array: ...
@@ -79,6 +91,11 @@ class Likelihood(ABC):
     def total(self, answer: Answer, counts: Array) -> float:
         """The log-likelihood of these counts."""
         return float(counts[counts > 0] @ self.log_probabilities(answer)[counts > 0])
+
+
+def is_tally(counts: Array) -> bool:
+    """Whether they are whole, and some row stands for several observations."""
+    return bool(counts.max() > 1 and (counts == counts.round()).all())
 
 
 def read_counts(table: Table, weights: Any) -> Array:

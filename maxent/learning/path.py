@@ -12,7 +12,7 @@ from maxent.api.solution import Solution, answer_of
 from maxent.arrays import Array
 from maxent.errors import NotAttainedError, ProblemError, UnboundedError
 from maxent.learning.fitted import WIDEST_SHOWN, Fit
-from maxent.learning.likelihood import Likelihood
+from maxent.learning.likelihood import Likelihood, is_tally
 from maxent.learning.penalties import Penalty
 from maxent.report.summary import Printable, Summary
 from maxent.supports.columns import as_floats
@@ -126,7 +126,7 @@ def _along(
 def _folds(likelihood: Likelihood, count: Any, seed: int) -> Array:
     """The counts that each fold holds out."""
     counts, units, generator = likelihood.counts, likelihood.units, np.random.default_rng(seed)
-    if units is None and (counts == counts.round()).all() and counts.max() > 1:
+    if units is None and is_tally(counts):
         size = int(counts.sum())
     else:
         units = np.arange(len(counts)) if units is None else units
@@ -142,17 +142,11 @@ def _folds(likelihood: Likelihood, count: Any, seed: int) -> Array:
         return np.asarray(parts[(parts.sum(axis=1) > 0) & (parts.sum(axis=1) < size)], float)
     # Dealt in the order of what was observed, so that each class is spread over the folds.
     firsts = np.flatnonzero(np.diff(units, prepend=-1))
-    places = np.bincount(
-        units,
-        counts * (np.arange(len(units)) - firsts[units] if len(firsts) == units.max() + 1 else 0),
-    )
+    positions = np.arange(len(units)) - firsts[units] if len(firsts) == units.max() + 1 else 0
     order = generator.permutation(used)
+    places = np.bincount(units, counts * positions)[order] / np.bincount(units, counts)[order]
     folds = np.zeros(units.max() + 1, dtype=int)
-    folds[
-        order[
-            np.argsort((places[order] / np.bincount(units, counts)[order]).round(), kind="stable")
-        ]
-    ] = np.arange(size) % int(count)
+    folds[order[np.argsort(places.round(), kind="stable")]] = np.arange(size) % int(count)
     return np.asarray(counts * (folds[units] == np.arange(int(count))[:, None]))
 
 

@@ -1,5 +1,6 @@
 """Penalties on η, seen from the dual: l1 is a band on each moment, and l2 a soft target."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from maxent.arrays import Array
 from maxent.core.program import Targets
-from maxent.errors import ProblemError, shorten
+from maxent.errors import ProblemError, listing, shorten
 from maxent.language.constraints import E, Relation
 
 
@@ -46,6 +47,14 @@ class Penalty(NamedTuple):
     def targets(self, means: Array, observations: float) -> Targets:
         room = self.l1 / observations
         return Targets.of(means - room, means + room, self.l2 / observations)
+
+
+def in_order(name: str, penalty: Any, labels: Iterable[Any]) -> list[Any]:
+    """One that is given by label."""
+    given, wanted = {str(key): value for key, value in penalty.items()}, [*map(str, labels)]
+    if {*given} != {*wanted}:
+        raise ProblemError(f"{name} needs the labels {listing(wanted)}, not {listing(given)}.")
+    return [given[label] for label in wanted]
 
 
 def matching(feature: Any, targets: Targets, entries: int | slice, **more: Any) -> Relation:

@@ -20,6 +20,7 @@ from maxent.features.groups import Even
 from maxent.features.rows import Chunk, LocalRows
 from maxent.features.shifted import shifted
 from maxent.language.constraints import E, Statistic
+from maxent.language.tree import show
 from maxent.learning.features import Features
 from maxent.learning.likelihood import Likelihood, read_counts
 from maxent.learning.penalties import Penalty, matching
@@ -35,7 +36,10 @@ class OnTable(Likelihood):
 
     def __init__(self, table: Table, features: Any, priors: dict[str, Any]) -> None:
         self.table, self.features = table, Features.read(features, table)
-        anything = [E(Statistic(tree)).between(-np.inf, np.inf) for tree in self.features.trees]
+        anything = [
+            replace(E(Statistic(tree)).between(-np.inf, np.inf), source=show(tree))
+            for tree in self.features.trees
+        ]
         self.family = MemoryBackend(Statement.read(table, anything, **priors))
         with np.errstate(all="ignore"):
             self.origin = self.family.posed().targets.origin

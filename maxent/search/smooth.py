@@ -102,7 +102,7 @@ class SmoothBackend(SearchBackend):
                 float(np.clip(0.0, item.lower, item.upper))
                 for item in self.requirements
                 if getattr(item.subject, "op", "") in ("E", "Quantile")
-                and getattr(item.subject, "args", ())[0] == f
+                and getattr(item.subject, "args", ())[:1] == (f,)
                 and not np.ndim(item.lower) + np.ndim(item.upper)
             )
             centre = next(located, None)

@@ -81,3 +81,20 @@ def test_slips_write_nothing(command, people, change, words, message):
 def test_a_stray_cell_does_not_make_levels_of_numbers(command, people):
     people.assign(age=people.age.astype(object).mask(people.index == 5, "4O")).to_csv("bad.csv")
     assert "row 7 has '4O'" in command("fit", "bad.csv", "age", "--classes", "sex").stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("x,y\n1,0\n2,1\n3,1.0\n4,0\n", "x\n2\n", "one class or several"),
+        ("x,y\n10%,0\n20%,1\n30%,1\n40%,0\n", "x\n25\n", "different units"),
+    ],
+)
+def test_files_with_two_readings(command, old, new, words):
+    Path("old.csv").write_text(old)
+    Path("new.csv").write_text(new)
+    done = command(
+        "fit", "old.csv", "x", "--classes", "y", "--predict", "new.csv", "--out", "o.csv"
+    )
+    assert done.exit_code == 2 and words in " ".join(done.output.split())
+    assert not Path("o.csv").exists()

@@ -103,3 +103,88 @@ def test_columns_of_labels_and_a_pickle_without_the_rows(rng):
     assert_allclose(pickle.loads(pickle.dumps(ours)).predict_proba(table), own)
     with pytest.raises(ProblemError, match="has not seen"):
         ours.predict(table.assign(kind="r"))
+
+
+def ratings(seed):
+    """Few whole numbers, so that many rows tie on a face."""
+    rng = np.random.default_rng(seed)
+    rows, columns, classes = rng.choice([15, 30, 60]), rng.integers(2, 6), rng.integers(2, 6)
+    X = rng.integers(1, rng.choice([4, 6]), (rows, columns)) * 1.0
+    liking = (X - X.mean(0)) @ rng.normal(size=(columns, classes)) * 3
+    chosen = (liking + rng.gumbel(size=(rows, classes))).argmax(1)
+    return X, np.unique(chosen, return_inverse=True)[1]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", [1, 7, 50, 1068, 1333])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_separable_ratings_reach_the_supremum(seed, offset):
+    X, y = ratings(seed)
+    peer = LogisticRegression(C=1e8, solver="newton-cg", tol=1e-12, max_iter=2000).fit(X, y)
+    ours = Classifier().fit(sparse.csr_array(X + offset) if offset else X, y)
+    assert_allclose(ours.predict_proba(X + offset), peer.predict_proba(X), atol=0.01)
+    assert not np.isnan(ours.intercept_).any()
+    rank = np.linalg.matrix_rank(sm.add_constant(X))
+    assert ours.fit_.degrees_of_freedom == rank * y.max()
+
+
+def test_errors_allow_for_the_finite_part_of_an_infinite_coefficient():
+    X, y = datasets.load_iris(return_X_y=True)
+    peer = sm.Logit(y[y > 0] == 1, sm.add_constant(X[y > 0])).fit(disp=0)
+    assert_allclose(Classifier().fit(X, y).fit_.standard_errors[:2], peer.bse[1:3], rtol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [200, 100_000])
+def test_changing_the_rows_after_the_fit(rng, rows):
+    X, y = labelled(rng, rows, 2)
+    right, ours = Classifier().fit(X, y).fit_.log_likelihood, Classifier().fit(X, y)
+    X *= 10
+    if rows == 200:
+        assert ours.fit_.log_likelihood == right
+    else:
+        with pytest.raises(ProblemError, match="has changed"):
+            _ = ours.fit_.aic
+
+
+@pytest.mark.parametrize("bands", [pd.Categorical, lambda codes: pd.cut(codes, [0, 1, 2, 3])])
+def test_categories_of_numbers_are_levels(bands):
+    X = pd.DataFrame({"g": bands(np.repeat([1, 2, 3], 10))})
+    y = np.tile(np.arange(10), 3) < np.repeat([1, 9, 1], 10)
+    assert_allclose(Classifier().fit(X, y).predict_proba(X)[::10, 1], [0.1, 0.9, 0.1])
+
+
+def test_penalties_by_column_and_by_label(rng):
+    X, y = labelled(rng, 300, 3, 2)
+    X = pd.DataFrame(X, columns=["a", "b"])
+    for l1 in ([1, 1e3], pd.Series({"b": 1e3, "a": 1})):
+        assert Classifier(l1=l1).fit(X, y).coef_.any(axis=0).tolist() == [True, False]
+    assert (fit(X[y == 0], ["a", "b"], support=X, l1={"b": 0, "a": 1e3}).eta != 0).tolist() == [
+        False,
+        True,
+    ]
+    with pytest.raises(ProblemError, match="needs the labels a, b"):
+        Classifier(l1={"a": 1, "c": 2}).fit(X, y)
+
+
+def test_features_that_are_not_expressions(rng):
+    X, y = labelled(rng, 200, 2, 2)
+    table = pd.DataFrame(
+        {"a": X[:, 0], "b": X[:, 1], "y": y, "day": pd.date_range("2020", periods=200)}
+    )
+    both = fit(table, [lambda rows: rows[["a", "b"]].to_numpy()], classes="y")
+    assert_allclose(both.predict(table[:5]), Classifier().fit(X, y).predict_proba(X[:5]))
+    with pytest.raises(ProblemError, match="given as an array"):
+        fit(table, [table["a"]], classes="y").predict(table[::-1])
+    with pytest.raises(ProblemError, match="one slope or a level each"):
+        fit(table, "day", classes="y")
+
+
+def test_counted_rows_are_held_out_one_observation_at_a_time(rng):
+    X, y = labelled(rng, 600, 2, 1)
+    table = pd.DataFrame({"x": X[:, 0].round(), "y": y})
+    counted = table.value_counts().reset_index()
+    scores = [
+        own.path(l1=[1, 0.1], folds=5).table["held_out"]
+        for own in (fit(table, "x", classes="y"), fit(counted, "x", classes="y", weights="count"))
+    ]
+    assert_allclose(*scores, atol=0.01)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
-from maxent import Interval, NotAttainedError, ProblemError, fit
+from maxent import Interval, NotAttainedError, ProblemError, fit, solve
 
 
 @pytest.fixture
@@ -125,3 +125,9 @@ def test_leaving_one_out_is_what_it_says(rng):
 def test_a_bad_penalty(trips, options):
     with pytest.raises(ProblemError, match="from 0 up"):
         choices(trips, ["cost", "time"], **options)
+
+
+def test_a_group_that_the_prior_excludes_has_no_probability():
+    table = pd.DataFrame({"g": list("aabbcc"), "x": [0, 1] * 3, "h": [1, 1, 0, 0, 1, 1]})
+    found = solve(table, "E[x] == 0.3", prior="h", within="g")
+    assert_allclose(found.pmf(table), [0.35, 0.15, 0, 0, 0.35, 0.15])

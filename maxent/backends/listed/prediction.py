@@ -55,18 +55,22 @@ def refuse_unseen(table: Table, name: str, known: pd.Index | None) -> None:
         )
 
 
+def refuse_arrays(what: str, trees: Sequence[Node]) -> None:
+    if any(isinstance(n, Given) and not callable(n.value) for tree in trees for n in walk(tree)):
+        raise ProblemError(
+            f"{what} was given as an array, so it has no value at new rows. Make it a column, "
+            "an expression or a callable."
+        )
+
+
 def features_at(backend: ListedBackend, rows: Any) -> tuple[Table, Chunk]:
     """The new rows, and the backend's features and prior on them."""
     statement, names = backend.statement, backend.support.names
     trees: list[Node] = [part.feature for item in backend.requirements for part in item.parts]
     margins = [str(c) for item in backend.stated if isinstance(item, Margin) for c in item.columns]
     prior = [column_or_node(statement.given_prior, names)] if statement.has_prior else []
-    for what, own in (("A feature", trees), ("The prior", prior)):
-        if any(isinstance(n, Given) and not callable(n.value) for tree in own for n in walk(tree)):
-            raise ProblemError(
-                f"{what} was given as an array, so it has no value at new rows. Make it a column, "
-                "an expression or a callable."
-            )
+    refuse_arrays("A feature", trees)
+    refuse_arrays("The prior", prior)
     used = [name for name in names if name in names_in(*trees, *prior) or name in margins]
     table = new_table(rows, used)
     if not table.size:
@@ -106,12 +110,13 @@ def log_density_at(answer: Answer, rows: Any) -> pd.Series:
         if not (names := within_names(backend.statement.within)):
             raise ProblemError("The groups were given as an array. For new rows, make it a column.")
         codes, keys = keys_of(new_table(table.frame(), names), names)
-        if (known := backend.group_keys.get_indexer(keys)).min() < 0:
+        known = backend.group_keys.get_indexer(keys)
+        if (unknown := (known < 0) & (np.bincount(codes, chunk.log_h > -np.inf) > 0)).any():
             raise ProblemError(
-                f"The answer has no group {listing(map(repr, keys[known < 0].tolist()))}. To "
+                f"The answer has no group {listing(map(repr, keys[unknown].tolist()))}. To "
                 "normalise within new groups, use the predict of a fit."
             )
-        chunk = replace(chunk, groups=Coded(known[codes]))
+        chunk = replace(chunk, groups=Coded(known.clip(0)[codes]))
     return pd.Series(log_formula(answer, chunk) if table.size else [], table.index, float)
 
 

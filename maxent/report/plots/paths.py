@@ -21,7 +21,7 @@ def plot_l_curve(table: pd.DataFrame, ax: Any = None) -> Any:
         if last is None or abs(place - last).max() > 1 / MOST_LABELS:
             offset = {"xytext": (6, 5), "textcoords": "offset points"}
             ax.annotate(
-                f"scale {scale:.2g}",
+                f"scale {float(f'{scale:.2g}'):g}",
                 (row["kl"], row["chi2"]),
                 color=INK,
                 fontsize="small",
