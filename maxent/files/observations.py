@@ -1,5 +1,6 @@
 """Files of observations as the arguments of a fit, and new rows read as those were."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from maxent.files.problems import read_support_spec
 from maxent.files.reading import Reading
 from maxent.files.sheet import Sheet
 from maxent.files.tables import TableFile, read_sheet
-from maxent.language.tree import Name, names_in
-from maxent.learning.features import spelled
+from maxent.language.tree import Name, Node, names_in, show_name
+from maxent.learning.features import MOST_LEVELS, spelled
+from maxent.supports.levels import READINGS, match_levels
 
 
 class Values:
@@ -73,12 +75,15 @@ class Rows:
         self.reading, self.within = reading, within or []
         groups = [*self.within, *filter(None, [classes])]
 
-        def needed(sheet: Sheet) -> tuple[Sheet, set[str]]:
+        def nodes(sheet: Sheet) -> list[Node]:
             inner = (
                 text if sheet.find(text) or not (own := spelled(text)) else own[1] for text in texts
             )
-            nodes = [*map(sheet.expression, inner)]
-            return sheet.having([*nodes, *map(Name, groups)]).observations(), names_in(*nodes)
+            return [*map(sheet.expression, inner)]
+
+        def needed(sheet: Sheet) -> tuple[Sheet, set[str]]:
+            found = sheet.having([*nodes(sheet), *map(Name, groups)]).observations()
+            return found, names_in(*nodes(sheet))
 
         first = replace(reading, sheet=None) if background else reading
         sheet, names = TableFile(background or path, first).first(needed)
@@ -88,6 +93,10 @@ class Rows:
         self.own = sheet, table
         if classes:
             _require_one_spelling(sheet, classes, table[classes])
+        for name in (node.name for node in nodes(sheet) if isinstance(node, Name)):
+            if self.labelled.get(name):
+                advice = f", or give features such as {show_name(name)} == '...'"
+                _require_one_spelling(sheet, name, table[name], advice)
         self.arguments: dict[str, Any] = {"data": table, "classes": classes, "within": within}
         if background:
             sheet, seen = self._read(path, reading)
@@ -104,8 +113,11 @@ class Rows:
             name: sheet.groups(name) if labelled else sheet.values(name)
             for name, labelled in kinds.items()
         }
-        for name in (name for name, labelled in kinds.items() if not labelled):
-            _require_same_unit(self.own[0], sheet, name)
+        for name, labelled in self.labelled.items():
+            if labelled:
+                columns[name] = _respelled(name, columns[name], self.own[1][name].cat.categories)
+            else:
+                _require_same_unit(self.own[0], sheet, name)
         return sheet, sheet.framed(columns)
 
 
@@ -115,16 +127,26 @@ def _variable(sheet: Sheet, name: str) -> pd.Series:
     return sheet.groups(name) if hasattr(column, "cat") else column
 
 
-def _require_one_spelling(sheet: Sheet, name: str, column: pd.Series) -> None:
-    """Of whole numbers. 1.1 and 1.10 are often two codes, but 1 and 1.0 are seldom two classes."""
-    levels = column.drop_duplicates().dropna().astype(str)
-    values = pd.to_numeric(levels, errors="coerce")
-    repeated = values.duplicated(keep=False) & (values % 1 == 0)
-    if repeated.any():
-        same = levels[values == values[repeated].iloc[0]]
+def _respelled(name: str, column: pd.Series, known: pd.Index) -> pd.Series:
+    """As the first file spells each level. One that it lacks stays, for the fit to refuse."""
+    codes, found = pd.factorize(column)
+    places = match_levels(name, found.tolist(), known.tolist())
+    levels = [own if at < 0 else known[at] for own, at in zip(found, places, strict=True)]
+    return pd.Series([*levels, None], dtype="category").take(codes).set_axis(column.index)
+
+
+def _reading(level: Any) -> str:
+    """1.1 and 1.10 are often two codes, but 1 and 1.0 are seldom two levels."""
+    return re.sub(r"(?<=\d)\.0+$|\.$", "", str(READINGS[-1](level)))
+
+
+def _require_one_spelling(sheet: Sheet, name: str, column: pd.Series, advice: str = "") -> None:
+    levels = pd.Series(column.dropna().unique()[: MOST_LEVELS + 1].tolist(), dtype=object)
+    readings = levels.map(_reading)
+    for reading in readings[readings.duplicated()][:1]:
         raise ProblemError(
-            f"In {sheet.path}, {name} has {listing(same)}, which could be one class or several. "
-            "Spell each class in one way, or give those different names."
+            f"In {sheet.path}, {name} has {listing(map(repr, levels[readings == reading]))}, which "
+            f"could be one level or several. Spell each in one way, or name them apart{advice}."
         )
 
 

@@ -61,9 +61,8 @@ def columns_of(table: Table, node: Node) -> Array:
         values = values.toarray() if is_sparse(values) else values
         values = (values if np.ndim(values) == 2 else table.flat(values)[:, None]).astype(float)
         for at, column in np.argwhere(~np.isfinite(values))[:1]:
-            raise ProblemError(
-                f"it is {values[at, column]} at the observation in {table.describe(at)}."
-            )
+            found = "missing (NaN)" if np.isnan(values[at, column]) else values[at, column]
+            raise ProblemError(f"it is {found} at the observation in {table.describe(at)}.")
     return np.asarray(values)
 
 

@@ -42,8 +42,10 @@ def latex(node: Node, within: int = 0) -> str:
         text = text.replace("+ -", "- ")
         return f"({text})" if within else text
     if op in ("*", "when"):
-        times = r"\cdot" if isinstance(parts[1], Number) else r"\,"
-        text = f"{latex(parts[0], 1)} {times} {latex(parts[1], 1)}"
+        left, right = (latex(part, 1) for part in parts)
+        words = right.startswith(r"\mathrm") and not isinstance(parts[0], Number)
+        times = r"\cdot" if words or isinstance(parts[1], Number) else r"\,"
+        text = f"{left} {times} {right}"
         return f"({text})" if within > 1 else text
     if op == "/":
         text = rf"\frac{{{latex(parts[0])}}}{{{latex(parts[1])}}}"

@@ -86,7 +86,8 @@ def test_a_stray_cell_does_not_make_levels_of_numbers(command, people):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("x,y\n1,0\n2,1\n3,1.0\n4,0\n", "x\n2\n", "one class or several"),
+        ("x,y\n1,0\n2,1\n3,1.0\n4,0\n", "x\n2\n", "one level or several"),
+        ("x,y\nnorth,0\nNorth,1\neast,1\neast,0\n", "x\neast\n", "one level or several"),
         ("x,y\n10%,0\n20%,1\n30%,1\n40%,0\n", "x\n25\n", "different units"),
     ],
 )
@@ -98,3 +99,10 @@ def test_files_with_two_readings(command, old, new, words):
     )
     assert done.exit_code == 2 and words in " ".join(done.output.split())
     assert not Path("o.csv").exists()
+
+
+def test_new_rows_may_spell_a_level_in_another_case(command, people):
+    people[:9].assign(region=people.region.str.upper()).to_csv("new.csv", index=False)
+    out = predicted(command, "people.csv", "region", "--classes", "sex")
+    own = maxent.fit(people, "region", classes="sex").predict(people[:9])
+    assert_allclose(out[["p_F", "p_M"]], own)

@@ -168,3 +168,11 @@ def test_weightings_draw_their_balance_and_their_weights(survey):
     raked = maxent.rake(survey, {"sex": {"F": 0.5, "M": 0.5}})
     assert_allclose(raked.plot_balance().lines[1].get_xdata(), raked.imbalance["before"])
     assert sum(bar.get_height() for bar in raked.plot_weights().patches) == 300
+
+
+def test_a_conditional_model_is_drawn_by_group():
+    found = maxent.solve({"dose": [0.5, 1.5], "y": [0, 1]}, "E[dose * y] == 0.7", within="dose")
+    assert_allclose(found.plot().axes[0].lines[0].get_ydata(), 2 * found.p[1::2])
+    found = maxent.solve({"g": ["a", "b"], "y": [0, 1, 2]}, "E[y] == 1.4", within="g")
+    heights = [bar.get_height() for bar in found.plot().axes[0].patches]
+    assert_allclose(heights, 2 * found.p.reshape(2, 3).T.ravel())

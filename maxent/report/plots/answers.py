@@ -12,6 +12,7 @@ from maxent.errors import ProblemError
 from maxent.language.linear import Requirement
 from maxent.language.tree import Given, Name, walk
 from maxent.report.plots.geometry import CORNERS
+from maxent.report.plots.groups import plot_groups
 from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, plain, prepared
 from maxent.supports.finite import Outcomes, Product
 from maxent.supports.ranges import Simplex
@@ -38,8 +39,10 @@ def _variable(answer: Answer, variable: str | None) -> str:
 
 
 def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) -> Any:
-    """The answer against the prior: a heat map for two variables, or else one's marginal."""
+    """The answer against the prior: by group, as a heat map, or else as one variable's marginal."""
     support, distribution = answer.backend.support, answer.distribution
+    if variable is None and (drawn_by_group := plot_groups(answer, ax)):
+        return drawn_by_group
     if variable is None and isinstance(support, Product | Region) and len(support.axes) == 2:
         return plot_heatmap(answer, ax)
     if variable is None and isinstance(support, Simplex) and len(support.names) == 3:

@@ -56,14 +56,11 @@ def plot_coefficients(table: pd.DataFrame, ax: Any = None) -> Any:
     """Each η that is not zero, with two standard errors either side. An arrow is infinite."""
     table = table[table["eta"] != 0]
     table = table.iloc[np.sort(np.argsort(-table["eta"].abs().to_numpy())[:MOST_COEFFICIENTS])]
-    ax, eta, rows = (
-        prepared(ax, "η, with two standard errors", ""),
-        table["eta"].to_numpy(),
-        np.arange(len(table)),
-    )
-    errors, finite = (
-        np.nan_to_num(2 * np.asarray(table.get("standard error", 0 * rows))),
-        np.isfinite(eta),
+    eta, rows = table["eta"].to_numpy(), np.arange(len(table))
+    errors = np.nan_to_num(2 * np.asarray(table.get("standard error", 0 * rows)))
+    finite = np.isfinite(eta)
+    ax = prepared(
+        ax, "η, with two standard errors" + "; an arrow is infinite" * (not finite.all()), ""
     )
     ax.axvline(0, color=PRIOR, linewidth=0.8)
     ax.errorbar(eta[finite], rows[finite], xerr=errors[finite], fmt="o", color=ANSWER, markersize=4)
