@@ -96,7 +96,7 @@ def _mapped(shift: Array, back: Array, chunk: Chunk) -> Chunk:
     return replace(chunk, features=Dense((chunk.features.dense() - shift) @ back.T), rounding={})
 
 
-def recentring(backend: "Backend") -> Recentring | None:
+def recentring(backend: "Backend", far: float = FAR) -> Recentring | None:
     """Where equalities fix the first few moments of a variable, and those are far from zero."""
     stated = backend.requirements
     powers = (
@@ -133,7 +133,7 @@ def recentring(backend: "Backend") -> Recentring | None:
             for degree in takewhile(by_degree.__contains__, range(1, len(by_degree) + 1))
         ]
         features = [int(np.argmax(layout.owners == at)) for at, _ in run]
-        if found := _central(name, [stated[at] for at, _ in run], [own for _, own in run]):
+        if found := _central(name, [stated[at] for at, _ in run], [own for _, own in run], far):
             matrix[np.ix_(features, features)] = found[1]
             for (at, _), item in zip(run, found[0], strict=True):
                 central[at] = item
@@ -149,17 +149,17 @@ def about_the_means(backend: "Backend") -> "Backend":
             continue
         end, capped = min(item.lower, item.upper, key=abs), item.upper < np.inf
         met = Requirement.plain(item.relation, Part(item.parts[0].feature, end, end))
-        found = recentring(backend.restated([*stated[:at], met, *stated[at + 1 :]]))
+        found = recentring(backend.restated([*stated[:at], met, *stated[at + 1 :]]), far=0.0)
         if found and found.stated[at] is not met and np.count_nonzero(found.matrix[:, at]) == 1:
             feature, end, _ = found.stated[at].parts[0]
             ends = (-np.inf, end) if capped == (found.matrix[at, at] > 0) else (end, np.inf)
             found.stated[at] = Requirement.plain(item.relation, Part(feature, *ends))
             return backend.restated(found.stated)
-    return backend.restated(found.stated) if (found := recentring(backend)) else backend
+    return backend.restated(found.stated) if (found := recentring(backend, far=0.0)) else backend
 
 
 def _central(
-    name: str, stated: Sequence[Requirement], polynomials: Sequence[list[Fraction]]
+    name: str, stated: Sequence[Requirement], polynomials: Sequence[list[Fraction]], far: float
 ) -> tuple[list[Requirement], Array] | None:
     """For polynomials of degree 1, 2 and so on."""
     if (count := len(stated)) < 2:
@@ -185,7 +185,7 @@ def _central(
     sizes = (abs(weights[:, 1:]) @ abs(targets[1:])).astype(float) / spread ** np.arange(
         1.0, count + 1
     )
-    if sizes.max() < FAR or abs(centre) < 8 * spread:
+    if sizes.max() < far or abs(centre) < 8 * spread:
         return None
     if EPS * sizes.max() > MOST_BLUR and not all(item.relation.exact for item in stated):
         shown = show_name(name)

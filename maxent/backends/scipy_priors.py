@@ -32,6 +32,7 @@ from maxent.supports.ranges import Integers, Interval, Simplex
 from maxent.supports.region import Region
 
 AGREEMENT = 1e-8  # between a formula and SciPy's own logarithm, beside a constant
+REMOTE = 30.0  # widths from zero
 # log h up to a constant, in SciPy's names for the shapes. z = (x − loc) / scale, and w = 1 − z.
 FORMULAS = {
     "norm": "-z^2 / 2", "halfnorm": "-z^2 / 2", "truncnorm": "-z^2 / 2", "uniform": "0",
@@ -56,6 +57,21 @@ FORMULAS = {
     "nbinom": "lgamma(z + n) - lgamma(z + 1) + z * log(1 - p)", "logser": "z * log(p) - log(z)",
     "dlaplace": "-a * abs(z)", "planck": "-lambda_ * z",
 }  # fmt: skip
+
+
+class Located(Statistic):
+    """A log prior that knows where its mass is, for variables in which a search would miss it."""
+
+    def __init__(self, node: Node, landmarks: dict[str, list[float]]) -> None:
+        super().__init__(node)
+        self.landmarks = landmarks
+
+
+def _landmarks(frozen: Any) -> list[float]:
+    quantiles = getattr(frozen, "ppf", None) or frozen.icdf
+    middle, low, high = map(float, quantiles(np.array([0.5, 0.1, 0.9])))
+    remote = abs(middle) > REMOTE * (high - low) or high - low < 1 / REMOTE**3
+    return [middle, low, high] if remote and low < high else []
 
 
 def is_distribution(value: Any) -> bool:
@@ -223,13 +239,13 @@ def without_scipy(support: Any, prior: Any, log_prior: Any) -> tuple[Any, Any, A
             "Say which variable the prior is of, as in "
             f"prior={{{next(iter(space.names), 'x')!r}: ...}}."
         )
-    terms = []
+    terms, landmarks = [], {}
     for name, frozen in ((name or space.names[0], frozen) for name, frozen in own.items()):
         if name not in space.names:
             raise ProblemError(f"In the prior: {no_variable(name, space.names)}")
         ends, formula = _range(frozen), None
         if isinstance(space, Region) and name in space.ranges:
-            space = _narrowed(space, name, ends)
+            space, landmarks[name] = _narrowed(space, name, ends), _landmarks(frozen)
             formula = (
                 _formula(frozen, name)
                 if isinstance(space, Region) and name in space.ranges
@@ -238,7 +254,7 @@ def without_scipy(support: Any, prior: Any, log_prior: Any) -> tuple[Any, Any, A
         terms.append(
             formula or Given(partial(_logarithm, frozen, None if space.lone else name), opaque=True)
         )
-    return space, None, Statistic(terms[0] if len(terms) == 1 else call("+", *terms))
+    return space, None, Located(terms[0] if len(terms) == 1 else call("+", *terms), landmarks)
 
 
 def _narrowed(region: Region, name: str, ends: Integers | Interval) -> Any:

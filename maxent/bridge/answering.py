@@ -31,12 +31,8 @@ def answer(problem: Any, tol: float = DEFAULT_TOL, **options: Any) -> float:
             raise ProblemError(ALL_ZERO) from None
         problem.unpack(Outcome(cp.INFEASIBLE, sign * np.inf, {}, {}, {}))
     else:
-        with np.errstate(invalid="ignore"):
-            problem.unpack(
-                model.outcome(
-                    translation.total * solution.p, _multipliers(model, translation, solution)
-                )
-            )
+        multipliers = _multipliers(model, translation, solution)
+        problem.unpack(model.outcome(translation.total * solution.p, *multipliers))
     return float(problem.value)
 
 
@@ -44,24 +40,26 @@ def _allows_zero(block: Block) -> bool:
     return block.prices is not None or bool(COMPARE[block.sense](0, block.targets).all())
 
 
-def _multipliers(model: Model, translation: Translation, solution: Solution) -> list[Array]:
-    """λ for each block, such that ∇objective + Σ features·λ = 0."""
+def _multipliers(
+    model: Model, translation: Translation, solution: Solution
+) -> tuple[list[Array], list[list[Array]]]:
+    """λ for each block, such that ∇objective + Σ features·λ = 0; and its way on each face."""
     answer, excess = answer_of(solution), np.zeros(0)
+
+    def by_block(level: float, eta: Array, excess: Array) -> list[Array]:
+        found = _by_block(translation, level, answer.layout.by_entry(eta), excess)
+        return [-model.weight * own for own in found]
+
     if (program := answer.posed).normaliser.capped:
         scores = program.normaliser.log_ratios(answer.eta, answer.level, program.local)
         excess = np.nan_to_num(scores - program.normaliser.clip(scores, program.local))
     level = np.log(translation.total) + 1 - solution.log_partition
-    found = _by_block(translation, level, answer.layout.by_entry(answer.eta), excess)
-    for face in answer.faces[::-1]:  # η runs off along it, and the level with it
+    found, ways = by_block(level, answer.eta, excess), []
+    for face in answer.faces:
         terms = face.weights * answer.targets.origin
         level = -zeroed(face.demanded + terms.sum(), ROUNDOFF * abs(terms).sum())
-        ways = _by_block(translation, level, answer.layout.by_entry(face.weights), excess * 0)
-        noise = ROUNDOFF * max(abs(way).max(initial=0.0) for way in ways)
-        found = [
-            np.where(abs(way) > noise, np.copysign(np.inf, way), own)
-            for own, way in zip(found, ways, strict=True)
-        ]
-    return [-model.weight * own for own in found]
+        ways.append(by_block(level, face.weights, excess * 0))
+    return found, ways
 
 
 def _by_block(translation: Translation, level: float, eta: Array, excess: Array) -> list[Array]:

@@ -114,9 +114,9 @@ class System:
                 )
         return z + 0.0
 
-    def multipliers(self, own: Array) -> Array:
+    def multipliers(self, own: Array, *, costed: bool) -> Array:
         """Of the first rows, from those of the present ones."""
-        return np.asarray(self.history.T @ np.append(own, 1.0))[:-1]
+        return np.asarray(self.history.T @ np.append(own, float(costed)))[:-1]
 
 
 def _unless_below_zero(sums: Array, sizes: Array, divisors: Array) -> Array:

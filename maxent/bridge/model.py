@@ -192,25 +192,38 @@ class Model:
             placing.append((own, divisors[own]))
         return blocks, placing
 
-    def outcome(self, u: Array, multipliers: list[Array]) -> Any:
-        """CVXPY's record of this answer. `multipliers` has λ by block: ∇objective + Σ λ·row = 0."""
-        z = np.zeros(self.unknowns.size + len(self.extra) + 1)
-        z[self.columns], z[-1] = u / self.scales, 1.0
+    def _duals(self, multipliers: list[Array], *, priced: bool) -> list[Array]:
+        """By constraint, from λ by block. Misses that are constant have a price of their own."""
         if self.system is None:
             signs = (
                 -linear.sign if kind(c) == "NonNeg" else linear.sign
                 for c, linear in zip(self.constraints, self.linears, strict=True)
             )
-            duals = [*map(np.multiply, signs, multipliers)]
-        else:
-            soft, targets = self.constant_misses
-            misses = np.where(self.system.equal[:-1], -targets, np.maximum(-targets, 0))
-            z, found = self.system.fill(z), 2 * soft * self.system.prices[:-1] * misses
-            for (rows, divisors), own in zip(self.placing, multipliers, strict=True):
-                found[rows] = own / divisors
-            ends = np.cumsum([len(owners) for owners in self.owners], dtype=int)
-            duals = [*map(np.bincount, self.owners, np.split(self.system.multipliers(found), ends))]
-        z = z[: self.unknowns.size]
+            return [*map(np.multiply, signs, multipliers)]
+        soft, targets = self.constant_misses
+        misses = np.where(self.system.equal[:-1], -targets, np.maximum(-targets, 0))
+        found = 2 * (soft & priced) * self.system.prices[:-1] * misses
+        for (rows, divisors), own in zip(self.placing, multipliers, strict=True):
+            found[rows] = own / divisors
+        ends = np.cumsum([len(owners) for owners in self.owners], dtype=int)
+        first = self.system.multipliers(found, costed=priced)
+        return [*map(np.bincount, self.owners, np.split(first, ends))]
+
+    def outcome(self, u: Array, multipliers: list[Array], ways: list[list[Array]]) -> Any:
+        """CVXPY's record of this answer. `multipliers` has λ by block: ∇objective + Σ λ·row = 0.
+
+        On an edge, λ runs off along each of the `ways`, the first of them fastest.
+        """
+        z = np.zeros(self.unknowns.size + len(self.extra) + 1)
+        z[self.columns], z[-1] = u / self.scales, 1.0
+        z = (z if self.system is None else self.system.fill(z))[: self.unknowns.size]
+        duals = self._duals(multipliers, priced=True)
+        for way in (self._duals(way, priced=False) for way in ways[::-1]):
+            noise = ROUNDOFF * max((abs(own).max(initial=0.0) for own in way), default=0.0)
+            duals = [
+                np.where(abs(own) > noise, np.copysign(np.inf, own), dual)
+                for dual, own in zip(duals, way, strict=True)
+            ]
         pairs = zip(self.constraints, duals, strict=True)
         by_id = {
             constraint.id: (dual + 0.0).reshape(constraint.shape, order="F")

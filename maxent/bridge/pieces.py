@@ -4,6 +4,7 @@ import math
 from functools import reduce
 from typing import Any, NamedTuple
 
+import cvxpy as cp
 import numpy as np
 import scipy.sparse
 
@@ -72,6 +73,9 @@ def pieces(expression: Any, sign: float, unknowns: Unknowns) -> Pieces:
         )
     if name == "Sum" and expression.size == 1:
         return _total(pieces(parts[0], sign, unknowns), expression)
+    vectors = name == "MulExpression" and all(part.ndim == 1 for part in parts)
+    if vectors and any(part.is_constant() for part in parts):
+        return _total(pieces(cp.multiply(*parts), sign, unknowns), expression)
     if name in ("Promote", "nonneg_wrap"):
         return _spread(pieces(parts[0], sign, unknowns), parts[0].shape, expression.shape)
     if name not in (("max", "abs", "norm_inf", "norm1") if sign > 0 else ("min",)):

@@ -64,6 +64,7 @@ class Requirement:
     rounding: Any = 0.0  # what cancellation left in the target of its one part
     draft: bool = False  # whether it is only a step in a search, whose rounding need not be known
     tangent: bool = False  # whether its part says the same only near the answer
+    factor: float = 1.0  # the user's target over this one, where a coefficient was divided out
     thresholds: Thresholds = field(default_factory=dict)  # at which its part takes each CVaR
 
     @classmethod
@@ -245,15 +246,20 @@ class Linearisation:
         lone = len(terms) == 1 and is_moment(terms[0][1]) and relation.spread is None
         special = unconditioned(terms[0][1])[0].op if lone and terms[0][0] else None
         special = special if special in ("Std", "Quantile") else None
+        factor = 1.0
         if special and not (np.ndim(lower) or np.ndim(upper)):
-            ends = sorted((lower / terms[0][0], upper / terms[0][0]))
+            factor = terms[0][0]
+            ends = sorted((lower / factor, upper / factor))
             (lower, upper), terms = ends[:: 1 if lower <= upper else -1], [(1.0, terms[0][1])]
         with suppress(NotLinearError):
-            return self._linear(relation, terms, special, lower, upper, spread)
+            found = self._linear(relation, terms, special, lower, upper, spread)
+            return found if factor == 1 else replace(found, factor=factor)
         if np.ndim(lower) or np.ndim(upper) or np.ndim(spread):
             raise ProblemError("what is not linear in p takes one number as its target.")
         form = "root" if special == "Std" else "mean"
-        return Requirement(relation, _total(terms), lower, upper, spread, (), spread**2, form=form)
+        return Requirement(
+            relation, _total(terms), lower, upper, spread, (), spread**2, form=form, factor=factor
+        )
 
     def _linear(
         self,

@@ -26,8 +26,9 @@ from maxent.language.evaluate import is_sparse
 from maxent.language.rounding import type_precision
 from maxent.language.tree import show
 from maxent.learning.features import Features, columns_of, side_by_side
-from maxent.learning.likelihood import Likelihood, is_tally
+from maxent.learning.likelihood import is_tally
 from maxent.learning.penalties import Penalty, in_order, matching
+from maxent.learning.separable import Separable
 from maxent.learning.tables import MEAN_ULPS
 from maxent.solvers.newton import SAMPLE_SHARE, rough_answer
 from maxent.supports.callables import as_numbers
@@ -93,7 +94,7 @@ class Design:
         yield from (f"{own}: intercept" for own in self.classes[1:])
 
 
-class Classes(Likelihood):
+class Classes(Separable):
     """`counts` has an entry for each row and class."""
 
     def __init__(self, design: Design, matrix: Any, codes: Array, weights: Array | None) -> None:

@@ -12,6 +12,7 @@ from maxent.api.problem import Problem, backend_of
 from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
 from maxent.backends.listed.features import read_log_prior
 from maxent.core.program import Proposal
 from maxent.core.tolerances import DEFAULT_TOL
@@ -69,24 +70,18 @@ class Likelihood(ABC):
     def start(self, counts: Array, penalty: Penalty) -> Proposal | None:
         return None
 
-    def separating(self, counts: Array) -> list[Array]:
-        """Directions along which single variables separate the observations."""
-        return []
-
     def solved(self, counts: Array, penalty: Penalty, near: Answer | None = None) -> Solution:
         backend = backend_of(problem := self.problem(counts, penalty))
         start: Any = near if near and not near.faces else self.start(counts, penalty)
         try:
-            answer = backend.solve("newton", DEFAULT_TOL, start)
-            if answer.faces and (leads := self.separating(counts)):
-                # A search runs off along every feature at once, which names no culprit.
-                start = Proposal(0 * answer.eta, 0.0, leads=leads)
-                answer = backend.solve("newton", DEFAULT_TOL, start)
-            return Solution(problem, answer)
+            return Solution(problem, self.answer(backend, counts, penalty, start))
         except (InfeasibleError, NotAttainedError) as error:
             raise NotAttainedError(
                 f"The likelihood has no maximum in this family. {error} {self.remedy}".rstrip()
             ) from None
+
+    def answer(self, backend: Backend, counts: Array, penalty: Penalty, start: Any) -> Answer:
+        return backend.solve("newton", DEFAULT_TOL, start)
 
     def total(self, answer: Answer, counts: Array) -> float:
         """The log-likelihood of these counts."""

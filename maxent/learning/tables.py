@@ -24,6 +24,7 @@ from maxent.language.tree import show
 from maxent.learning.features import Features
 from maxent.learning.likelihood import Likelihood, read_counts
 from maxent.learning.penalties import Penalty, matching
+from maxent.learning.separable import Separable
 from maxent.supports.finite import Table
 
 MEAN_ULPS = 16  # of the features' sizes: what a long sum leaves in a mean
@@ -115,7 +116,7 @@ class Presences(OnTable):
             return log_formula(answer, self.observed)
 
 
-class Choices(OnTable):
+class Choices(OnTable, Separable):
     def __init__(
         self, table: Table, features: Any, within: Any, weights: Any, priors: dict[str, Any]
     ):

@@ -77,11 +77,8 @@ class SearchBackend(Backend):
     @cached_property
     def layout(self) -> Layout:
         """A free constraint stands as its own feature."""
-        own = [
-            replace(item, parts=(Part(item.subject, item.lower, item.upper),)) for item in self.free
-        ]
         layout = self.without_free.layout
-        pairs = zip(self.with_free(own), layout.groups, strict=True)
+        pairs = zip(map(_with_own_feature, self.stated), layout.groups, strict=True)
         return Layout([Group(item, group.width) for item, group in pairs], layout.order)
 
     def ruled_out(self, reason: str) -> InfeasibleError:
@@ -122,6 +119,12 @@ class SearchBackend(Backend):
 
     def covariance(self, answer: Answer) -> Array:
         return answer.backend.covariance(answer)
+
+
+def _with_own_feature(item: Stated) -> Stated:
+    if isinstance(item, Requirement) and item.is_free:
+        return replace(item, parts=(Part(item.subject, item.lower, item.upper),))
+    return item
 
 
 def _conditions(item: Requirement) -> Iterator[Requirement]:

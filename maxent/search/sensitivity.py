@@ -98,14 +98,14 @@ def _by_moving(backend: Backend, answer: Answer, node: Node, position: int) -> f
             scale = statistic(conditioned(call("Std", moment.args[0]), condition))
         elif condition and entry.form == "other":
             scale /= statistic(call("P", condition))
-    step = STEP * scale
+    step, stated = STEP * scale, backend.layout.entries[position].requirement
     for _ in range(MOST_SHORTENINGS):
         values = np.array([_moved(backend, answer, node, position, n * step) for n in STENCIL])
         slopes = np.diff(values) / np.diff(STENCIL) / step
         noise = NOISE_MARGIN * answer.certificate.tol * abs(values).max() / step
         # A smooth curve bends evenly. A kink or a jump between two points shows in one slope.
         if abs(np.diff(slopes, 2)).max() <= UNEVEN * abs(slopes).max() + noise:
-            return float(WEIGHTS @ values / step)
+            return float(WEIGHTS @ values / step / (stated.factor if stated else 1.0))
         step /= SHORTENING
     return np.nan
 

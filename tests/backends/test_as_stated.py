@@ -215,3 +215,9 @@ def test_cantelli_from_raw_moments_far_from_zero(mean):
     for op in ("==", "<="):
         problem = Problem(LINE, [f"E[x] == {mean}", f"E[x^2] {op} {mean**2 + 1}"])
         assert problem.bounds(f"P[x >= {mean + 2}]").greatest == pytest.approx(0.2, rel=1e-8)
+
+
+@pytest.mark.parametrize("prior", [stats.gumbel_r(1, 1e-6), stats.moyal(1e4), stats.gumbel_r(1000)])
+def test_a_prior_far_from_zero(prior):
+    found = solve(prior, f"P[x > {float(prior.ppf(0.7))!r}] == 0.5")
+    assert found.kl == pytest.approx(stats.entropy([0.5, 0.5], [0.7, 0.3]), rel=1e-8)

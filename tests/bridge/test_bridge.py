@@ -56,6 +56,7 @@ CONSTRAINTS = {
     "a range": lambda p: [cp.sum(p) == 1, X @ p == 4.1, cp.max(p) - cp.min(p) <= 0.16],
     "ptp": lambda p: [cp.sum(p) == 1, X @ p == 4.1, cp.ptp(p) <= 0.16],
     "a sum of kinks": lambda p: [cp.sum(p) == 1, X @ p == 3.7, cp.sum(cp.pos(p - Q)) <= 0.1],
+    "weighted abs": lambda p: [cp.sum(p) == 1, X @ p == 3.7, X @ cp.abs(p - Q) <= 0.7],
     "norms": lambda p: [
         cp.sum(p) == 1,
         cp.norm(p - Q, "inf") <= 0.05,
@@ -222,3 +223,13 @@ def test_the_value_with_one_weight_of_zero(constraints):
     model.solve(cp.CLARABEL)
     theirs = model.solution.opt_val
     assert model.solve(method="maxent") == pytest.approx(theirs, abs=1e-5)
+
+
+def test_a_finite_dual_beside_infinite_ones():
+    p = cp.Variable(4)
+    stated = [cp.sum(p) <= 1, cp.sum(p[1:]) >= 1, np.array([-0.1, -1, 0.1, 0.6]) @ p == 0.3]
+    model = cp.Problem(cp.Maximize(np.array([1, 1, 0, 1]) @ cp.entr(p)), stated)
+    model.solve(cp.CLARABEL)
+    theirs = float(stated[2].dual_value)
+    model.solve(method="maxent")
+    assert stated[2].dual_value == pytest.approx(theirs, rel=1e-3)

@@ -188,3 +188,13 @@ def test_counted_rows_are_held_out_one_observation_at_a_time(rng):
         for own in (fit(table, "x", classes="y"), fit(counted, "x", classes="y", weights="count"))
     ]
     assert_allclose(*scores, atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_separates_does_not_depend_on_the_weights(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 3))
+    y, weights = X @ [1, -1, 0.5] > 0.3, 10 ** rng.uniform(-6, 6, 2000)
+    ours = Classifier().fit(X, y, weights)
+    assert ours.fit_.solution.status == "boundary" and ours.fit_.log_likelihood == 0
+    assert (ours.predict(X) == y).all()

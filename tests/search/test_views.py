@@ -265,3 +265,17 @@ def test_searched_answers_and_blends_can_be_stored():
 
 def test_a_soft_target_with_a_typeset_minus():
     assert_allclose(solve(DIE, "E[x] == 5 +− 1").p, solve(DIE, "E[x] == 5 +- 1").p)
+
+
+@pytest.mark.parametrize("factor", [16, -2])
+def test_sensitivity_is_to_the_target_as_typed(factor):
+    plain, scaled = (solve(DIE, f"{k} * Std[x] == {2 * k}").sensitivity("x^2") for k in (1, factor))
+    assert plain.iloc[0] == pytest.approx(4)  # E[x²] is the mean's square, plus Std²
+    assert scaled.iloc[0] == pytest.approx(4 / factor)
+
+
+@pytest.mark.parametrize("tail", [">= 7", "<= 0"])
+def test_an_impossible_tail_beside_another_view(tail):
+    with pytest.raises(maxent.InfeasibleError) as caught:
+        solve(DIE, [f"CVaR[x, 0.3] {tail}", "Var[x] == 2"])
+    assert caught.value.conflict == [0]

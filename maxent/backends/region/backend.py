@@ -136,7 +136,9 @@ class QuadratureBackend(UnlistedBackend):
         for name, ends in region.ranges.items():
             scanner = Scanner(region, name)
             kinks, hints = scanner.kinks(trees), self.hints.get(name) or scanner.hints(misses)
-            hints = [*scanner.narrow_peak(integrand.log_prior), *hints]
+            known = getattr(self.statement.log_prior, "landmarks", {}).get(name, ())
+            inside = [mark for mark in known if ends.lo < mark < ends.hi]
+            hints = [*(inside or scanner.narrow_peak(integrand.log_prior)), *hints]
             panels[name] = first_panels(ends, kinks, hints, ORDERS[len(region.ranges)])
             if jumps := scanner.jumps(integrand.features, *map(panels[name].edge, (-1, 1))):
                 panels[name] = first_panels(ends, kinks + jumps, hints, panels[name].order)
