@@ -279,3 +279,12 @@ def test_an_impossible_tail_beside_another_view(tail):
     with pytest.raises(maxent.InfeasibleError) as caught:
         solve(DIE, [f"CVaR[x, 0.3] {tail}", "Var[x] == 2"])
     assert caught.value.conflict == [0]
+
+
+@pytest.mark.parametrize("pivots", [8, 10_000])
+def test_quantiles_on_dask_are_exact(returns, monkeypatch, pivots):
+    monkeypatch.setattr("maxent.backends.listed.partitioned.MOST_PIVOTS", pivots)
+    returns = returns.assign(d=returns["a"].round())
+    there, here = (solve(own, "E[a] == 0") for own in (dd.from_pandas(returns, 3), returns))
+    for text in ("Quantile[a, 0.001]", "Quantile[a + b, 0.7]", "Median[d]", "Median[b | c > 2]"):
+        assert there.expect(text) == here.expect(text)

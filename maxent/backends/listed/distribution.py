@@ -114,7 +114,7 @@ class FiniteDistribution(Distribution):
             self.outcomes.last_sorted = node, values, order
         return np.asarray(values), np.asarray(order)
 
-    def _ordered(self, node: Node, p: Array) -> tuple[Array, Array]:
+    def ordered(self, node: Node, p: Array) -> tuple[Array, Array]:
         values, order = self.in_order(node)
         p = p[order]
         values, p = (values, p) if p.min() > 0 else (values[p > 0], p[p > 0])
@@ -126,7 +126,7 @@ class FiniteDistribution(Distribution):
     def _cdf_table(self) -> tuple[Array, Array, Array]:
         """The lone variable in order, with the mass before each step and from it on."""
         self.require_one_variable()
-        values, p = self._ordered(Name(self.names[0]), self.p)
+        values, p = self.ordered(Name(self.names[0]), self.p)
         below, above = np.append(0.0, np.cumsum(p)), np.append(np.cumsum(p[::-1])[::-1], 0.0)
         return values, below / below[-1], above / above[0]
 
@@ -148,7 +148,7 @@ class FiniteDistribution(Distribution):
     @property
     def ends(self) -> tuple[float, float]:
         self.require_one_variable()
-        values = self._ordered(Name(self.names[0]), (self.log_p > -np.inf) * 1.0)[0]
+        values = self.ordered(Name(self.names[0]), (self.log_p > -np.inf) * 1.0)[0]
         return values[0], values[-1]
 
     def marginal(self, names: Sequence[str]) -> pd.Series:
@@ -182,10 +182,8 @@ class FiniteDistribution(Distribution):
         if condition is not None:
             allowed = self.allows(condition)
             return self._given(condition).quantile_of(node, level, None) if allowed else np.nan
-        values, p = self._ordered(node, self.p)
-        slack = 2 * DEFAULT_TOL * min(level, 1 - level)  # targets hold only to tol
-        step = np.searchsorted(np.cumsum(p) / p.sum(), level - slack)
-        return float(values[min(int(step), len(values) - 1)])
+        values, p = self.ordered(node, self.p)
+        return float(values[quantile_step(np.cumsum(p), level)])
 
     def draw(self, count: int, generator: np.random.Generator) -> Any:
         rows = self.outcomes.frame(generator.choice(len(self.p), count, p=self.p / self.p.sum()))
@@ -195,6 +193,12 @@ class FiniteDistribution(Distribution):
         frame = self.outcomes.frame().copy(deep=False)
         frame.insert(frame.shape[1], unused_name("p", self.names), self.p)
         return frame
+
+
+def quantile_step(masses: Array, level: float) -> int:
+    """The first of these running sums that reaches that share of the last."""
+    slack = 2 * DEFAULT_TOL * min(level, 1 - level)  # targets hold only to tol
+    return min(int(masses.searchsorted((level - slack) * masses[-1])), len(masses) - 1)
 
 
 def crossed(axes: Sequence[Any], names: Sequence[str]) -> pd.Index:

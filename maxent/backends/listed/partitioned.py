@@ -13,7 +13,7 @@ from maxent.backends.backend import Stated
 from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Layout
 from maxent.backends.listed.backend import ListedBackend
-from maxent.backends.listed.distribution import FiniteDistribution, unused_name
+from maxent.backends.listed.distribution import FiniteDistribution, quantile_step, unused_name
 from maxent.backends.listed.features import compile_features, read_log_prior, unusable_feature
 from maxent.backends.listed.within import (
     keys_of,
@@ -38,6 +38,7 @@ from maxent.supports.conversion import is_partitioned
 from maxent.supports.finite import Table
 from maxent.supports.partitions import Columns, FramePartitions, Partition, Slot, beside
 
+MOST_PIVOTS = 10_000  # from each partition, in the search for a quantile
 HISTOGRAM_POINTS = 2000  # quantiles from each partition
 
 
@@ -253,6 +254,25 @@ class Formula:
     def allows(self, condition: Node, table: Partition) -> bool:
         return FiniteDistribution(table, (self.log_p(table) > -np.inf) * 1.0).allows(condition)
 
+    def _weighed(self, node: Node, condition: Node, table: Partition) -> tuple[Array, Array]:
+        """The node's values in order, and p, where the condition leaves some."""
+        part = FiniteDistribution(table, self.p(table))
+        p = part.p * (table.flat(Evaluator(table)(condition)) == 1)
+        return part.ordered(node, p) if p.any() else (p[:0], p[:0])
+
+    def pivots(
+        self, node: Node, condition: Node, low: float, high: float, table: Partition
+    ) -> Array:
+        """Evenly among the values in (low, high], with the last of them."""
+        values = self._weighed(node, condition, table)[0]
+        values = np.unique(values[(values > low) & (values <= high)])
+        return values[:: -(len(values) // MOST_PIVOTS + 1)]
+
+    def masses(self, node: Node, condition: Node, pivots: Array, table: Partition) -> Array:
+        """At or below each."""
+        values, p = self._weighed(node, condition, table)
+        return np.append(0.0, p.cumsum())[values.searchsorted(pivots, "right")]
+
     def figures(self, table: Partition) -> tuple[float, float, Array, Array]:
         """Shares of the entropy and of Σ p²; quantiles of p, and the rows that each stands for."""
         part = FiniteDistribution(table, self.p(table))
@@ -316,6 +336,23 @@ class PartitionedDistribution(Distribution):
         formula = self._formula()
         allows = partial(formula.allows, formula.recipe.slotted(condition))
         return any(each(allows, self._tables(formula)))
+
+    def quantile_of(self, node: Node, level: float, condition: Node | None) -> float:
+        """Exact, by narrowing to the values between two pivots until all of them are pivots."""
+        formula, low, high = self._formula(), -np.inf, np.inf
+        self.backend.refuse_typos([*filter(None, (node, condition))])
+        node, condition = map(formula.recipe.slotted, (node, condition or Number(1.0)))
+        tables = self._tables(formula)
+        while True:
+            parts = each(partial(formula.pivots, node, condition, low, high), tables)
+            pivots = np.unique(np.concatenate(parts))
+            if not len(pivots):
+                return np.nan
+            below = partial(formula.masses, node, condition, np.append(pivots, np.inf))
+            step = min(quantile_step(np.sum(each(below, tables), axis=0), level), len(pivots) - 1)
+            low, high = pivots[step - 1] if step else low, float(pivots[step])
+            if max(map(len, parts)) < MOST_PIVOTS // 2:
+                return high
 
     def frame(self) -> Any:
         if not isinstance(self.support, FramePartitions):
