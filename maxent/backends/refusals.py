@@ -184,10 +184,8 @@ class Conflict:
     def message(self) -> str:
         texts = [shorten(self.layout.entries[at].text) for at in self.positions]
         capped = self.program.normaliser.capped
-        within, limit = (
-            " within ratio_bounds" * capped,
-            self._limit(self.limit) if self.limit else "",
-        )
+        within = " within ratio_bounds" * capped
+        limit = self._limit(self.limit) if self.limit else ""
         if len(texts) == 1:
             message = f"{texts[0]} cannot hold{within}{': ' * bool(limit)}{limit}."
         else:

@@ -76,10 +76,8 @@ class Model:
         (matrix, offsets), weights, log_priors = self.objective[:3]
         matrix.eliminate_zeros()
         firsts, size = matrix.indptr[:-1], self.unknowns.size
-        factors, positions = (
-            np.append(matrix.data, 0.0)[firsts],
-            np.append(matrix.indices, 0)[firsts],
-        )
+        factors = np.append(matrix.data, 0.0)[firsts]
+        positions = np.append(matrix.indices, 0)[firsts]
         extra = np.flatnonzero((np.diff(matrix.indptr) != 1) | (offsets != 0) | (factors <= 0))
         factors[extra], positions[extra] = 1.0, size + np.arange(len(extra))
         own, size = weights * factors, size + len(extra)
@@ -158,11 +156,9 @@ class Model:
         rows = scipy.sparse.csr_array(
             system.rows[:-1][:, self.columns] @ scipy.sparse.diags_array(1 / self.scales)
         )
-        targets, equal, prices = (
-            -system.rows[:-1][:, [-1]].toarray().ravel(),
-            system.equal[:-1],
-            system.prices[:-1],
-        )
+        targets = -system.rows[:-1][:, [-1]].toarray().ravel()
+        equal = system.equal[:-1]
+        prices = system.prices[:-1]
         firsts, counts = rows.indptr[:-1], np.diff(rows.indptr)
         factors, places = np.append(rows.data, 1.0)[firsts], np.append(rows.indices, 0)[firsts]
         single = (counts == 1) & ~equal & (prices == 0)

@@ -32,10 +32,8 @@ class Objective(NamedTuple):
 
     def at(self, z: Array) -> float:
         u, misses = (z @ matrix + offsets for matrix, offsets in (self.outcomes, self.misses))
-        misses, used = (
-            np.where(self.one_sided, misses.clip(0), misses),
-            (u > 0) & (self.log_priors > -np.inf),
-        )
+        misses = np.where(self.one_sided, misses.clip(0), misses)
+        used = (u > 0) & (self.log_priors > -np.inf)
         entropy = (self.weights * u)[used] @ (np.log(u[used]) - self.log_priors[used])
         return float(entropy + self.prices @ misses**2 + self.slope @ z + self.constant)
 
@@ -143,10 +141,8 @@ def read_objective(objective: Any, unknowns: Unknowns) -> Objective:
         return np.concatenate([np.zeros(0), *arrays])
 
     weights, log_priors = (joined(part[at] for part in entropies) for at in (1, 2))
-    prices, hinges = (
-        joined(part[1] for part in squares),
-        joined(np.full(len(p[1]), p[2]) for p in squares),
-    )
+    prices = joined(part[1] for part in squares)
+    hinges = joined(np.full(len(p[1]), p[2]) for p in squares)
     if weights.min(initial=0.0) < 0 or not weights.any():
         raise ProblemError("The objective must maximise an entropy, or minimise a divergence.")
     if prices.min(initial=0.0) < 0:

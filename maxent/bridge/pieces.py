@@ -34,10 +34,8 @@ class Pieces(NamedTuple):
         counts = np.bincount(other.owners)[self.owners]
         first, order = np.repeat(np.arange(len(counts)), counts), np.argsort(other.owners)
         within = np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts)
-        a, b = (
-            self.take(first),
-            other.take(order[other.owners[order].searchsorted(self.owners[first]) + within]),
-        )
+        a = self.take(first)
+        b = other.take(order[other.owners[order].searchsorted(self.owners[first]) + within])
         return Pieces(a.matrix + b.matrix, a.constants + b.constants, a.owners)
 
 

@@ -89,10 +89,8 @@ def translate(model: Model, total: float | None = None) -> Translation:
         relation = E(block.features).compared(block.sense, block.targets / total)
         spreads = None if block.prices is None else np.sqrt(model.weight / total / 2 / block.prices)
         stated.append(relation if spreads is None else relation.soft(spreads))
-    log_prior, ratios = (
-        log_h - free if free or log_h.any() else None,
-        (ends.get("floor"), ends.get("cap")),
-    )
+    log_prior = log_h - free if free or log_h.any() else None
+    ratios = (ends.get("floor"), ends.get("cap"))
     limits = ends.get("least", 0.0) / total, ends.get("most", np.inf) / total
     statement = Statement.read(
         range(len(log_h)), stated, None, log_prior, ratios, free_total=free,

@@ -52,10 +52,8 @@ def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
 def _spread_of_scores(direction: Array, totals: Array, chunk: Chunk) -> Array:
     """The covariance of the features with d·φ, within groups."""
     groups, kept = chunk.grouping, np.exp(chunk.log_h)
-    scores, shares = (
-        chunk.features.times(direction),
-        kept / groups.spread(groups.sums(kept).clip(1)),
-    )
+    scores = chunk.features.times(direction)
+    shares = kept / groups.spread(groups.sums(kept).clip(1))
     scores -= groups.spread(groups.sums(shares * scores))
     return chunk.features.transposed_times(scores * shares * groups.spread(totals[groups.span]))
 

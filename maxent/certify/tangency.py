@@ -54,7 +54,9 @@ def tangent_statement_miss(
     def miss(units: Sequence[float]) -> float:
         checks = []
         for (item, mean, give), unit in zip(stated, units, strict=True):
-            checks += [(item, unit, give), (item.touching(mean), unit, 0.0)]
+            checks.append((item, unit, give))
+            if item.lower < item.upper:  # an equality holds both of them to its target
+                checks.append((item.touching(mean), unit, 0.0))
         return statement_miss(checks, statistics, tol)
 
     if (strict := miss([0.0] * len(stated))) <= tol:

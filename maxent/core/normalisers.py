@@ -79,10 +79,8 @@ class Normaliser:
         """The least and greatest log(p/h)."""
         if self.proportional:
             return self.floor, self.ceiling
-        allowed, counts = (
-            chunk.log_h > -np.inf,
-            0.0 if chunk.log_counts is None else chunk.log_counts,
-        )
+        allowed = chunk.log_h > -np.inf
+        counts = 0.0 if chunk.log_counts is None else chunk.log_counts
         each = np.subtract(chunk.log_h, counts, out=np.zeros(len(allowed)), where=allowed)
         least, most = (limit - each for limit in self.limits)
         return np.maximum(least, self.floor), np.minimum(most, self.ceiling)

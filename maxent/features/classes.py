@@ -127,10 +127,8 @@ class ByClass(Block):
             else self._crossed(weights, totals, rough=rough)
         )
         for at in range(self.first, self.classes):
-            own, slopes = (
-                np.ascontiguousarray(variances[:, at % variances.shape[1]]),
-                slice((at - self.first) * width, (at - self.first + 1) * width),
-            )
+            own = np.ascontiguousarray(variances[:, at % variances.shape[1]])
+            slopes = slice((at - self.first) * width, (at - self.first + 1) * width)
             gram[slopes, slopes] = self.data.rough_gram(own) if rough else self.data.gram(own)
             if at:
                 intercept = self.slopes + at - 1
@@ -146,10 +144,8 @@ class ByClass(Block):
         )
         height = max(min(SQUARED_ROWS, MOST_COPIED // self.width), 1)
         for start in range(0, self.data.height, height):
-            own, data = (
-                shares[:, start : start + height],
-                self.data.rows(slice(start, start + height)),
-            )
+            own = shares[:, start : start + height]
+            data = self.data.rows(slice(start, start + height))
             factor = np.empty((self.width, data.height), kind)
             slopes = factor[: self.slopes].reshape(self.fitted, -1, data.height)
             np.multiply(own[self.first :, None], data.dense().T.astype(kind, order="C"), out=slopes)

@@ -67,10 +67,8 @@ class Chunk:
         return scores
 
     def rows(self, selection: Selection, start: int = 0) -> "Chunk":
-        each, groups = (
-            (self.log_prior, self.log_counts),
-            self.groups and self.groups.rows(selection),
-        )
+        each = (self.log_prior, self.log_counts)
+        groups = self.groups and self.groups.rows(selection)
         log_prior, counts = (None if own is None else own[selection] for own in each)
         rounding = {column: errors[selection] for column, errors in self.rounding.items()}
         return Chunk(self.features.rows(selection), log_prior, start, rounding, groups, counts)

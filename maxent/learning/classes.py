@@ -211,10 +211,8 @@ class Classes(Separable):
         if len(rows) < len(own) / 2:
             return None, None
         own, totals = own[rows].ravel() / totals.sum(), totals[rows] / totals.sum()
-        block, groups = (
-            self.design.block(self.matrix[rows * step]).loaded(),
-            Even(len(self.design.classes), len(rows)),
-        )
+        block = self.design.block(self.matrix[rows * step]).loaded()
+        groups = Even(len(self.design.classes), len(rows))
         targets = penalty.targets(block.transposed_times(own), counts.sum())
         chunk = Chunk(block, groups.spread(np.log(totals)), groups=groups)
         program = Program(LocalRows(chunk), targets, GroupTotals(totals=totals))

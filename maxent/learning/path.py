@@ -163,10 +163,8 @@ def penalty_path(
         raise ProblemError(
             "A path takes a range for l1 or for l2, and one number or none for the other."
         )
-    name, shapes = (
-        (varied or ["l1"])[0],
-        [size / size.max() if size.any() else own.penalised for size in base],
-    )
+    name = (varied or ["l1"])[0]
+    shapes = [size / size.max() if size.any() else own.penalised for size in base]
 
     def penalty(size: float) -> Penalty:
         sizes = ranges | {name: size}

@@ -59,11 +59,9 @@ def in_order(name: str, penalty: Any, labels: Iterable[Any]) -> list[Any]:
 
 def matching(feature: Any, targets: Targets, entries: int | slice, **more: Any) -> Relation:
     """The constraint that makes these entries' moments those of the sample, as far as is asked."""
-    lower, upper, softness = (
-        targets.lower[entries],
-        targets.upper[entries],
-        targets.softness[entries],
-    )
+    lower = targets.lower[entries]
+    upper = targets.upper[entries]
+    softness = targets.softness[entries]
     relation = E(feature) == lower if np.all(lower == upper) else E(feature).between(lower, upper)
     relation = relation.soft(np.sqrt(softness)) if np.any(softness) else relation
     return replace(relation, rounding=targets.rounding[entries], **more)

@@ -26,7 +26,7 @@ from maxent.language.moments import Moments, Subject
 from maxent.search.cover import Cover
 from maxent.search.poles import refuse_pole
 from maxent.search.tilts import Tilts
-from maxent.solvers.outer import Outcome
+from maxent.solvers.outer import Iterate, Outcome
 
 if TYPE_CHECKING:
     from maxent.search.smooth import SmoothBackend
@@ -58,6 +58,7 @@ class Attempt:
         self.outer = self.tilts.outer(backend.moments, self.targets)
         self.outcomes: list[Outcome] = []
         self.starts = 0
+        self._points: dict[Iterate, tuple[Moments, Array]] = {}
         self.search(self.tilts.start)
 
     def better_centres(self) -> dict[Subject, float] | None:
@@ -114,10 +115,8 @@ class Attempt:
     def _further_starts(self) -> Iterator[Array]:
         """On many outcomes, only those that lead to another optimum on a sample of them."""
         few = self.tilts.program is not None and self.tilts.dual.count <= FEW_OUTCOMES
-        sample, count = (
-            self.tilts.sample(SAMPLED),
-            STARTS_ON_FEW if few or not self.best else STARTS,
-        )
+        sample = self.tilts.sample(SAMPLED)
+        count = STARTS_ON_FEW if few or not self.best else STARTS
         outer = sample.outer(self.backend.moments, self.targets)
         if not (first := outer.at(self.tilts.start) or outer.at(self.tilts.start + self._nudge())):
             return
@@ -145,9 +144,10 @@ class Attempt:
         )
 
     def _point(self, outcome: Outcome) -> tuple[Moments, Array]:
-        return self.backend.moments.about_the_means(
-            outcome.means[self.tilts.places] + self.tilts.origin
-        )
+        if outcome.at not in self._points:
+            means = outcome.means[self.tilts.places] + self.tilts.origin
+            self._points[outcome.at] = self.backend.moments.about_the_means(means)
+        return self._points[outcome.at]
 
     def _refuse_endless(self) -> None:
         first = self.outer.at(self.tilts.start)

@@ -12,8 +12,9 @@ def compile_statement(statement: Statement) -> Backend:
     backend = _for_support(statement)
     if backend.is_ready:
         return backend
-    from maxent.search.shortfall import ShortfallBackend, tails_of
+    from maxent.search.shortfall import ShortfallBackend
     from maxent.search.smooth import SmoothBackend
+    from maxent.search.thresholds import tails_of
 
     tails = any(map(tails_of, backend.requirements))
     return (ShortfallBackend if tails else SmoothBackend)(statement, backend)

@@ -171,10 +171,8 @@ class Cover:
         moves = np.where(
             possible[:, None], (eta @ slices.matrices - knot.theta)[:, tilts.places], 0.0
         )
-        furthest, noise = (
-            moves[abs(moves).sum(axis=1).argmax()],
-            SOLVE_ROUNDING * abs(knot.theta[tilts.places]),
-        )
+        furthest = moves[abs(moves).sum(axis=1).argmax()]
+        noise = SOLVE_ROUNDING * abs(knot.theta[tilts.places])
         if (abs(furthest) > noise).any():
             shares, theta = moves @ furthest / (furthest @ furthest), knot.theta.copy()
             theta[tilts.places] += furthest

@@ -159,8 +159,9 @@ class SmoothBackend(SearchBackend):
             )
         attempt = Attempt(self, method, tol, choices)
         for _ in range(MOST_RECENTRINGS):
-            if centres := attempt.better_centres():
-                attempt = Attempt(replace(self, centres=centres), method, tol, choices)
+            if not (centres := attempt.better_centres()):
+                break
+            attempt = Attempt(replace(self, centres=centres), method, tol, choices)
         return attempt.answer()
 
     def _in_own_positions(self, solve: Callable[[], Answer]) -> Answer:
@@ -247,10 +248,8 @@ class SmoothBackend(SearchBackend):
         return True
 
     def one_free_moment(self) -> FreeMoment | None:
-        features, unknown = (
-            self.moments.features,
-            [at for at in range(len(self.moments.features)) if at not in self._known],
-        )
+        features = self.moments.features
+        unknown = [at for at in range(len(self.moments.features)) if at not in self._known]
         shares = [at for at, monomial in enumerate(self.moments.monomials) if not monomial.factors]
         for free in unknown[:MOST_CANDIDATES]:
             lines = {free: (0.0, 1.0)}

@@ -39,11 +39,9 @@ class QuadratureDual:
             len(integrand.features)
         )  # so that every feature is kept small enough to square
         self.integrand = replace(integrand, targets=replace(integrand.targets, lower=zeros))
-        self.tails, self.grid, self.size = (
-            Tails(self.integrand, start.rays),
-            start.grid,
-            start.grid.size,
-        )
+        self.tails = Tails(self.integrand, start.rays)
+        self.grid = start.grid
+        self.size = start.grid.size
         self.accuracy = 10 * ACCURACY if len(self.grid.panels) == 1 else PRODUCT_ACCURACY / 3
         self.proving = False  # whether bounds must show that no mass lies between the nodes
 

@@ -162,10 +162,8 @@ def read_folder(folder: Path) -> Any:
     key_types = {name: _key_type({keys.get(name) for keys in files.values()}) for name in key_names}
     for path, keys in files.items():
         with parquet_errors(path):
-            own, metadata = (
-                without_views(read_row_groups(path, [])).schema,
-                parquet.read_metadata(path),
-            )
+            own = without_views(read_row_groups(path, [])).schema
+            metadata = parquet.read_metadata(path)
         fields = {
             f.name: f.type.value_type if arrow.types.is_dictionary(f.type) else f.type
             for f in own

@@ -214,10 +214,8 @@ def _cannot_balance(error: InfeasibleError, study: Study, arm: int, caps: Caps) 
     if study.table.size * len(labels) ** 2 > QUICK_TO_ADVISE:
         message += " The error's smallest_tolerance finds the tolerance that would work."
     elif least := find():
-        find, shown = (
-            partial(float, least),
-            f"tolerance of {rounded_up(least * ABOVE_EDGE, 2):.2g} would work.",
-        )
+        find = partial(float, least)
+        shown = f"tolerance of {rounded_up(least * ABOVE_EDGE, 2):.2g} would work."
         message = f"{message[:-1]}; a {shown}" if len(aims) == 1 else f"{message} A {shown}"
     refusal = error.reworded(message + (conflict.cap_advice if caps.ratio else ""))
     refusal.find_tolerance = find

@@ -174,11 +174,9 @@ class Calibration:
 
         Whatever the features explain of it is fixed by the targets, so only the residuals count.
         """
-        regression, weights, start = (
-            self._greg if greg else self._derivative,
-            self.weights,
-            self.start,
-        )
+        regression = self._greg if greg else self._derivative
+        weights = self.weights
+        start = self.start
         level, coefficients, residuals = regression(slopes)
         influence = weights * residuals
         if self.size == "estimated" and greg:

@@ -108,10 +108,8 @@ def _meets(sums: Array, ends: Array) -> bool:
 
 def _least(costs: Array, matrix: Any, ends: Array, most: Array, options: Any) -> Array | None:
     """Whole numbers from 0 to `most` with matrix·x between the ends, checked; None if none do."""
-    constraints, bounds = (
-        scipy.optimize.LinearConstraint(matrix, *ends),
-        scipy.optimize.Bounds(0, most),
-    )
+    constraints = scipy.optimize.LinearConstraint(matrix, *ends)
+    bounds = scipy.optimize.Bounds(0, most)
     found = scipy.optimize.milp(
         costs, constraints=constraints, integrality=1, bounds=bounds, options=options
     )

@@ -62,10 +62,8 @@ def require_room(support: Any, weights: Any, caps: Caps, total: float | None) ->
     rows = np.flatnonzero(start)
     scaled = start[rows] * (1.0 if total is None else total / start.sum())
     low, high = caps.ratio or (0.0, np.inf)
-    least, most = (
-        np.maximum(low * scaled, caps.weight[0]),
-        np.minimum(high * scaled, caps.weight[1]),
-    )
+    least = np.maximum(low * scaled, caps.weight[0])
+    most = np.minimum(high * scaled, caps.weight[1])
     for at in np.flatnonzero(least > most)[:1]:
         raise InfeasibleError(
             f"In {support.describe(int(rows[at]))}, ratio_bounds allow a weight from "

@@ -61,10 +61,8 @@ class Zones(Printable):
         totals = self._counts[:, : len(blank[0].amounts)].sum(axis=1)
         self._statuses[totals == 0] = "empty"
         solved = np.flatnonzero(totals > 0)
-        shares, start = (
-            self._counts[solved] / totals[solved, None],
-            starting_weights(table, sample.weights),
-        )
+        shares = self._counts[solved] / totals[solved, None]
+        start = starting_weights(table, sample.weights)
         p, passed = Variants(self._program, sample.tol).solve(start[:, None], shares)
         emptied = (shares == 0) @ (self._program.local.features.transposed_times(start) > 0)
         self._statuses[solved[emptied]] = "boundary"

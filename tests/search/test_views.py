@@ -13,7 +13,7 @@ from scipy import optimize, stats
 
 import maxent
 from maxent import Interval, solve
-from maxent.search import shortfall
+from maxent.search import thresholds
 from maxent.solvers import outer
 from tests.stress import views
 
@@ -178,13 +178,13 @@ def test_the_gate_refuses_a_tangent_taken_elsewhere(monkeypatch):
 
 
 def test_the_gate_refuses_a_threshold_that_is_not_the_quantile(monkeypatch):
-    settled = shortfall.ThresholdSearch.settled
+    settled = thresholds.ThresholdSearch.settled
 
     def lying(self, thresholds):
         found = settled(self, thresholds)
         return replace(self.at({tail: t + 1e-6 for tail, t in found.thresholds.items()}))
 
-    monkeypatch.setattr(shortfall.ThresholdSearch, "settled", lying)
+    monkeypatch.setattr(thresholds.ThresholdSearch, "settled", lying)
     with pytest.raises(maxent.ConvergenceError):
         solve(stats.norm(), "CVaR[x, 0.05] <= -3")
 

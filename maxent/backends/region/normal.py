@@ -150,10 +150,8 @@ class NormalDistribution(Distribution):
         return float(np.linalg.slogdet(2 * np.pi * np.e * self.covariance)[1] / 2)
 
     def average(self, node: Node) -> Any:
-        centres, factors = (
-            dict(zip(self.names, self.mean.tolist(), strict=True)),
-            [node, Number(1.0)],
-        )
+        centres = dict(zip(self.names, self.mean.tolist(), strict=True))
+        factors = [node, Number(1.0)]
         if isinstance(node, Call) and (
             node.op == "*" or (node.args[1:] == (Number(2.0),) and node.op == "^")
         ):

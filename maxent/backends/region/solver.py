@@ -280,10 +280,8 @@ class QuadratureSolver:
         rises = self.tails.leading[0][:, :-1]
         fewer, back = without_leaders(self.integrand, rises[rays], multipliers.eta)
         leaders, ray = np.asarray(rises[rays].any(axis=0), dtype=float), int(rays.argmax())
-        solver, plain = (
-            QuadratureSolver(fewer, self.grid, self.rays, self.tol),
-            (back == np.eye(len(back))).all(),
-        )
+        solver = QuadratureSolver(fewer, self.grid, self.rays, self.tol)
+        plain = (back == np.eye(len(back))).all()
         try:
             limit = solver.solve()
         except (NoFiniteSumError, EscapeError, NoDensityError, GaveUpError) as failure:
@@ -334,10 +332,8 @@ class QuadratureSolver:
             and carried(values[:, far].T * features, targets, inner.limit.eta, inner.means, scales)
             is not None
         ):
-            (lower, top), lacking = (
-                np.argsort(abs(values[:, far[-1]]) * features)[-2:],
-                targets.nearest(inner.means) - inner.means,
-            )
+            (lower, top) = np.argsort(abs(values[:, far[-1]]) * features)[-2:]
+            lacking = targets.nearest(inner.means) - inner.means
             at = far[
                 np.nanargmin(
                     abs(values[top, far] / values[lower, far] - lacking[top] / lacking[lower])

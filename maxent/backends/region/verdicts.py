@@ -52,10 +52,8 @@ def not_attained(
     failure: EscapeError, integrand: Integrand, layout: Layout, rays: Rays, at_fault: list[int]
 ) -> NotAttainedError:
     features, entries = np.flatnonzero(failure.features), [layout.entries[at] for at in at_fault]
-    texts, repair = (
-        listing(entry.text for entry in entries),
-        "Drop it" if len(entries) == 1 else "Drop them",
-    )
+    texts = listing(entry.text for entry in entries)
+    repair = "Drop it" if len(entries) == 1 else "Drop them"
     if failure.means is not None and len(features) == 1:
         stored = failure.means[features[0]]
         value = zeroed(stored + integrand.targets.origin[features[0]], SHOWN_AS_ZERO * abs(stored))

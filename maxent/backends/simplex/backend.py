@@ -138,10 +138,8 @@ class SimplexBackend(UnlistedBackend):
         eta = Search(dual, tol, patient=True).run(start).point
         level, means, covariance = dual.at(eta, Detail())
         assert covariance is not None
-        divergence, deviations = (
-            float(eta @ means - level),
-            LEAST_DEVIATION * np.sqrt(abs(covariance.diagonal())),
-        )
+        divergence = float(eta @ means - level)
+        deviations = LEAST_DEVIATION * np.sqrt(abs(covariance.diagonal()))
         certificate = judge(dual.targets, eta, means, deviations, divergence, tol)
         checked = Checked(
             eta,

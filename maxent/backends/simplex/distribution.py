@@ -152,10 +152,8 @@ class DirichletDistribution(ShareDistribution):
         used = np.isin(self.names, list(names_in(node))) | is_opaque([node])
         names, alpha = [*compress(self.names, used)], self.alpha[used]
         if not used.all():
-            names, alpha = (
-                [*names, unused_name("rest", self.names)],
-                np.append(alpha, self.alpha[~used].sum()),
-            )
+            names = [*names, unused_name("rest", self.names)]
+            alpha = np.append(alpha, self.alpha[~used].sum())
         if len(names) > max(ORDERS) + 1:
             raise ProblemError(
                 f"E[{shorten(show(node))}] has no closed form and involves more than three shares, "

@@ -26,10 +26,8 @@ def plot_balance(result: Weighted, ax: Any = None) -> Any:
     """Each target's distance, before and after. Of many, those that were furthest."""
     table, every = result.imbalance, len(result.imbalance)
     table = table.iloc[np.sort(np.argsort(-abs(table["before"].to_numpy()))[:MOST_DRAWN])]
-    ax, rows = (
-        prepared(ax, table.attrs.get("unit", "difference, in standard deviations"), ""),
-        -np.arange(len(table)),
-    )
+    ax = prepared(ax, table.attrs.get("unit", "difference, in standard deviations"), "")
+    rows = -np.arange(len(table))
     ax.set_ylabel(f"the {MOST_DRAWN} furthest of {every:,}" if every > MOST_DRAWN else "")
     ax.locator_params("x", nbins=5)
     ax.axvline(0, color=PRIOR, linewidth=0.8)
