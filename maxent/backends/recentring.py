@@ -158,34 +158,40 @@ def about_the_means(backend: "Backend") -> "Backend":
     return backend.restated(found.stated) if (found := recentring(backend, far=0.0)) else backend
 
 
+def _powers(polynomials: Sequence[list[Fraction]]) -> Any:
+    """Each power of x as a combination of 1 and these."""
+    powers: Any = np.eye(len(polynomials) + 1, dtype=int).astype(object)
+    for degree, own in enumerate(polynomials, 1):
+        exact = np.array(own)
+        powers[degree] = (powers[degree] - exact[:-1] @ powers[:degree]) / exact[-1]
+    return powers
+
+
 def _central(
     name: str, stated: Sequence[Requirement], polynomials: Sequence[list[Fraction]], far: float
 ) -> tuple[list[Requirement], Array] | None:
     """For polynomials of degree 1, 2 and so on."""
     if (count := len(stated)) < 2:
         return None
-    # Each power of x as a combination of 1 and the stated features.
-    powers: Any = np.eye(count + 1, dtype=int).astype(object)
-    for degree, own in enumerate(polynomials, 1):
-        exact = np.array(own)
-        powers[degree] = (powers[degree] - exact[:-1] @ powers[:degree]) / exact[-1]
     targets = np.array(
         [1, *(item.relation.exact or Fraction(item.parts[0].lower) for item in stated)]
     )
-    mean, square = powers[1:3] @ targets
+    mean, square = _powers(polynomials[:2])[1:] @ targets[:3]
     if not (variance := square - mean**2) > 0:
         return None
     spread = math.sqrt(variance)
     centre = round(float(mean), 1 - math.floor(math.log10(spread)))
+    if abs(centre) < 8 * spread:
+        return None
     shifts = [
         [math.comb(k, j) * Fraction(-centre) ** max(k - j, 0) for j in range(count + 1)]
         for k in range(1, count + 1)
     ]
-    weights = np.array(shifts) @ powers
+    weights = np.array(shifts) @ _powers(polynomials)
     sizes = (abs(weights[:, 1:]) @ abs(targets[1:])).astype(float) / spread ** np.arange(
         1.0, count + 1
     )
-    if sizes.max() < far or abs(centre) < 8 * spread:
+    if sizes.max() < far:
         return None
     if EPS * sizes.max() > MOST_BLUR and not all(item.relation.exact for item in stated):
         shown = show_name(name)
