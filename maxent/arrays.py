@@ -1,5 +1,6 @@
 """The array type and the rounding unit that every layer shares."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,3 +23,10 @@ def zeroed(values: Any, floor: Any) -> Any:
 def scaled_columns(matrix: Array) -> Array:
     """Each over its largest size."""
     return np.asarray(matrix / (abs(matrix).max(axis=0) + TINY))
+
+
+def in_the_limit(finite: Array, ways: Sequence[Array]) -> Array:
+    """After running off along each way, the first of them fastest."""
+    for way in ways[::-1]:
+        finite = np.where(way, np.copysign(np.inf, way), finite)
+    return finite

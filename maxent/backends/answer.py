@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import Array
+from maxent.arrays import Array, in_the_limit
 from maxent.backends.distribution import Distribution
 from maxent.backends.duals import ConicDuals, read_back
 from maxent.backends.layout import Entry, Layout
@@ -71,10 +71,8 @@ class Answer(Checked):
     @cached_property
     def eta_values(self) -> Array:
         """By entry, and infinite where a face's direction uses it."""
-        signs = np.zeros(len(self.eta))
-        for face in self.faces:
-            signs = np.where(signs == 0, np.sign(face.weights), signs)
-        return self.layout.by_entry(np.where(signs, np.copysign(np.inf, signs), self.eta)) + 0.0
+        ways = [face.weights for face in self.faces]
+        return self.layout.by_entry(in_the_limit(self.eta, ways)) + 0.0
 
     @cached_property
     def boundary(self) -> Boundary | None:

@@ -47,8 +47,15 @@ def _multipliers(
     answer, excess = answer_of(solution), np.zeros(0)
 
     def by_block(level: float, eta: Array, excess: Array) -> list[Array]:
-        found = _by_block(translation, level, answer.layout.by_entry(eta), excess)
-        return [-model.weight * own for own in found]
+        found, eta = [], answer.layout.by_entry(eta)
+        for role, shares in zip(translation.roles, translation.shares, strict=True):
+            own = level * shares
+            if role == "moment":
+                own, eta = own + eta[: len(own)], eta[len(own) :]
+            elif role in ("floor", "cap"):
+                own = -(excess.clip(max=0) if role == "floor" else excess.clip(min=0))
+            found.append(-model.weight * own)
+        return found
 
     if (program := answer.posed).normaliser.capped:
         scores = program.normaliser.log_ratios(answer.eta, answer.level, program.local)
@@ -60,15 +67,3 @@ def _multipliers(
         level = -zeroed(face.demanded + terms.sum(), ROUNDOFF * abs(terms).sum())
         ways.append(by_block(level, face.weights, excess * 0))
     return found, ways
-
-
-def _by_block(translation: Translation, level: float, eta: Array, excess: Array) -> list[Array]:
-    found = []
-    for role, shares in zip(translation.roles, translation.shares, strict=True):
-        own = level * shares
-        if role == "moment":
-            own, eta = own + eta[: len(own)], eta[len(own) :]
-        elif role in ("floor", "cap"):
-            own = -(excess.clip(max=0) if role == "floor" else excess.clip(min=0))
-        found.append(own)
-    return found

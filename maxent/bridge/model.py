@@ -10,7 +10,7 @@ import scipy.sparse
 from cvxpy.reductions.cvx_attr2constr import CvxAttr2Constr
 from cvxpy.reductions.solution import Solution as Outcome
 
-from maxent.arrays import ROUNDOFF, Array
+from maxent.arrays import ROUNDOFF, Array, in_the_limit
 from maxent.bridge.elimination import System
 from maxent.bridge.objective import read_objective
 from maxent.bridge.pieces import constraint_pieces
@@ -48,8 +48,6 @@ class Model:
         self.objective = read_objective(problem.objective, self.unknowns)
         weights, slope, self.extra = self._outcomes()
         self.columns = np.flatnonzero(weights)
-        if not len(self.columns):
-            raise ProblemError("The objective must maximise an entropy, or minimise a divergence.")
         self.weight = float(weights.max())
         self.scales = weights[self.columns] / self.weight
         self.linears: list[Linear] = []
@@ -216,10 +214,7 @@ class Model:
         duals = self._duals(multipliers, priced=True)
         for way in (self._duals(way, priced=False) for way in ways[::-1]):
             noise = ROUNDOFF * max((abs(own).max(initial=0.0) for own in way), default=0.0)
-            duals = [
-                np.where(abs(own) > noise, np.copysign(np.inf, own), dual)
-                for dual, own in zip(duals, way, strict=True)
-            ]
+            duals = [*map(in_the_limit, duals, ([own * (abs(own) > noise)] for own in way))]
         pairs = zip(self.constraints, duals, strict=True)
         by_id = {
             constraint.id: (dual + 0.0).reshape(constraint.shape, order="F")

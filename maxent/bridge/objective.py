@@ -143,15 +143,15 @@ def read_objective(objective: Any, unknowns: Unknowns) -> Objective:
     weights, log_priors = (joined(part[at] for part in entropies) for at in (1, 2))
     prices = joined(part[1] for part in squares)
     hinges = joined(np.full(len(p[1]), p[2]) for p in squares)
-    if weights.min(initial=0.0) < 0 or not weights.any():
-        raise ProblemError("The objective must maximise an entropy, or minimise a divergence.")
-    if prices.min(initial=0.0) < 0:
-        raise ProblemError("A square in the objective must count against it, or it is not convex.")
     (outcomes, offsets), (misses, shifts), (slopes, own) = (
         unknowns.stacked([part[0] for part in kind_]) for kind_ in (entropies, squares, linear)
     )
     shares, priced = joined(part[1] for part in linear), prices > 0
     used = (weights > 0) & (abs(outcomes).sum(axis=0) + abs(offsets) > 0)
+    if weights.min(initial=0.0) < 0 or not used.any():
+        raise ProblemError("The objective must maximise an entropy, or minimise a divergence.")
+    if prices.min(initial=0.0) < 0:
+        raise ProblemError("A square in the objective must count against it, or it is not convex.")
     return Objective(
         (outcomes[:, used], offsets[used]), weights[used], log_priors[used],
         (misses[:, priced], shifts[priced]), prices[priced], hinges[priced] > 0, slopes @ shares,

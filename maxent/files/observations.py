@@ -75,25 +75,23 @@ class Rows:
         self.reading, self.within = reading, within or []
         groups = [*self.within, *filter(None, [classes])]
 
-        def nodes(sheet: Sheet) -> list[Node]:
+        def needed(sheet: Sheet) -> tuple[Sheet, list[Node]]:
             inner = (
                 text if sheet.find(text) or not (own := spelled(text)) else own[1] for text in texts
             )
-            return [*map(sheet.expression, inner)]
-
-        def needed(sheet: Sheet) -> tuple[Sheet, set[str]]:
-            found = sheet.having([*nodes(sheet), *map(Name, groups)]).observations()
-            return found, names_in(*nodes(sheet))
+            nodes = [*map(sheet.expression, inner)]
+            return sheet.having([*nodes, *map(Name, groups)]).observations(), nodes
 
         first = replace(reading, sheet=None) if background else reading
-        sheet, names = TableFile(background or path, first).first(needed)
+        sheet, nodes = TableFile(background or path, first).first(needed)
+        names = names_in(*nodes)
         columns = {name: _variable(sheet, name) for name in sorted(filter(sheet.find, names))}
         self.labelled = {name: hasattr(column, "cat") for name, column in columns.items()}
         table = sheet.framed({name: sheet.groups(name) for name in groups} | columns)
         self.own = sheet, table
         if classes:
             _require_one_spelling(sheet, classes, table[classes])
-        for name in (node.name for node in nodes(sheet) if isinstance(node, Name)):
+        for name in (node.name for node in nodes if isinstance(node, Name)):
             if self.labelled.get(name):
                 advice = f", or give features such as {show_name(name)} == '...'"
                 _require_one_spelling(sheet, name, table[name], advice)

@@ -23,16 +23,20 @@ def _keeps_its_sign(node: Node) -> bool:
     return op in NEVER_NEGATIVE or (op in ("*", "/", "^") and all(map(_keeps_its_sign, node.args)))
 
 
-def is_inverse(node: Call) -> bool:
-    return node.op == "^" and getattr(node.args[1], "value", 0) < 0
+def divisor_of(node: Node) -> Node | None:
+    """What this one operation divides by."""
+    if not isinstance(node, Call):
+        return None
+    if node.op == "^" and getattr(node.args[1], "value", 0) < 0:
+        return node.args[0]
+    return node.args[1] if node.op == "/" else None
 
 
 def divisors(node: Node) -> Iterator[Node]:
     """Those that can pass through zero."""
     if isinstance(node, Call) and has_moment(node) and not is_moment(node):
-        if node.op == "/" or is_inverse(node):
-            below = node.args[node.op == "/"]
-            yield from [] if _keeps_its_sign(below) else [below]
+        if (below := divisor_of(node)) and not _keeps_its_sign(below):
+            yield below
         for part in node.args:
             yield from divisors(part)
 

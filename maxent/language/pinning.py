@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.language.divisors import is_inverse
+from maxent.language.divisors import divisor_of
 from maxent.language.evaluate import apply
 from maxent.language.tree import Call, Name, Node, call, names_in, walk
 
@@ -62,8 +62,7 @@ class Pinning:
 
     def divisors(self, formulas: Sequence[Node]) -> list[Array]:
         """The value of each that depends only on what is known."""
-        nodes = (node for formula in formulas for node in walk(formula) if isinstance(node, Call))
-        found = (node.args[node.op == "/"] for node in nodes if node.op == "/" or is_inverse(node))
+        found = filter(None, (divisor_of(node) for formula in formulas for node in walk(formula)))
         with np.errstate(all="ignore"):
             return [self._value(node) for node in found if not self._moves(node)]
 

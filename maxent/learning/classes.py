@@ -27,7 +27,7 @@ from maxent.language.rounding import type_precision
 from maxent.language.tree import show
 from maxent.learning.features import Features, columns_of, side_by_side
 from maxent.learning.likelihood import is_tally
-from maxent.learning.penalties import Penalty, in_order, matching
+from maxent.learning.penalties import Penalty, by_label, matching
 from maxent.learning.separable import Separable
 from maxent.learning.tables import MEAN_ULPS
 from maxent.solvers.newton import SAMPLE_SHARE, rough_answer
@@ -150,7 +150,7 @@ class Classes(Separable):
         """One for each column serves every class."""
         design = self.design
         if isinstance(penalty, Mapping | pd.Series) and len(penalty) != self.width:
-            penalty = in_order(name, penalty, design.columns)
+            penalty = by_label(name, penalty, design.columns)
         if isinstance(penalty, list | tuple | np.ndarray) and np.shape(penalty) == (design.width,):
             return [*penalty] * (len(design.classes) - design.first) + [0] * (
                 len(design.classes) - 1

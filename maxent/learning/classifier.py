@@ -14,7 +14,7 @@ from sklearn.utils.validation import (
 )
 
 from maxent.api.solution import answer_of
-from maxent.arrays import Array
+from maxent.arrays import Array, in_the_limit
 from maxent.backends.listed.prediction import Rule
 from maxent.errors import ProblemError
 from maxent.language.constraints import Statistic
@@ -88,10 +88,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _coefficients(self) -> tuple[Array, Array]:
         """Past two classes, a row for each, less the mean over the classes that is free."""
-        rows = self._unpacked(self._rule.eta)
-        for face in self._rule.faces[::-1]:
-            way = self._unpacked(face.weights)
-            rows = np.where(way, np.copysign(np.inf, way), rows)
+        ways = [self._unpacked(face.weights) for face in self._rule.faces]
+        rows = in_the_limit(self._unpacked(self._rule.eta), ways)
         if len(rows) == 2:
             rows = rows[1:]
         elif not self._rule.faces:

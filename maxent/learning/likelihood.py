@@ -19,7 +19,7 @@ from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, NotAttainedError, PriorError
 from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import Evaluator
-from maxent.learning.penalties import Penalty, in_order
+from maxent.learning.penalties import Penalty, by_label
 from maxent.supports.finite import Table
 
 
@@ -52,7 +52,7 @@ class Likelihood(ABC):
         if not isinstance(penalty, Mapping | pd.Series):
             return penalty
         nothing = Penalty.read(0, 0, self.penalised)
-        return in_order(name, penalty, backend_of(self.problem(self.counts, nothing)).layout.labels)
+        return by_label(name, penalty, backend_of(self.problem(self.counts, nothing)).layout.labels)
 
     @abstractmethod
     def means(self, counts: Array) -> Array: ...

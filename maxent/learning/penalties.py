@@ -49,8 +49,8 @@ class Penalty(NamedTuple):
         return Targets.of(means - room, means + room, self.l2 / observations)
 
 
-def in_order(name: str, penalty: Any, labels: Iterable[Any]) -> list[Any]:
-    """One that is given by label."""
+def by_label(name: str, penalty: Any, labels: Iterable[Any]) -> list[Any]:
+    """Its values, in the order of the labels."""
     given, wanted = {str(key): value for key, value in penalty.items()}, [*map(str, labels)]
     if {*given} != {*wanted}:
         raise ProblemError(f"{name} needs the labels {listing(wanted)}, not {listing(given)}.")

@@ -26,8 +26,7 @@ class Separable(Likelihood):
 
     def answer(self, backend: Backend, counts: Array, penalty: Penalty, start: Any) -> Answer:
         seen = counts > 0
-        least = counts.min(where=seen, initial=np.inf)
-        if counts.max() > UNEVEN * least:
+        if (seen & (counts < counts.max() / UNEVEN)).any():
             answer = self._under_uneven_counts(backend, counts, penalty, start)
         else:
             answer = super().answer(backend, counts, penalty, start)
@@ -35,9 +34,10 @@ class Separable(Likelihood):
             if answer.faces and (leads := self.separating(counts)):
                 answer = self._along(backend, leads)
         if answer.faces and not np.isfinite(self.log_probabilities(answer)[seen]).all():
+            least = counts[seen].min() / counts.sum()
             raise ConvergenceError(
                 "The data are separable but for observations whose weight is lost in rounding, "
-                f"the least being {least / counts.sum():.1g} of the total. Drop those, or give l2."
+                f"the least being {least:.1g} of the total. Drop those, or give l2."
             )
         return answer
 

@@ -21,7 +21,7 @@ from maxent.supports.region import Region
 MOST_ROOTS = 64  # of one expression; an oscillation has no end of them
 NEAREST_KINK = 1e-98  # to zero; the scan starts no nearer, so a nearer one is at zero
 MOST_HINTS = 12
-NARROW = 1e-5
+NARROW = 1e-5  # a prior within this of zero is lost in a first window of width 1
 ROOT_ZOOMS = 10
 SCANNED_WINDOWS, SCANNED, MOST_SCANNED_INTEGERS = 1.5, 200_001, 4_000_000
 SURROUND = 3.0  # of the first window, in spans of the landmarks

@@ -28,7 +28,7 @@ SAME_GROWTH = 0.014, 0.004  # the difference that is a tie, and the share of the
 LOWEST_MEASURABLE = 1e12  # beside a larger log density, the volume is lost in rounding
 ERRATIC_GROWTH = 1e7  # beyond what bounds over the widest step of a ray can overstate
 FADED = -150.0  # log h
-BLURRED_STEPS = 4
+BLURRED_STEPS, BLURRED_BEYOND = 4, 20  # the last steps of a ray, if it ends past so many octaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,9 @@ class Tails:
             usable &= (log_h > -np.inf) | (faded == -np.inf) | (faded > FADED)
         if is_opaque([integrand.log_prior]):  # and a callable loses its digits just before that
             steps, end = np.arange(self.shape[1]), latest[:, -1:]
-            underflows = (end < steps[-1]) & (faded[:, -1:] < FADED) & (OCTAVES[end] > 20)
+            underflows = (
+                (end < steps[-1]) & (faded[:, -1:] < FADED) & (OCTAVES[end] > BLURRED_BEYOND)
+            )
             usable &= ~(underflows & (steps > end - BLURRED_STEPS))
         # A ray ends at its last usable point; a singular point on the way does not end it.
         self.last = self.shape[1] - 1 - np.argmax(usable[:, ::-1], axis=1)

@@ -332,7 +332,7 @@ class QuadratureSolver:
             and carried(values[:, far].T * features, targets, inner.limit.eta, inner.means, scales)
             is not None
         ):
-            (lower, top) = np.argsort(abs(values[:, far[-1]]) * features)[-2:]
+            lower, top = np.argsort(abs(values[:, far[-1]]) * features)[-2:]
             lacking = targets.nearest(inner.means) - inner.means
             at = far[
                 np.nanargmin(
