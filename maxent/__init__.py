@@ -38,8 +38,8 @@ if TYPE_CHECKING:
         Skew,
         Std,
         Var,
-        margin,
     )
+    from maxent.language.margin import margin
     from maxent.learning.classifier import Classifier as Classifier
     from maxent.learning.fitting import fit
     from maxent.supports.ranges import Integers, Interval, Simplex
@@ -65,8 +65,8 @@ _HOMES = {
     "files.tables": ("read_table",),
     "language.constraints": (
         "E", "P", "Var", "Std", "Cov", "Corr", "Skew", "Kurt", "Quantile", "Median", "CVaR",
-        "margin",
     ),
+    "language.margin": ("margin",),
     "api.many": ("solve_many",),
     "api.problem": ("Problem", "solve"),
     "api.solution": ("Solution",),

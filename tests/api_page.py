@@ -14,7 +14,7 @@ from maxent.api.solution import Blend
 from maxent.backends import statement
 from maxent.certify.certificate import Certificate
 from maxent.core.tolerances import DEFAULT_TOL
-from maxent.language import constraints
+from maxent.language import constraints, margin
 from maxent.learning.fitted import Fit, LikelihoodRatio
 from maxent.learning.path import PenaltyPath
 from maxent.supports import frames
@@ -119,7 +119,7 @@ def _entry(item):
 
 
 def _aliases():
-    modules = statement, constraints, frames, margins, published, tables, estimation
+    modules = statement, constraints, margin, frames, margins, published, tables, estimation
     trees = (ast.parse(inspect.getsource(module)) for module in modules)
     nodes = (node for tree in trees for node in tree.body if isinstance(node, ast.AnnAssign))
     lines = (f"{node.target.id} = {ast.unparse(node.value)}" for node in nodes)

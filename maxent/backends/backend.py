@@ -22,8 +22,9 @@ from maxent.core.dual import Dual, dual_of
 from maxent.core.program import Program
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ConvergenceError, InfeasibleError, ProblemError, shorten
-from maxent.language.constraints import Margin, Relation
+from maxent.language.constraints import Relation
 from maxent.language.linear import Requirement, linearise
+from maxent.language.margin import Margin
 from maxent.language.tree import Node, show
 from maxent.solvers.conic.functions import ConstraintFunction, constraints_of
 from maxent.solvers.conic.posing import Posed, cvxpy_lock

@@ -16,8 +16,8 @@ import scipy
 from maxent.arrays import Array
 from maxent.core.program import Targets
 from maxent.errors import ProblemError, listing
-from maxent.language.constraints import Margin
 from maxent.language.linear import Requirement
+from maxent.language.margin import Margin
 from maxent.language.tree import Name, Node, Text, call, number, show, show_number, tidied
 
 

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from maxent.backends.scipy_priors import without_scipy
 from maxent.errors import ProblemError, shorten
-from maxent.language.constraints import Feature, Margin, Relation, Statistic
+from maxent.language.constraints import Feature, Relation, Statistic
 from maxent.language.linear import Requirement
+from maxent.language.margin import Margin
 from maxent.language.tree import Given, walk
 from maxent.solvers.conic.functions import ConstraintFunction
 from maxent.supports.conversion import is_partitioned, read_support

@@ -11,8 +11,9 @@ from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.backends.statement import Statement
 from maxent.core.tolerances import ROOT_ROUNDING, SOLVE_ROUNDING
 from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError
-from maxent.language.constraints import Margin, Statistic
+from maxent.language.constraints import Statistic
 from maxent.language.evaluate import Evaluator
+from maxent.language.margin import Margin
 from maxent.language.tree import Node, call, conditioned, has_moment, is_moment, unconditioned
 from maxent.search.choice import compile_statement
 

@@ -12,7 +12,7 @@ import pandas as pd
 from maxent.arrays import LARGEST_EXACT, Array
 from maxent.errors import ProblemError, listing, suggestion
 from maxent.features.categorical import joint_codes
-from maxent.language.constraints import Margin
+from maxent.language.margin import Margin
 from maxent.language.values import Labels
 from maxent.supports.bands import band_of, match_bands
 

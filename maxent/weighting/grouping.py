@@ -10,8 +10,8 @@ import pandas as pd
 from maxent.arrays import ROUNDOFF, Array
 from maxent.backends.layout import cell_name
 from maxent.errors import InfeasibleError, ProblemError, listing
-from maxent.language.constraints import Margin, in_order
 from maxent.language.linear import naming
+from maxent.language.margin import Margin, in_order
 from maxent.supports.finite import Table
 from maxent.supports.levels import are_shares, match_levels, rounding_of
 from maxent.supports.value_labels import respelled

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, listing
-from maxent.language.constraints import Margin, in_order, margin
+from maxent.language.margin import Margin, in_order, margin
 from maxent.supports.frames import Frame, as_pandas
 from maxent.supports.levels import rounding_of
 from maxent.supports.value_labels import respelled

@@ -12,7 +12,7 @@ from maxent.api.problem import solve
 from maxent.arrays import ROUNDOFF, Array
 from maxent.errors import InfeasibleError, ProblemError, listing
 from maxent.features.categorical import joint_codes
-from maxent.language.constraints import Margin
+from maxent.language.margin import Margin
 from maxent.supports.levels import SAME_TOTAL, match_levels, rounding_of
 
 MOST_ROUNDING = 0.02  # of the total; among small counts, more than this is a disagreement

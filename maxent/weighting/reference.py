@@ -11,8 +11,8 @@ import pandas as pd
 from maxent.arrays import Array
 from maxent.core.tolerances import SOLVE_ROUNDING
 from maxent.features.categorical import Categorical
-from maxent.language.constraints import Margin
 from maxent.language.linear import naming
+from maxent.language.margin import Margin
 from maxent.supports.finite import Table
 from maxent.weighting.columns import groups, is_categorical, numbers, refuse_missing
 from maxent.weighting.margins import columns_of

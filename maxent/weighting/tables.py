@@ -16,7 +16,7 @@ from maxent.backends.statement import RatioBounds, read_ratio_bounds
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, ProblemError, listing, suggestion
 from maxent.features.threads import threaded_elementwise
-from maxent.language.constraints import Margin, Shares, margin
+from maxent.language.margin import Margin, Shares, margin
 from maxent.supports.callables import as_numbers
 from maxent.supports.finite import Product, Table
 from maxent.supports.frames import as_pandas

@@ -17,7 +17,8 @@ from maxent.backends.refusals import Conflict
 from maxent.core.tolerances import MOMENT_ROUNDING
 from maxent.errors import InfeasibleError, ProblemError, listing
 from maxent.features.categorical import Categorical
-from maxent.language.constraints import E, Margin, Statistic, column_or_node
+from maxent.language.constraints import E, Statistic, column_or_node
+from maxent.language.margin import Margin
 from maxent.language.tree import show
 from maxent.language.values import arranged
 from maxent.supports.finite import Table

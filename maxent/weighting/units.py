@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, listing
-from maxent.language.constraints import Margin
+from maxent.language.margin import Margin
 from maxent.supports.levels import SAME_TOTAL, are_shares, rounding_of
 
 LARGEST_SLIP = 5  # up to this sum, fractions are likelier to be mistyped shares than people

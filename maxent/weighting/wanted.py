@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import LayoutError, ProblemError, listing, shorten, suggestion
-from maxent.language.constraints import Margin
+from maxent.language.margin import Margin
 from maxent.supports.bands import band_of
 from maxent.supports.frames import as_pandas
 from maxent.supports.levels import match_levels

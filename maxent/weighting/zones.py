@@ -15,7 +15,7 @@ from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.statement import Column, RatioBounds, read_ratio_bounds
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import MaxEntError, ProblemError, listing, suggestion
-from maxent.language.constraints import Margin, in_order, margin
+from maxent.language.margin import Margin, in_order, margin
 from maxent.report.summary import Printable, Summary
 from maxent.supports.bands import band_of
 from maxent.supports.finite import Table

@@ -19,10 +19,11 @@ from maxent.features.rows import Chunk
 from maxent.features.sparse import Sparse
 from maxent.features.stacked import side_by_side
 from maxent.features.threads import threaded_elementwise, threaded_map
-from maxent.language.constraints import Margin, column_or_node
+from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import Evaluator, Scope, is_sparse
 from maxent.language.linear import Part, Requirement, naming
 from maxent.language.logarithm import SUBNORMAL, logarithm, with_logs_taken_apart
+from maxent.language.margin import Margin
 from maxent.language.rounding import NO_CANCELLATION, STORED, Rounding
 from maxent.language.tree import LOGICAL, Call, Given, Node, show, walk
 from maxent.supports.finite import Outcomes, Product

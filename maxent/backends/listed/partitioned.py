@@ -30,9 +30,10 @@ from maxent.features.block import Block
 from maxent.features.groups import Coded, groups_of
 from maxent.features.partitioned import PartitionedRows, each, lazily
 from maxent.features.rows import Chunk, Rows
-from maxent.language.constraints import Margin, Relation, Statistic, column_or_node
+from maxent.language.constraints import Relation, Statistic, column_or_node
 from maxent.language.evaluate import CONSTANTS, Evaluator
 from maxent.language.linear import naming
+from maxent.language.margin import Margin
 from maxent.language.tree import Call, Given, Name, Node, Number, Text, rewritten, walk
 from maxent.supports.conversion import is_partitioned
 from maxent.supports.finite import Table

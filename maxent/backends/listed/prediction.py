@@ -19,7 +19,8 @@ from maxent.features.dense import Dense
 from maxent.features.groups import Coded
 from maxent.features.rows import Chunk, LocalRows
 from maxent.features.shifted import shifted
-from maxent.language.constraints import Margin, column_or_node
+from maxent.language.constraints import column_or_node
+from maxent.language.margin import Margin
 from maxent.language.tree import Given, Node, names_in, walk
 from maxent.supports.finite import Table
 from maxent.supports.frames import as_pandas

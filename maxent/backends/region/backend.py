@@ -37,9 +37,10 @@ from maxent.errors import (
     UnboundedError,
     shorten,
 )
-from maxent.language.constraints import Margin, Relation, column_or_node
+from maxent.language.constraints import Relation, column_or_node
 from maxent.language.evaluate import Evaluator
 from maxent.language.linear import Part, Requirement, naming
+from maxent.language.margin import Margin
 from maxent.language.tree import Node, minus, show
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
