@@ -12,6 +12,7 @@ nav:
       - Put views on scenarios: scenarios.md
       - Fit a table: tables.md
       - Derive a distribution: distributions.md
+      - Many variables: products.md
       - Classes, choices and presences: learning.md
       - Teach: teaching.md
       - Work with CVXPY: cvxpy.md

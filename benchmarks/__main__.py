@@ -13,7 +13,16 @@ from pathlib import Path
 
 import threadpoolctl
 
-from benchmarks import dense, larger_than_memory, learning, others, surveys, views, weighting
+from benchmarks import (
+    dense,
+    factored,
+    larger_than_memory,
+    learning,
+    others,
+    surveys,
+    views,
+    weighting,
+)
 from benchmarks.race import Race
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -22,12 +31,13 @@ GROUPS = [
     dense.dense, dense.varied, dense.doors, dense.memory, weighting.raking, weighting.tables,
     surveys.zones, surveys.estimates, surveys.balance, others.densities, others.bridge,
     others.spelled_out, views.views, learning.classifiers, learning.choices, learning.presences,
+    factored.chains, factored.dense_spins, factored.census,
     others.sparse, others.batch, others.again, others.refusals, others.commands, others.workbooks,
     others.startup, larger_than_memory.larger_than_memory,
 ]  # fmt: skip
 PACKAGES = (
     "numpy scipy pandas cvxpy clarabel dask entropy-pooling empirical-calibration leafblower ipfn "
-    "pot svy python-calamine skfolio scikit-learn statsmodels elapid"
+    "pot svy python-calamine skfolio scikit-learn statsmodels elapid mbi"
 )
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import math
 from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any
@@ -149,3 +150,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs {module.partition('.')[0]}, from maxent's '{extra}' extra. "
             f'In the maxent checkout, run: pip install ".[{extra}]"'
         ) from error
+
+
+def magnitude(count: int) -> str:
+    """A whole number, which may be far too long to write out."""
+    return f"{count:,}" if count < 10**12 else f"about 10^{math.log10(count):.0f}"

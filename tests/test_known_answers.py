@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import maxent
 from maxent.api.solution import answer_of
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.errors import status_of
 from maxent.files.problems import build_problem
 
@@ -63,8 +64,13 @@ def test_worked_problem(path):
 def test_printed_program_gives_the_same_eta(path):
     solution = maxent.load(path).solve()
     derivation, names = solution.explain(), {}
-    assert "maxent" not in derivation.code and len(derivation.code.splitlines()) < 30
+    unlisted = isinstance(answer_of(solution).backend, FactoredBackend)
+    assert ("maxent" in derivation.code) == unlisted and len(derivation.code.splitlines()) < 30
     exec(derivation.code, names)
+    if solution.redundant:  # CVXPY's η may differ by what leaves p as it is
+        gap = names["eta"] - solution.eta_values
+        assert gap @ solution.covariance.to_numpy() @ gap < 1e-7
+        return
     assert_allclose(
         names["eta"], solution.eta, atol=2e-4 * np.abs(solution.eta_values).max(initial=0)
     )

@@ -135,7 +135,9 @@ def solve_many(
     listed = all(isinstance(f, str) or callable(f) for f in several)
     means = [*map(E, several if listed else [features])]
     problem = Problem(support, [mean == 0 for mean in means], prior=prior, log_prior=log_prior)
-    labels = backend_of(problem).layout.labels
+    if getattr(backend := backend_of(problem), "is_listable", False):  # for a batch, and its p
+        problem._backend = backend.listed  # type: ignore[attr-defined]
+    labels = backend.layout.labels
     if len(means) > 1 and len(labels) != len(means):
         raise ProblemError("Give features as one matrix, or as a list of single features.")
     targets = as_pandas(targets)

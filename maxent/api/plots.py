@@ -27,6 +27,7 @@ def _of_a_solution(plot: Callable[..., Any]) -> Callable[..., Any]:
 
 plot_answer, plot_heatmap = map(_of_a_solution, (drawn.plot_answer, drawn.plot_heatmap))
 plot_dual, plot_simplex = map(_of_a_solution, (drawn.plot_dual, drawn.plot_simplex))
+plot_interactions = _of_a_solution(drawn.plot_interactions)
 plot_entropy_curve = _of_a_solution(drawn.plot_entropy_curve)
 plot_exponential_form = _of_a_solution(drawn.plot_exponential_form)
 

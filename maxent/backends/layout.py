@@ -148,13 +148,17 @@ def _margin_entries(margin: Margin) -> list[Entry]:
     return entries
 
 
-def cell_name(columns: Sequence[Any], level: Any) -> str:
+def cell_test(columns: Sequence[Any], level: Any) -> Node:
     values = level if len(columns) > 1 else (level,)
-    tests = (
+    tests = [
         call("==", Name(str(name)), number(v) if isinstance(v, int | float) else Text(str(v)))
         for name, v in zip(columns, values, strict=True)
-    )
-    return " and ".join(map(show, tests))
+    ]
+    return call("and", *tests) if tests[1:] else tests[0]
+
+
+def cell_name(columns: Sequence[Any], level: Any) -> str:
+    return show(cell_test(columns, level))
 
 
 def _sentence(quantity: str, lower: float, upper: float, softness: float) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.backends.distribution import Distribution
+from maxent.backends.factored.distribution import FactoredDistribution
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import ConvergenceError, ProblemError
 from maxent.language.tree import Given, Node
@@ -117,7 +118,16 @@ class Mixture(Distribution):
 
     @cached_property
     def entropy(self) -> float:
+        _require_sum(self)
         return -float(self.average(Given(self.log_density, opaque=True)))
+
+
+def _require_sum(blend: Distribution) -> None:
+    if any(isinstance(part, FactoredDistribution) for part in getattr(blend, "parts", ())):
+        raise ProblemError(
+            "A blend is not a product of small tables, so its entropy and divergence need the "
+            "outcomes listed, and these are too many. Average its logpmf over rvs()."
+        )
 
 
 def divergence(own: Distribution, other: Distribution) -> float:
@@ -131,5 +141,8 @@ def divergence(own: Distribution, other: Distribution) -> float:
         )
     if own.listed != other.listed or own.names != other.names:
         return np.nan
+    if isinstance(own, FactoredDistribution) and isinstance(other, FactoredDistribution):
+        return own.divergence_from(other)
+    _require_sum(own)
     logs = Given(lambda x: np.nan_to_num(own.log_density(x) - other.log_density(x)), opaque=True)
     return max(float(own.average(logs)), 0.0)

@@ -57,7 +57,7 @@ def require_finite(program: Program) -> None:
 def solve_program(
     stated: Program, method: str, tol: float, start: Proposal | None = None
 ) -> Checked:
-    textbook = stated.rows.count <= TEXTBOOK_OUTCOMES and isinstance(stated.rows, LocalRows)
+    textbook = stated.rows.count <= TEXTBOOK_OUTCOMES and type(stated.rows) is LocalRows
     solver: Solver = conic if method == "cvxpy" or (method == "auto" and textbook) else newton
     start = start and replace(start, readout=None)
     with np.errstate(all="ignore"), stated.rows.working():

@@ -21,7 +21,6 @@ from maxent.backends.pipeline import GaveUpError
 from maxent.certify.statement import statement_miss
 from maxent.core.program import SURVEYED_ROWS, Survey
 from maxent.errors import InfeasibleError, ProblemError
-from maxent.features.dense import Dense
 from maxent.features.rows import Chunk
 from maxent.language.linear import Part, Requirement
 from maxent.language.polynomial import coefficients
@@ -65,35 +64,33 @@ class Recentring:
             raise GaveUpError(found, "a moment is not met in the units stated")
         targets = backend.layout.targets()
         shift = found.backend.layout.targets().centres - found.targets.origin
-        targets, back = targets.moved(targets.centres), np.linalg.inv(self.matrix)
+        back = np.linalg.inv(self.matrix)
+        targets = targets.moved(targets.centres).moved(-back @ shift)
         program, readout = found.program, found.readout
         if program:
-            rows = program.rows.changed(partial(_mapped, shift, back))
+            rows = program.rows.changed(partial(_mapped, back))
             program = replace(
                 program, rows=rows, targets=targets, survey=Survey.of(rows.sample(SURVEYED_ROWS))
             )
         if readout:
             eta, equal = readout.eta @ self.matrix, np.isfinite(readout.duals["=="])
-            level = readout.level - readout.eta @ shift
             duals = readout.duals | {"==": np.where(equal, -eta, np.nan)}
             readout = replace(
                 readout,
                 eta=eta,
-                level=level,
                 duals=duals,
-                normalisation=level + eta @ targets.origin - 1,
+                normalisation=readout.level + eta @ targets.origin - 1,
             )
         return replace(
             found, backend=backend, eta=found.eta @ self.matrix,
-            level=found.level - found.eta @ shift,
-            means=back @ (found.means - shift), targets=targets, program=program, readout=readout,
+            means=back @ found.means, targets=targets, program=program, readout=readout,
             faces=tuple(replace(face, weights=face.weights @ self.matrix) for face in found.faces),
             gradient=None, hessian=None, path=(),
         )  # fmt: skip
 
 
-def _mapped(shift: Array, back: Array, chunk: Chunk) -> Chunk:
-    return replace(chunk, features=Dense((chunk.features.dense() - shift) @ back.T), rounding={})
+def _mapped(back: Array, chunk: Chunk) -> Chunk:
+    return replace(chunk, features=chunk.features.mixed(back.T), rounding={})
 
 
 def recentring(backend: "Backend", far: float = FAR) -> Recentring | None:
@@ -116,6 +113,7 @@ def recentring(backend: "Backend", far: float = FAR) -> Recentring | None:
     layout, polynomials = backend.layout, defaultdict(dict)  # type: ignore[var-annotated]
     if any(group.width is not None for group in layout.groups):
         return None
+    variables = {*backend.support.names}
     for at, item in enumerate(stated):
         if (
             len(item.parts) == 1
@@ -123,21 +121,25 @@ def recentring(backend: "Backend", far: float = FAR) -> Recentring | None:
             and not item.spread
             and item.condition is None
         ):
-            names = names_in(item.parts[0].feature) & {*backend.support.names}
+            names = names_in(item.parts[0].feature) & variables
             if len(names) == 1 and (own := coefficients(item.parts[0].feature, min(names))):
                 polynomials[min(names)].setdefault(len(own) - 1, (at, own))
-    central, matrix = list(stated), np.eye(len(layout.owners))
+    firsts = np.unique(layout.owners, return_index=True)[1]
+    central, parts = list(stated), []
     for name, by_degree in polynomials.items():
         run = [
             by_degree[degree]
             for degree in takewhile(by_degree.__contains__, range(1, len(by_degree) + 1))
         ]
-        features = [int(np.argmax(layout.owners == at)) for at, _ in run]
+        features = [int(firsts[at]) for at, _ in run]
         if found := _central(name, [stated[at] for at, _ in run], [own for _, own in run], far):
-            matrix[np.ix_(features, features)] = found[1]
+            parts.append((np.ix_(features, features), found[1]))
             for (at, _), item in zip(run, found[0], strict=True):
                 central[at] = item
-    return None if central == stated else Recentring(central, matrix)
+    matrix = np.eye(len(layout.owners) if parts else 0)
+    for places, weights in parts:
+        matrix[places] = weights
+    return Recentring(central, matrix) if parts else None
 
 
 def about_the_means(backend: "Backend") -> "Backend":

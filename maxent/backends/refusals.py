@@ -15,6 +15,9 @@ from maxent.certify.extremes import conditional_range, feature_range, mean_range
 from maxent.certify.gate import Gate
 from maxent.certify.hull import Hull
 from maxent.certify.proofs import Finding
+from maxent.core.cliques import Consistent
+from maxent.core.dual import Detail, dual_of
+from maxent.core.normalisers import GroupTotals
 from maxent.core.program import Program
 from maxent.core.tolerances import ROOT_ROUNDING, SHOWN_AS_ZERO
 from maxent.errors import ConvergenceError, InfeasibleError, shorten
@@ -119,15 +122,24 @@ class Conflict:
         rows = [(self.layout.entries[at].text, *self.range_of(at)[:3]) for at in self.positions]
         return pd.DataFrame(rows, self.positions, ["constraint", "quantity", "least", "greatest"])
 
+    def _spreads(self) -> Array:
+        """Of each feature, with the same weight on every outcome that the prior allows."""
+        if isinstance(self.program.normaliser, Consistent):
+            found = dual_of(self.program.evened()).at(
+                0 * self.program.extent, Detail(diagonal=True)
+            )
+            return np.asarray(np.sqrt(abs(np.asarray(found.hessian))))
+        sample = self.program.rows.sample(20_000).whole.allowed().features
+        even = np.full(sample.height, 1 / max(sample.height, 1))
+        sample = sample.moved(sample.transposed_times(even))[0]
+        return np.asarray(np.sqrt(abs(sample.squares(even) - sample.transposed_times(even) ** 2)))
+
     @cached_property
     def nearest(self) -> pd.DataFrame:
         """The least total change, each in standard deviations of its feature over the outcomes."""
         hull, hard, targets = self.diagnosis.hull, self.diagnosis.hard, self.program.targets
-        sample = self.program.rows.sample(20_000).whole.allowed().features
-        even = np.full(sample.height, 1 / max(sample.height, 1))
-        sample = sample.moved(sample.transposed_times(even))[0]
-        spreads = np.sqrt(abs(sample.squares(even) - sample.transposed_times(even) ** 2))
         with np.errstate(all="ignore"):
+            spreads = self._spreads()
             units = np.where(spreads > ROOT_ROUNDING * hull.scale, spreads, hull.scale)
             moments = self.nearest_moments(units)
         closest = targets.nearest(moments)
@@ -156,14 +168,15 @@ class Conflict:
     def _limit(self, limit: Limit) -> str:
         entry, quantity = self.layout.entries[self.positions[-1]], limit.quantity
         normaliser = self.program.normaliser
-        alone = len(self.positions) == 1 and not normaliser.capped and len(normaliser.totals) < 2
+        grouped = isinstance(normaliser, GroupTotals)
+        alone = len(self.positions) == 1 and not normaliser.capped and not grouped
         if alone and entry.quantity == f"P[{entry.feature}]" and limit.least == limit.greatest:
             return (
                 f"{'every' if limit.least else 'no'} possible outcome has {shorten(entry.feature)}"
             )
         if alone and entry.quantity == f"E[{entry.feature}]":
             quantity = entry.feature
-        groups = ", while each group keeps its share" * (len(normaliser.totals) > 1)
+        groups = ", while each group keeps its share" * grouped
         return f"{shorten(quantity)} is {limit.words(hedge=self.hedge)}{groups}"
 
     @property

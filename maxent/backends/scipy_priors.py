@@ -14,6 +14,7 @@ from maxent.errors import ProblemError
 from maxent.language.constraints import Statistic
 from maxent.language.evaluate import Evaluator, no_variable
 from maxent.language.parser import parse_expression
+from maxent.language.terms import total_of
 from maxent.language.tree import (
     Call,
     Given,
@@ -62,9 +63,11 @@ FORMULAS = {
 class Located(Statistic):
     """A log prior that knows where its mass is, for variables in which a search would miss it."""
 
-    def __init__(self, node: Node, landmarks: dict[str, list[float]]) -> None:
+    def __init__(
+        self, node: Node, landmarks: dict[str, list[float]], by_variable: dict[str, Node]
+    ) -> None:
         super().__init__(node)
-        self.landmarks = landmarks
+        self.landmarks, self.by_variable = landmarks, by_variable
 
 
 def _landmarks(frozen: Any) -> list[float]:
@@ -239,7 +242,7 @@ def without_scipy(support: Any, prior: Any, log_prior: Any) -> tuple[Any, Any, A
             "Say which variable the prior is of, as in "
             f"prior={{{next(iter(space.names), 'x')!r}: ...}}."
         )
-    terms, landmarks = [], {}
+    terms, landmarks = {}, {}
     for name, frozen in ((name or space.names[0], frozen) for name, frozen in own.items()):
         if name not in space.names:
             raise ProblemError(f"In the prior: {no_variable(name, space.names)}")
@@ -251,10 +254,10 @@ def without_scipy(support: Any, prior: Any, log_prior: Any) -> tuple[Any, Any, A
                 if isinstance(space, Region) and name in space.ranges
                 else None
             )
-        terms.append(
-            formula or Given(partial(_logarithm, frozen, None if space.lone else name), opaque=True)
+        terms[name] = formula or Given(
+            partial(_logarithm, frozen, None if space.lone else name), opaque=True
         )
-    return space, None, Located(terms[0] if len(terms) == 1 else call("+", *terms), landmarks)
+    return space, None, Located(total_of([*terms.values()]), landmarks, terms)
 
 
 def _narrowed(region: Region, name: str, ends: Integers | Interval) -> Any:

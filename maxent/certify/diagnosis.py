@@ -17,7 +17,7 @@ from maxent.certify.hull import (
     has_many_groups,
 )
 from maxent.certify.proofs import Finding, examine, reach
-from maxent.certify.separation import WIDEST, exact_face, suggested_faces
+from maxent.certify.separation import WIDEST, exact_face, has_rows, suggested_faces
 from maxent.core.direction import CLEARLY, Direction
 from maxent.core.dual import dual_of
 from maxent.core.normalisers import Normaliser
@@ -76,7 +76,7 @@ class Diagnosis:
         found = None if self.hint is None else examine(self.program, self.hint)
         if found and found.infeasible:
             return found
-        if self.program.normaliser.is_conditional and self.hint is not None:
+        if has_rows(self.program) and self.hint is not None:
             directions = suggested_faces(self.program, self.hint, self.path)
             if found := found or next(
                 filter(None, (examine(self.program, d) for d in directions)), None
@@ -138,11 +138,8 @@ class Diagnosis:
     def _anchor(self, held: Array) -> Array:
         """The moments of a distribution that leaves no outcome empty, and `held` at their caps."""
         normaliser = self.program.normaliser
-        if normaliser.is_conditional:
-            even = self.program.rows.changed(
-                lambda chunk: chunk.with_prior(np.where(chunk.log_h > -np.inf, 0.0, -np.inf))
-            )
-            return dual_of(replace(self.program, rows=even)).at(np.zeros(even.width), None).gradient
+        if has_rows(self.program):
+            return dual_of(self.program.evened()).at(0 * self.program.extent, None).gradient
         if normaliser.is_simplex:
             sums = np.sum(self.program.rows.map(_count_and_sums), axis=0)
             return np.asarray(sums[1:] / sums[0])
@@ -157,7 +154,7 @@ class Diagnosis:
         scaled = optimum.prices * scale
         used = abs(scaled) > SOLVE_ROUNDING * abs(scaled).max()
         yield optimum.prices * used
-        if self.program.normaliser.is_conditional and self.program.rows.width <= WIDEST:
+        if has_rows(self.program) and self.program.rows.width <= WIDEST:
             gaps = (closeness * abs(scaled).sum() for closeness in TOUCHING)
             exact_ = (exact_face(self.program, optimum.prices, gap) for gap in gaps)
             yield from (own for own in exact_ if own is not None)

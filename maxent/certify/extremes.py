@@ -17,6 +17,7 @@ from maxent.certify.simplex import Simplex
 from maxent.core.direction import DIRECTION_ULPS, Direction
 from maxent.core.program import Program, Targets
 from maxent.core.tolerances import FIGURE_ACCEPTED, FIGURE_AIMED
+from maxent.features.factored import Factored
 
 MOST_EXACT = 8  # targets; beyond, rational arithmetic is slow, and is kept for when HiGHS fails
 MOST_EXACT_AT_ALL = 40
@@ -49,7 +50,7 @@ def _rounding(hull: Hull, sizes: Array) -> Array:
 
 def _moments(hull: Hull, targets: Targets, p: Array) -> tuple[Array, Array, Array]:
     """E[φ], E|φ|, and the misses that are more than rounding."""
-    moments, sizes = p @ hull.columns.features / p.sum(), p @ abs(hull.columns.features)
+    moments, sizes = hull.columns.mended(p) @ hull.columns.features, p @ abs(hull.columns.features)
     misses = moments - targets.nearest(moments)
     real = abs(misses) > FIGURE_AIMED * sizes + targets.resolution(moments)
     return moments, sizes, misses * real
@@ -82,7 +83,8 @@ def extreme(hull: Hull, feature: int, given: Array, sign: float) -> tuple[Array,
 
 def feature_range(hull: Hull, feature: int, given: Array) -> tuple[float, float]:
     """The least and greatest E[φ] of one feature when the `given` targets hold."""
-    if not len(given) and hull.program.normaliser.is_simplex:
+    loose = isinstance(hull.program.rows.pattern, Factored)  # its extremes are only bounds
+    if not len(given) and hull.program.normaliser.is_simplex and not loose:
         least, greatest = hull.program.rows.extremes
         return float(least[feature]), float(greatest[feature])
     least, greatest = (extreme(hull, feature, given, sign)[0][feature] for sign in (-1, 1))

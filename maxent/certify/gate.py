@@ -11,18 +11,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from maxent.arrays import Array
+from maxent.arrays import EPS, Array
 from maxent.certify.certificate import Certificate, judge
+from maxent.certify.elimination import eliminated
 from maxent.certify.proofs import examine
+from maxent.core.cliques import Consistent
 from maxent.core.direction import Direction
 from maxent.core.normalisers import GroupTotals, Normaliser
 from maxent.core.program import Multipliers, Program, Proposal, Targets
 from maxent.features.block import indicator_deviations
 from maxent.features.dense import Dense
+from maxent.features.factored import Factored
 from maxent.features.rows import Chunk, LocalRows, exponentiate
 
 GLANCED_SHARE = 4  # a lower bound on each unit, from one outcome in this many, usually suffices
 GLANCE_ABOVE = 200_000  # entries
+TERM_ULPS = 16  # of the terms of a feature, whose sum may cancel
 _LEARNED = [field.name for field in fields(Proposal) if field.kw_only]
 
 
@@ -73,7 +77,7 @@ class Gate:
                 self.unproved += 1
             else:
                 self.program = finding.direction.face_of(self.program)
-        self.emptied = _allowed(stated) - _allowed(self.program) if faces else 0
+        self.emptied = stated.rows.allowed_count - self.program.rows.allowed_count if faces else 0
 
     def refutes(self, direction: Direction) -> bool:
         """Whether the direction proves the stated targets to be out of reach."""
@@ -86,10 +90,6 @@ class Gate:
             checked = checked.amended(zeros=self.unproved)
             return replace(checked, faces=self.faces, emptied=self.emptied)
         return checked
-
-
-def _allowed(program: Program) -> int:
-    return int(sum(program.rows.map(lambda chunk: np.count_nonzero(chunk.log_h > -np.inf))))
 
 
 def _centres(targets: Targets, eta: Array) -> Array:
@@ -196,9 +196,30 @@ def _measure_groups(
     )
 
 
+def _summed_by_elimination(
+    program: Program, found: Multipliers, centres: Array, glance: bool, p: Array | None
+) -> _Sums:
+    normaliser, cells, eta = program.normaliser, program.local, found.eta
+    assert isinstance(normaliser, Consistent) and isinstance(cells.features, Factored)
+    tree, factors = normaliser.tree, cells.features.factors
+    level, logs, tables = eliminated(tree, cells.log_weights(eta))
+    masses = cells.features.cells.transposed_times(tables)
+    means, deviations = factors.transposed @ masses, factors.deviations(masses, 1.0, centres)
+    rounding, compound = np.zeros(len(eta)), factors.compound
+    if len(compound):  # a sum's mean deviation has no quick formula, but its variance bounds it
+        variances = tree.variances(np.exp(logs), tables, cells.features.sparse()[:, compound])
+        deviations[compound] = variances / abs(factors.extremes - centres).max(axis=0)[compound]
+        sizes = abs(factors.transposed) @ masses
+        rounding[compound] = ((TERM_ULPS * EPS + program.targets.precision) * sizes)[compound]
+    totals = np.add.reduceat(tables, tree.starts[:-1])
+    moments = np.concatenate([means, deviations, rounding])
+    return _Sums(level, 1.0, float(eta @ means - level), moments, totals)
+
+
 def certify(program: Program, proposal: Proposal, tol: float) -> Checked:
     rows = program.rows
-    for glance in (True, False)[rows.count * rows.entries_per_row <= GLANCE_ABOVE :]:
+    quick = rows.count * rows.entries_per_row <= GLANCE_ABOVE or isinstance(rows.pattern, Factored)
+    for glance in (True, False)[quick:]:
         checked = _certify(program, proposal, tol, glance=glance)
         if not tol < checked.certificate.residual < np.inf or rows.pattern.indicators:
             break
@@ -210,6 +231,8 @@ def _certify(program: Program, proposal: Proposal, tol: float, *, glance: bool) 
     p = np.empty(rows.count) if isinstance(rows, LocalRows) else None
     centres = _centres(program.targets, eta) * bool(len(totals))
     summed = _summed_in_groups if program.normaliser.is_conditional else _summed
+    if isinstance(program.normaliser, Consistent):
+        summed, totals, p = _summed_by_elimination, np.ones(1), None
     level, total, divergence, moments, masses = summed(program, proposal, centres, glance, p)
     means, deviations, rounding = moments.reshape(3, -1) / (total if len(totals) else 1.0)
     certificate = judge(

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from maxent.arrays import ROUNDOFF, Array
+from maxent.arrays import ROUNDOFF, Array, zeroed
 from maxent.certify.proofs import reach
+from maxent.core.cliques import Consistent
 from maxent.core.direction import Direction
 from maxent.core.dual import dual_of
+from maxent.core.junction import JunctionTree
 from maxent.core.program import Program, Targets
-from maxent.core.tolerances import LP_FEASIBILITY, PRICE_TOLERANCE
+from maxent.core.tolerances import FAINT, LP_FEASIBILITY, PRICE_TOLERANCE
 from maxent.errors import ConvergenceError
 from maxent.features.rows import Chunk
 from maxent.features.sparse import Sparse
@@ -24,6 +26,7 @@ from maxent.features.sparse import Sparse
 ALL_AT_ONCE = 1500  # outcomes
 MOST_ROUNDS = 200
 MOST_GROUPED, MOST_GROUPED_ENTRIES = 6000, 100_000  # past these, groups are not rows of the program
+MOST_CELLS = 150_000
 TIGHT = {f"{side}_feasibility_tolerance": LP_FEASIBILITY for side in ("primal", "dual")}
 
 
@@ -52,6 +55,10 @@ class Mixed:
 
     def bounds(self) -> Array:
         return np.tile([0.0, np.inf], (self.features.shape[0], 1))
+
+    def mended(self, p: Array) -> Array:
+        """A distribution, from what is one to within HiGHS's tolerance."""
+        return np.asarray(p / p.sum())
 
 
 class Vertices(Mixed):
@@ -101,6 +108,27 @@ class Responses(Mixed):
         return gains
 
 
+class Cells(Mixed):
+    """The tables of a junction tree. Any that agree with each other come from a distribution."""
+
+    def __init__(self, program: Program, tree: JunctionTree) -> None:
+        self.tree, self.allowed = tree, np.flatnonzero(program.local.log_h > -np.inf)
+        self.features = program.local.features.sparse()[self.allowed]
+
+    @property
+    def members(self) -> Any:
+        return self.tree.consistency[:, self.allowed]
+
+    def grow(self, weights: Array, level: float) -> bool:
+        return False
+
+    def mended(self, p: Array) -> Array:
+        tables = np.zeros(len(self.tree.owners))
+        tables[self.allowed] = p + FAINT  # so that a row which HiGHS left empty has a distribution
+        shares = self.tree.marginals(self.tree.given_rows(tables))[self.allowed]
+        return np.asarray(zeroed(shares, FAINT**0.5))
+
+
 class Clusters:
     """Outcomes with bounds or several totals, which move together until the prices split them."""
 
@@ -133,6 +161,9 @@ class Clusters:
     def bounds(self) -> Array:
         return np.column_stack(self.normaliser.bounds(self.merged))
 
+    def mended(self, p: Array) -> Array:
+        return np.asarray(p / p.sum())
+
     def grow(self, weights: Array, level: float) -> bool:
         above = self.outcomes.features.times(weights) > level
         halves = 2 * self.labels + above
@@ -155,7 +186,10 @@ class Optimum:
 
 
 def has_many_groups(program: Program) -> bool:
+    """Or too many cells of a junction tree for a linear program, likewise."""
     rows = program.rows
+    if isinstance(program.normaliser, Consistent):
+        return rows.count > MOST_CELLS
     large = rows.count > MOST_GROUPED or rows.count * rows.entries_per_row > MOST_GROUPED_ENTRIES
     return program.normaliser.is_conditional and large
 
@@ -165,20 +199,27 @@ class Hull:
         self.program = program
         self.targets = program.targets.only(program.targets.softness == 0)
         self.totals = program.normaliser.totals
-        self.columns: Vertices | Responses | Clusters
+        self.columns: Vertices | Responses | Cells | Clusters
         if has_many_groups(program):
             self.columns, self.totals = Responses(program), np.ones(1)
+        elif isinstance(program.normaliser, Consistent):
+            self.columns = Cells(program, program.normaliser.tree)
         else:
             self.columns = (Vertices if program.normaliser.is_simplex else Clusters)(program)
         least, greatest = program.rows.extremes
         self.centre = self.targets.nearest(least * 0).clip(least, greatest) * self.totals.any()
+        self.centre *= not isinstance(self.columns, Cells)  # an outcome has a cell in every table
         self.scale = self._typical_distances(greatest - least)
 
     def _typical_distances(self, extent: Array) -> Array:
         """A unit for each feature that a few huge outcomes do not set."""
         scale = np.where(extent > 0, extent, np.abs(self.targets.origin + self.centre))
         sample = self.program.rows.sample(ALL_AT_ONCE).whole.allowed().features
-        if sample.is_dense and sample.height:
+        if (
+            sample.is_dense
+            and sample.height
+            and not isinstance(self.program.normaliser, Consistent)
+        ):
             distances = np.abs(sample.dense() - self.centre)
             typical = np.quantile(distances, 0.6, axis=0)
             scale = np.where(typical > ROUNDOFF * scale, typical, scale)

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from maxent.arrays import EPS, Array
+from maxent.core.cliques import Consistent
 from maxent.core.direction import CLEARLY, DIRECTION_ULPS, Direction
 from maxent.core.program import Program
 from maxent.features.rows import Chunk
@@ -25,9 +26,25 @@ class Finding:
 
 
 def _extent(direction: Direction, chunk: Chunk) -> Array:
-    scores, error = direction.scores(chunk.allowed())
+    scores, error = direction.scores(chunk)
+    if chunk.log_prior is not None and chunk.log_prior.min(initial=0.0) == -np.inf:
+        scores, error = (own[chunk.log_prior > -np.inf] for own in (scores, error))
     ends = (scores - error, scores + error, -scores - CLEARLY * error)
     return np.array([end.max(initial=-np.inf) for end in ends])
+
+
+def _reach_by_elimination(
+    normaliser: Consistent, cells: Chunk, direction: Direction
+) -> tuple[float, float, Direction, bool]:
+    """The face keeps, in each row of each table, the cells that lead to its best total."""
+    scores, error = replace(direction, demanded=0.0, rounding=0.0).scores(cells)
+    best, shortfalls = normaliser.best(scores, cells)
+    low, high = (normaliser.best(scores + side * error, cells)[0] for side in (-1, 1))
+    slop = direction.rounding + 4 * EPS * abs(best)
+    cut = shortfalls + CLEARLY * (high - low + slop + error) < 0
+    cut &= cells.log_h > -np.inf
+    low, high = low - slop - direction.demanded, high + slop - direction.demanded
+    return low, high, replace(direction, level=np.where(cut, np.inf, -np.inf)), bool(cut.any())
 
 
 def _group_extents(direction: Direction, chunk: Chunk) -> tuple[slice, Array]:
@@ -43,6 +60,8 @@ def _group_extents(direction: Direction, chunk: Chunk) -> tuple[slice, Array]:
 def reach(program: Program, direction: Direction) -> tuple[float, float, Direction, bool]:
     """Bounds on the most that E[d·φ] − d·b can be; its level; and whether that empties outcomes."""
     normaliser = program.normaliser
+    if isinstance(normaliser, Consistent):
+        return _reach_by_elimination(normaliser, program.local, direction)
     if normaliser.is_simplex:
         low, high, shortfall = np.max(program.rows.map(partial(_extent, direction)), axis=0)
         return low, high, direction, shortfall > 0

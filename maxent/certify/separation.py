@@ -1,4 +1,4 @@
-"""The face that a search is running towards, where there is a total for each group.
+"""The face that a search is running towards, where there are groups, or a junction tree.
 
 On separable data η grows without end along some direction, while its other parts settle. Outcomes
 whose scores keep falling behind their group's are the ones that the face empties. The direction is
@@ -12,7 +12,9 @@ from functools import partial
 import numpy as np
 
 from maxent.arrays import Array
+from maxent.core.cliques import Consistent
 from maxent.core.dual import Detail, dual_of
+from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
 from maxent.core.tolerances import SOLVE_ROUNDING, TOUCHING
 from maxent.features.rows import Chunk
@@ -22,15 +24,23 @@ FALLING = 0.5  # in log p, over the stretch of the search that is looked at
 VANISHED_SHARE = 18.0  # in log p, behind the likeliest outcome of the group
 
 
-def _without_laggards(direction: Array, gap: float, chunk: Chunk) -> Chunk:
+def has_rows(program: Program) -> bool:
+    """Whether p is made of conditional distributions: of groups, or of the rows of tables."""
+    return program.normaliser.is_conditional or isinstance(program.normaliser, Consistent)
+
+
+def _without_laggards(normaliser: Normaliser, direction: Array, gap: float, chunk: Chunk) -> Chunk:
     """An even prior on the outcomes that keep up."""
     scores = np.where(chunk.log_h > -np.inf, chunk.features.times(direction), -np.inf)
-    kept = scores >= chunk.grouping.spread(chunk.grouping.peaks(scores)) - gap
+    if isinstance(normaliser, Consistent):
+        kept = normaliser.best(scores, chunk)[1] >= -gap
+    else:
+        kept = scores >= chunk.grouping.spread(chunk.grouping.peaks(scores)) - gap
     return chunk.with_prior(np.where(kept, 0.0, -np.inf))
 
 
 def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
-    rows = program.rows.changed(partial(_without_laggards, direction, gap))
+    rows = program.rows.changed(partial(_without_laggards, program.normaliser, direction, gap))
     dual = dual_of(replace(program, rows=rows))
     covariance = dual.at(0 * direction, Detail()).hessian
     assert covariance is not None
@@ -43,16 +53,21 @@ def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
     # What is left of the scores' spread, measured on the outcomes, corrects the eigenvectors.
     kept, used = sizes >= SOLVE_ROUNDING, exact[varies] != 0
     for _ in range(2 * bool(used.any())):
-        pulls = rows.map(partial(_spread_of_scores, exact, program.normaliser.totals))
+        pulls = rows.map(partial(_spread_of_scores, exact, program.normaliser))
         pull = np.sum(pulls, axis=0)[varies] / scale
         exact[varies] -= used * (axes[:, kept] @ (pull @ axes[:, kept] / sizes[kept])) / scale
     return exact if exact.any() else None
 
 
-def _spread_of_scores(direction: Array, totals: Array, chunk: Chunk) -> Array:
+def _spread_of_scores(direction: Array, normaliser: Normaliser, chunk: Chunk) -> Array:
     """The covariance of the features with d·φ, within groups."""
-    groups, kept = chunk.grouping, np.exp(chunk.log_h)
     scores = chunk.features.times(direction)
+    if isinstance(normaliser, Consistent):
+        tree = normaliser.tree
+        conditionals = np.exp(tree.conditionals(chunk.log_h.copy())[1])
+        pulls = tree.pulls(conditionals, tree.marginals(conditionals), scores[:, None])
+        return chunk.features.transposed_times(pulls[:, 0])
+    groups, kept, totals = chunk.grouping, np.exp(chunk.log_h), normaliser.totals
     shares = kept / groups.spread(groups.sums(kept).clip(1))
     scores -= groups.spread(groups.sums(shares * scores))
     return chunk.features.transposed_times(scores * shares * groups.spread(totals[groups.span]))

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from maxent.arrays import TINY, Array
+from maxent.core.cliques import Consistent
 from maxent.core.normalisers import GroupTotals, Normaliser
 from maxent.core.program import Multipliers, Program, Targets
+from maxent.features.halves import TiledRows
 from maxent.features.rows import Chunk, exponentiate
 
 LARGEST_GROUPED_ROOT = 3e9  # outcomes × features²
@@ -62,9 +64,8 @@ class _Sums(NamedTuple):
     curved: Any = None
 
 
-def _draw(weights: Array, share: float) -> Array:
+def systematic(weights: Array, count: int) -> Array:
     """Positions drawn systematically, in proportion to the weights."""
-    count = max(int(len(weights) * share), 1)
     running = np.cumsum(weights)
     return np.asarray(running.searchsorted((np.arange(count) + 0.5) * (running[-1] / count)))
 
@@ -87,7 +88,7 @@ def _sums(
         squares = first if features.indicators else features.squares(curved)
         return _Sums(peak, total, first, squares, None, masses)
     if detail.share < 1 and len(total) == 1 and 0 < masses[0] < np.inf:
-        drawn = features.rows(_draw(curved, detail.share))
+        drawn = features.rows(systematic(curved, max(int(len(curved) * detail.share), 1)))
         each = masses[0] / drawn.height
         gram = drawn.rough_gram(None) if detail.rough else drawn.gram(None)
         crossed = drawn.transposed_times(np.full(drawn.height, each))[None]
@@ -144,6 +145,7 @@ class LogPartition:
         self.count, self.width = program.rows.count, program.rows.width
         self.entries_per_row = program.rows.entries_per_row
         self.gram_cost, self.density = program.rows.pattern.gram_cost, program.rows.pattern.density
+        self.drawn_share = program.rows.pattern.drawn_share
 
     def pack(self, start: Multipliers | None) -> Array:
         return np.zeros(self.width) if start is None else start.eta
@@ -367,6 +369,10 @@ class JointDual(Levelled):
 def dual_of(program: Program, *, widest: float = np.inf) -> LogPartition:
     """A table with more columns than `widest` has its lines normalised in closed form."""
     normaliser, lines = program.normaliser, program.rows.pattern.lines
+    if isinstance(normaliser, Consistent) or isinstance(program.rows, TiledRows):
+        from maxent.core.factored_duals import TiledDual, TreeDual
+
+        return (TreeDual if isinstance(normaliser, Consistent) else TiledDual)(program)
     if normaliser.is_simplex:
         wide = lines and program.rows.width - lines > widest
         return (TableDual if wide else LogPartition)(program)

@@ -221,6 +221,11 @@ class Program:
         """All the outcomes at once, for work that cannot be done chunk by chunk."""
         return self.rows.sample(self.rows.count).whole
 
+    def evened(self) -> "Program":
+        """With the same prior on every outcome that has any."""
+        even = self.rows.changed(lambda c: c.with_prior(np.where(c.log_h > -np.inf, 0.0, -np.inf)))
+        return replace(self, rows=even)
+
     def with_targets(self, targets: Targets) -> "Program":
         return replace(self, targets=targets)
 

@@ -23,6 +23,7 @@ class Block(ABC):
     entries_per_row: float  # what a row costs in one pass
     indicators = False  # whether every entry is 0 or 1
     precision = 0.0  # the relative rounding of its entries, for a block that a front made
+    drawn_share = 1 / 16  # of the outcomes, from which a rough Hessian is worth gathering
     lines = 0  # of a full two-way table, whose indicators are its first columns
 
     @abstractmethod
@@ -60,6 +61,12 @@ class Block(ABC):
     def moved(self, origin: Array) -> "tuple[Block, Array]":
         """F minus as much of `origin` as its structure allows, and the part subtracted."""
         return self, np.zeros(self.width)
+
+    def mixed(self, matrix: Array) -> "Block":
+        """F M."""
+        from maxent.features.dense import Dense
+
+        return Dense(self.dense() @ matrix)
 
     def gram(self, weights: Array | None) -> Array:
         """Fᵀ diag(w) F. No weights means ones."""

@@ -163,6 +163,10 @@ class Rows(ABC):
         return np.min(least, axis=0), np.max(greatest, axis=0)
 
     @cached_property
+    def allowed_count(self) -> int:
+        return int(sum(self.map(lambda chunk: np.count_nonzero(chunk.log_h > -np.inf))))
+
+    @cached_property
     def least_log_prior(self) -> float:
         return min(self.map(_least_log_prior))
 

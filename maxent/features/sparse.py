@@ -38,7 +38,7 @@ class Sparse(Block):
         matrix.data -= origin[matrix.indices]
         return Sparse(matrix), origin
 
-    def rows(self, selection: Selection) -> Block:
+    def rows(self, selection: Selection) -> "Sparse":
         if not isinstance(selection, slice):
             return Sparse(self.matrix[selection])
         start, stop, _ = selection.indices(self.height)

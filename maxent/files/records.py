@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.api.solution import Solution, answer_of
+from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import MaxEntError, status_of
 from maxent.weighting.estimates import ESTIMATE_COLUMNS
 
@@ -42,12 +43,12 @@ def solution_record(solution: Solution, *, with_p: bool = True) -> dict[str, Any
     record = {name: getattr(solution, name) for name in names}
     certificate = asdict(solution.certificate) | {"passed": solution.certificate.passed}
     del certificate["misses"], certificate["units"]
-    family, p = solution.family, answer_of(solution).p
+    family = solution.family
     record["constraints"] = solution.constraints.rename_axis("feature").reset_index()
     record["certificate"], record["notes"] = certificate, solution.notes
     record["family"] = family and {"name": type(family).__name__, **family.parameters}
-    listed = p is not None and answer_of(solution).distribution.listed
-    return record | ({"p": p} if with_p and listed else {})
+    listed = isinstance(answer_of(solution).distribution, FiniteDistribution)
+    return record | ({"p": solution.p} if with_p and listed else {})
 
 
 def weighting_record(result: "Weighted") -> dict[str, Any]:

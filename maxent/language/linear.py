@@ -15,6 +15,7 @@ from maxent.language.constraints import Relation
 from maxent.language.evaluate import MIRRORED, Evaluator
 from maxent.language.moments import Thresholds, at_thresholds
 from maxent.language.polynomial import implied_value
+from maxent.language.terms import total_of
 from maxent.language.tree import (
     Call,
     Given,
@@ -71,6 +72,11 @@ class Requirement:
     def plain(cls, relation: Relation, part: Part, spread: float = 0.0) -> "Requirement":
         """On E[feature] itself, in the words of a relation that it stands in for."""
         return cls(relation, call("E", part.feature), *part[1:], spread, (part,), spread**2)
+
+    @classmethod
+    def watching(cls, feature: Node) -> "Requirement":
+        """A feature with no target."""
+        return cls.plain(Relation((), (), source=show(feature)), Part(feature, -np.inf, np.inf))
 
     @property
     def is_free(self) -> bool:
@@ -134,8 +140,7 @@ def _rank(terms: Terms) -> tuple[bool, int, bool]:
 
 
 def _total(terms: Terms) -> Node:
-    parts = [scaled(*term) for term in terms]
-    return parts[0] if len(parts) == 1 else call("+", *parts)
+    return total_of([scaled(*term) for term in terms])
 
 
 def _can_be_linear(term: Node) -> bool:
@@ -151,7 +156,7 @@ class Linearisation:
     def __init__(self, under_prior: Callable[[Node], Any]) -> None:
         self.constants = Evaluator(None, lambda node: under_prior(node.args[0]))
         # What hard equalities have fixed so far: E[feature | condition], by condition.
-        self.known: dict[Node | None, list[tuple[Node, float]]] = {}
+        self.known: dict[Node | None, dict[Node, float]] = {}
 
     def constant(self, node: Node) -> Any:
         value = self.constants(node)
@@ -293,7 +298,7 @@ class Linearisation:
             parts = (Part(_total(terms), lower, upper),)
         fixed = isinstance(lower, float) and isinstance(upper, float) and lower == upper
         if fixed and not np.any(spread) and special != "Quantile":
-            self.known.setdefault(condition, []).append((parts[0].feature, parts[0].lower))
+            self.known.setdefault(condition, {}).setdefault(parts[0].feature, parts[0].lower)
         form = {None: "mean", "Std": "root"}.get(special, "other")
         if condition is not None:
             parts, form = tuple(p for part in parts for p in _within(condition, part)), "other"
@@ -328,7 +333,8 @@ class Linearisation:
         return call("/", call("*", *centred), Number(math.prod(map(math.sqrt, variances))))
 
     def _fixed(self, feature: Node, condition: Node | None) -> float:
-        value = implied_value(feature, self.known.get(condition, []))
+        known = self.known.get(condition, {})
+        value = known[feature] if feature in known else implied_value(feature, [*known.items()])
         if value is None:
             raise NotLinearError
         return value

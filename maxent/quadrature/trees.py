@@ -1,6 +1,6 @@
 """The user's features and prior as trees that quadrature can bound."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from maxent.supports.region import Region
 PROBES = 61
 
 
+@lru_cache(maxsize=4)
 def _probes(region: Region) -> Points:
     """Points at many scales, with no pattern between the variables."""
     generator, values = np.random.default_rng(0), {}

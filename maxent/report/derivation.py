@@ -9,12 +9,15 @@ import pandas as pd
 from maxent.arrays import ROUNDOFF, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.listed.distribution import FiniteDistribution
+from maxent.backends.region.backend import UnlistedPrior
 from maxent.core.tolerances import MOMENT_ROUNDING, ROOT_ROUNDING
 from maxent.errors import InfeasibleError, NotAttainedError, ProblemError, UnboundedError, listing
 from maxent.families.recognition import recognise
 from maxent.report import plots
 from maxent.report.document import Code, Derivation, Formula, Heading, Part, Picture
+from maxent.report.elimination import elimination_parts, is_posed
 from maxent.report.evidence import Evidence, by_cvxpy, conic_form
 from maxent.report.groups import symbols_for
 from maxent.report.notation import latex_number
@@ -68,7 +71,12 @@ class Steps:
         self.small = rows is None or rows.count * rows.entries_per_row <= LARGEST_SWEPT
 
     def parts(self) -> Iterator[Part]:
-        if self.answer.program is None and self.conic is None:
+        backend = self.answer.backend
+        if isinstance(backend, FactoredBackend):
+            yield from elimination_parts(backend)
+            if is_posed(backend):
+                yield Code(cvxpy_program(backend, self.answer))
+        elif self.answer.program is None and self.conic is None:
             yield "With these features on this support, A(η) has a closed form: no nodes."
         else:
             nodes = " An integral becomes a sum over nodes, whose weights w join the prior."
@@ -218,7 +226,7 @@ class Steps:
         }
         if not all(entry.is_plain for entry in answer.layout.entries):
             conditions["worst miss in the form stated"] = certificate.statement
-        if not answer.distribution.listed and answer.program:
+        if isinstance(answer.backend, UnlistedPrior) and answer.program:
             conditions["change on a finer quadrature rule"] = certificate.quadrature
         residuals = [(name, float(f"{value:.1e}")) for name, value in conditions.items()]
         yield pd.DataFrame(residuals, columns=["condition", "residual"])

@@ -12,14 +12,20 @@ from maxent.arrays import ROUNDOFF, Array, scaled_columns, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.region.distribution import QuadratureDistribution
+from maxent.core.cliques import CliqueRows, Consistent
 from maxent.core.dual import Detail
+from maxent.core.junction import JunctionTree
 from maxent.core.program import Targets
 from maxent.core.tolerances import CONIC_RESOLVED, DEFAULT_TOL
 from maxent.errors import ConvergenceError
+from maxent.features.factored import incidence
+from maxent.features.rows import Chunk
 from maxent.solvers.newton import Search
 from maxent.supports.ranges import Simplex
 
 LARGEST_FOR_CVXPY = 150_000  # entries
+DRAWN = 200  # outcomes
+WIDEST_FOR_CVXPY = 1000  # features, on a junction tree
 MOST_CHECKED = 6  # features
 STEP = 1e-4  # in spreads
 
@@ -33,6 +39,7 @@ def by_cvxpy(answer: Answer) -> Answer | None:
     else:
         rows = answer.posed.rows
         quick = rows.count * (rows.entries_per_row + 5) <= LARGEST_FOR_CVXPY
+        quick &= rows.width <= WIDEST_FOR_CVXPY or not isinstance(rows, CliqueRows)
     try:
         return answer.backend.solve("cvxpy", answer.certificate.tol) if quick else None
     except ConvergenceError:
@@ -46,16 +53,30 @@ class ConicForm(NamedTuple):
     misfit: float  # of the best linear function of φ, as a root mean square under p
 
 
+def _drawn(tree: JunctionTree, cells: Chunk, tables: Array) -> tuple[Array, Array]:
+    """φ and log(p/h) at outcomes that are drawn from the tables: more than a line could fit."""
+    conditionals, count = tree.given_rows(tables.clip(0)), 2 * cells.features.width + DRAWN
+    codes = tree.draw(conditionals, count, np.random.default_rng(0))
+    own = [tree.cells_at(codes, variable) for variable in range(len(codes))]
+    outcomes = incidence([np.arange(count)] * len(own), own, (count, len(tables)))
+    logs = np.log(conditionals.take(own)) - cells.log_h.take(own)
+    return (outcomes @ cells.features.sparse()).toarray(), logs.sum(axis=0)
+
+
 def conic_form(answer: Answer) -> ConicForm | None:
     conic = by_cvxpy(answer)
     if conic is None or conic.cvxpy is None:
         return None
     program, p = conic.posed, conic.cvxpy.p
-    kept = np.flatnonzero(p > CONIC_RESOLVED * p.max())
-    outcomes, eta = program.local.rows(kept), conic.eta
-    features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
-    level = program.normaliser.mean(conic.cvxpy.log_partition)
-    logs += program.normaliser.spread(conic.cvxpy.log_partition - level, outcomes)
+    level, eta = program.normaliser.mean(conic.cvxpy.log_partition), conic.eta
+    if isinstance(program.normaliser, Consistent):
+        features, logs = _drawn(program.normaliser.tree, program.local, p)
+        kept = np.arange(len(p := np.full(len(logs), 1 / len(logs))))
+    else:
+        kept = np.flatnonzero(p > CONIC_RESOLVED * p.max())
+        outcomes = program.local.rows(kept)
+        features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
+        logs += program.normaliser.spread(conic.cvxpy.log_partition - level, outcomes)
     basis = np.column_stack([scaled_columns(features), np.ones(len(kept))])
     roots = np.sqrt(p[kept])
     fitted = basis @ np.linalg.lstsq(basis * roots[:, None], logs * roots)[0]

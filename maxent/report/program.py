@@ -8,6 +8,7 @@ import numpy as np
 
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.backends.region.distribution import QuadratureDistribution
@@ -263,6 +264,10 @@ def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
         return [*lines, "print(model.status)"]
     if len(targets.lower) and targets.all_equal and len(set(targets.softness > 0)) == 1:
         eta, total = (f"model.constraints[{at}].dual_value" for at in (1, 0))
+        if isinstance(backend, FactoredBackend):  # the tables' totals have many duals
+            total = "model.solution.opt_val + eta @ model.constraints[1].args[1].value"
+            level = [] if targets.any_soft else [f"A = {total}"]
+            return [*lines, "", f"eta = -{eta}", *level]
         return [*lines, "", f"eta = -{eta}", f"A = {total} + 1"]
     return [*lines, "", "duals = [constraint.dual_value for constraint in model.constraints]"]
 

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from maxent.backends.backend import Backend
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.certify.proofs import reach
 from maxent.core.direction import Direction
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, UnboundedError
 from maxent.report import plots
 from maxent.report.document import Code, Formula, Heading, Part, Picture
+from maxent.report.elimination import elimination_parts
 from maxent.report.plots.style import ANSWER, prepared
 from maxent.report.program import cvxpy_program
 from maxent.report.symbols import MOST_CONSTRAINTS_SHOWN, Symbols
@@ -30,13 +32,16 @@ def feasible_picture(backend: Backend, constraints: Sequence[int], caption: str)
     owners = backend.layout.owners
     chosen = owners.tolist() if len(owners) <= 2 else list(constraints)
     drawable = len(backend.support.names) <= 3 or not isinstance(backend, UnlistedBackend)
+    drawable &= not isinstance(backend, FactoredBackend)
     if 1 <= np.isin(owners, chosen).sum() <= 2 and drawable:
         caption = f"The moments that some distribution can have. {caption}"
         yield Picture(partial(plots.plot_feasible, backend, constraints=chosen), caption)
 
 
 def refusal_parts(backend: Backend, symbols: Symbols, error: MaxEntError) -> Iterator[Part]:
-    if not isinstance(backend, UnlistedBackend):
+    if isinstance(backend, FactoredBackend):
+        yield from elimination_parts(backend)
+    elif not isinstance(backend, UnlistedBackend):
         yield Code(cvxpy_program(backend, None))
     if isinstance(error, InfeasibleError):
         yield from _infeasible(backend, error)
@@ -91,7 +96,7 @@ def _infeasible(backend: Backend, error: InfeasibleError) -> Iterator[Part]:
         best = np.mean(reach(program, direction)[:2]) + direction.demanded + shift
         limit = (
             f"d·φ is at most {best:.10g} on every outcome, and a mean cannot exceed the maximum"
-            if program.normaliser.is_simplex
+            if not program.normaliser.is_conditional
             else f"with each group's share on its best outcome, E[d·φ] is only {best:.10g}"
         )
         yield f"The targets demand E[d·φ] ≥ {direction.demanded + shift:.10g}. But {limit}."

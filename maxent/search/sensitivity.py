@@ -7,6 +7,7 @@ import numpy as np
 from maxent.arrays import NOISE_MARGIN, Array
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.backends.statement import Statement
 from maxent.core.tolerances import ROOT_ROUNDING, SOLVE_ROUNDING
@@ -55,25 +56,27 @@ def sensitivity(backend: Backend, answer: Answer, node: Node) -> Array:
         raise ProblemError("sensitivity takes one feature at a time, not a matrix.")
     plain = answer.exponential and not (has_moment(node) or answer.search or answer.faces)
     plain = plain and all(item.is_plain for item in backend.requirements)
-    if (
-        plain
-        and isinstance(distribution, FiniteDistribution)
-        and program
-        and program.normaliser.is_simplex
-    ):
-        return _by_regression(
-            answer, distribution.outcomes.flat(Evaluator(distribution.outcomes)(node))
-        )
+    if plain and type(answer.backend) is FactoredBackend:
+        try:
+            return _by_regression(answer, answer.backend.crossed(answer, node))
+        except ProblemError:
+            if not answer.backend.is_listable:
+                raise
+            return sensitivity(backend, answer.backend.listed.solve("newton"), node)
+    listed = isinstance(distribution, FiniteDistribution)
+    if plain and listed and program and program.normaliser.is_simplex:
+        p, outcomes = distribution.probabilities, answer.backend.support
+        values = np.where(p > 0, outcomes.flat(Evaluator(outcomes)(node)), 0.0)
+        crossed = program.local.features.transposed_times(p * (values - p @ values))
+        return _by_regression(answer, crossed)
     if len(answer.eta_values) > MOST_MOVED:
         raise ProblemError(f"Here each target is moved in turn, and the limit is {MOST_MOVED}.")
     return np.array([_by_moving(backend, answer, node, at) for at in range(len(answer.eta_values))])
 
 
-def _by_regression(answer: Answer, values: Array) -> Array:
+def _by_regression(answer: Answer, crossed: Array) -> Array:
     """Cov[f, φ] Cov[φ]⁻¹, over the targets that bind."""
-    p, targets = answer.distribution.probabilities, answer.targets
-    deviations = np.where(p > 0, values, 0.0)
-    crossed = answer.posed.local.features.transposed_times(p * (deviations - p @ deviations))
+    targets = answer.targets
     binding = np.flatnonzero(targets.equal | (answer.eta != 0))
     matrix = (answer.backend.covariance(answer) + targets.errors)[np.ix_(binding, binding)]
     varies = matrix.diagonal() > answer.posed.noise(answer.means, 0 * answer.means)[binding]

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from maxent.arrays import EPS, NOISE_MARGIN, ROUNDOFF, Array
+from maxent.arrays import EPS, NOISE_MARGIN, ROUNDOFF, TINY, Array
 from maxent.core.dual import Detail, Dual, LogPartition, Point, dual_of
 from maxent.core.program import Multipliers, Program, Proposal
 from maxent.core.tolerances import (
@@ -23,6 +23,7 @@ from maxent.core.tolerances import (
     SUM_ROUNDING,
 )
 from maxent.features.block import TALLEST_CHUNK
+from maxent.features.factored import Factored
 from maxent.features.rows import Chunk
 from maxent.solvers.curvature import DenseCurvature, DiagonalCurvature, Precision, residual
 from maxent.solvers.effort import CHEAP_HESSIAN, WIDEST_HESSIAN, Effort
@@ -230,6 +231,8 @@ def newton(
         search.goal = min(search.goal, SUM_ROUNDING)  # Σ p = 1 is solved for, and users check it
     run = search.run(dual.pack(first), hessian, ceiling)
     found = dual.unpack(run.point, run.value)
+    if last := search.effort.last_detail(search.gathered):
+        run.hessian = dual.at(run.point, last).hessian if run.settled else None
     return Proposal(
         found.eta, found.level, settled=run.settled, gradient=run.gradient, hessian=run.hessian,
         path=run.path, readout=start and start.readout,
@@ -260,8 +263,9 @@ def _flattened(power: float, chunk: Chunk) -> Chunk:
 def _thinness(dual: LogPartition) -> Callable[[Array], Array | float]:
     """A rare feature's mean deviation is far below its spread. Its structure says by how much."""
     rows = dual.program.rows
-    if rows.pattern.indicators:
-        return lambda spreads: np.minimum(2 * spreads, 1.0)
+    if rows.pattern.indicators or isinstance(rows.pattern, Factored):
+        extent = 1.0 if rows.pattern.indicators else dual.program.extent + TINY
+        return lambda spreads: np.minimum(2 * spreads / extent, 1.0)
 
     def sums(chunk: Chunk) -> Array:
         features, ones = chunk.features, np.ones(chunk.features.height)
@@ -278,6 +282,8 @@ def _from_sample(program: Program) -> tuple[Multipliers | None, Array | None]:
     rows = program.rows
     count = min(rows.count // SAMPLE_SHARE, 4_000_000 // max(int(rows.entries_per_row), 1))
     if count < max(25 * rows.width, 1000) or rows.width > WIDEST_HESSIAN:
+        return None, None
+    if isinstance(rows.pattern, Factored):  # its passes are cheaper than a sample's features
         return None, None
     if not program.normaliser.proportional or len(program.normaliser.totals) > 1:
         return None, None

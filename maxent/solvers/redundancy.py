@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxent.arrays import EPS, NOISE_MARGIN, ROUNDOFF, Array
+from maxent.core.cliques import Consistent
 from maxent.core.dual import Detail, dual_of
 from maxent.core.program import Multipliers, Program, Proposal
 from maxent.core.tolerances import (
@@ -189,6 +190,10 @@ def find_redundancy(program: Program, means: Array, covariance: Array, chosen: A
     room = SOLVE_ROUNDING * program.extent + 2 * resolution + ROUNDOFF * abs(means) + stored**0.5
 
     def is_constant(combination: Array) -> bool:
+        if isinstance(normaliser := program.normaliser, Consistent):
+            scores = program.local.features.times(combination)
+            width = sum(normaliser.best(side * scores, program.local)[0] for side in (-1, 1))
+            return bool(width <= 2 * abs(combination) @ room)
         strays = program.rows.map(
             partial(_stray, combination, program.targets.precision, float(combination @ means))
         )

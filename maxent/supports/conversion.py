@@ -1,6 +1,5 @@
 """What a user passes as a support, made into one."""
 
-import math
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
@@ -10,16 +9,14 @@ import numpy as np
 import pandas as pd
 
 from maxent.errors import ProblemError, shorten
-from maxent.supports.finite import Outcomes, Product, Table
+from maxent.supports.finite import MOST_OUTCOMES, Outcomes, Product, Table
 from maxent.supports.frames import as_pandas
 from maxent.supports.parquet import read_folder
 from maxent.supports.partitions import Partitions, partitions_of
 from maxent.supports.ranges import Integers, Interval, Simplex
 from maxent.supports.region import Axis, Region
 
-MOST_OUTCOMES = 50_000_000  # in a product; a table or a list is as large as the user made it
 MOST_LISTED_INTEGERS = 20_000_000  # longer runs are summed by quadrature
-MOST_VARIABLES = 60  # in a finite product; NumPy has no more axes
 
 
 def is_partitioned(value: object) -> bool:
@@ -57,12 +54,6 @@ def _fits(values: range) -> bool:
 def _product(parts: Mapping[Hashable, Any], *, lone: bool = True) -> Outcomes | Region:
     axes = {name: _axis(name, part) for name, part in parts.items()}
     listed = {name: a for name, a in axes.items() if not isinstance(a, Integers | Interval)}
-    size = math.prod(len(axis) for axis in listed.values())
-    if not lone and (size > MOST_OUTCOMES or len(listed) > MOST_VARIABLES):
-        raise ProblemError(
-            f"The product of {len(listed)} variables has about 10^{math.log10(size):.0f} outcomes; "
-            f"the limits are {MOST_OUTCOMES:,} outcomes and {MOST_VARIABLES} variables."
-        )
     if len(listed) == len(axes):
         return Product(listed, lone=lone)
     return Region({str(name): axis for name, axis in axes.items()}, lone)

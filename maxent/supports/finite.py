@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import Array
-from maxent.errors import ProblemError, listing, shorten, suggestion
+from maxent.errors import ProblemError, listing, magnitude, shorten, suggestion
 from maxent.language.evaluate import is_sparse
 from maxent.language.rounding import Rounding, as_shown, stored_precision, type_precision
 from maxent.language.tracing import trace
@@ -22,6 +22,8 @@ from maxent.supports.frames import as_pandas
 
 VALUE_LABELS = "value_labels"  # in a DataFrame's attrs: for each column, its labels by code
 TRACED_ROWS = 200  # on which a callable and its tree must agree
+MOST_OUTCOMES = 50_000_000  # in a product; a table or a list is as large as the user made it
+MOST_VARIABLES = 60  # in a listed product; NumPy has no more axes
 
 
 class Outcomes(ABC):
@@ -35,7 +37,7 @@ class Outcomes(ABC):
         self.columns = columns
         self._variables: dict[str, tuple[Any, float]] = {}
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -233,6 +235,10 @@ class Product(Outcomes):
         self.shape = tuple(len(axis) for axis in self.axes)
         self.lone = lone
 
+    @property
+    def is_listable(self) -> bool:
+        return self.lone or (self.size <= MOST_OUTCOMES and len(self.axes) <= MOST_VARIABLES)
+
     def column(self, position: int) -> pd.Index:
         axis = self.axes[position]
         return pd.RangeIndex.from_range(axis) if isinstance(axis, range) else axis
@@ -251,4 +257,4 @@ class Product(Outcomes):
         return pd.DataFrame(dict(zip(self.columns, columns, strict=True)))
 
     def __repr__(self) -> str:
-        return f"{self.size:,} outcome{'s' * (self.size != 1)}"
+        return f"{magnitude(self.size)} outcome{'s' * (self.size != 1)}"

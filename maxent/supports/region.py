@@ -9,6 +9,8 @@ import pandas as pd
 from maxent.errors import shorten
 from maxent.supports.ranges import Integers, Interval
 
+MOST_SHOWN = 6
+
 Axis: TypeAlias = pd.Index | range | Integers | Interval
 
 
@@ -41,5 +43,7 @@ class Region:
         return math.prod(map(self.count, self.axes))
 
     def __repr__(self) -> str:
+        if len(self.axes) > MOST_SHOWN:
+            return f"{len(self.axes):,} variables"
         shown = [str(self.ranges.get(name, f"{self.count(name)} values")) for name in self.axes]
         return shorten(" × ".join(shown))

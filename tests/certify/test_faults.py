@@ -168,5 +168,5 @@ def test_nodes_that_were_never_fitted_to_the_answer(monkeypatch):
     def content(solver, answer):
         return quadrature.OnGrid(solver.integrand, solver.grid, answer, proved=True)
 
-    monkeypatch.setattr(quadrature.QuadratureSolver, "_fit_nodes", content)
+    monkeypatch.setattr(quadrature.QuadratureSolver, "fit_nodes", content)
     refused(Interval(1), "E[log(x)] == 2", match="finer quadrature")

@@ -155,7 +155,7 @@ BAD_INPUT = [
     (DIE, [], {"prior": X, "log_prior": X}, "not both"),
     (DIE, [], {"ratio_bounds": (2, 3)}, "lo <= 1"),
     (DIE, [], {"method": "newtn"}, "Did you mean 'newton'"),
-    (dict.fromkeys(range(60), (0, 1)), [], {}, "50,000,000 outcomes"),
+    (dict.fromkeys(range(60), (0, 1)), [], {"ratio_bounds": (0, 2)}, "needs the outcomes listed"),
     (maxent.Interval(), "E[log(x)] == 1", {}, "narrow the support"),
     (maxent.Interval(), "E[y] == 1", {}, "no variable 'y'"),
 ]
@@ -226,7 +226,7 @@ for support, text in [
     (range(6), "E[x] == prior(" + "Var[x + " * 40 + "x" + "]" * 40 + ")"),
     (maxent.Integers(0, 10**12), "E[x] == 2"),
     (range(10**12), "E[x] == 2"),
-    (dict.fromkeys(range(60), (0, 1)), []),
+    ({f"s{i}": (0, 1) for i in range(60)}, f"E[max({','.join(f's{i}' for i in range(60))})] == 1"),
 ]:
     try:
         print(round(maxent.solve(support, text, method="newton").mean(), 2))

@@ -278,12 +278,13 @@ def _fits_a_byte(values: Any) -> bool:
         return all(np.array_equal(np.asarray(v).astype(np.int8), v) for v in samples)
 
 
-def _margin_block(outcomes: Outcomes, margins: list[Margin]) -> Block:
-    def codes_of(margin: Margin) -> Array:
-        are_shares(margin)
-        return cell_codes(margin, [outcomes.labels(name) for name in margin.columns])
+def margin_codes(outcomes: Outcomes, margin: Margin) -> Array:
+    are_shares(margin)
+    return cell_codes(margin, [outcomes.labels(name) for name in margin.columns])
 
-    codes = [codes_of(margin) for margin in margins]
+
+def _margin_block(outcomes: Outcomes, margins: list[Margin]) -> Block:
+    codes = [margin_codes(outcomes, margin) for margin in margins]
     sizes = [len(margin.amounts) for margin in margins]
     if isinstance(outcomes, Product) and len(codes) == len(outcomes.shape) == 2:
         in_order = np.ogrid[: sizes[0], : sizes[1]]

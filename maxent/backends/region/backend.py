@@ -37,9 +37,9 @@ from maxent.errors import (
     UnboundedError,
     shorten,
 )
-from maxent.language.constraints import Relation, column_or_node
+from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import Evaluator
-from maxent.language.linear import Part, Requirement, naming
+from maxent.language.linear import Requirement, naming
 from maxent.language.margin import Margin
 from maxent.language.tree import Node, minus, show
 from maxent.quadrature.grid import Grid
@@ -56,14 +56,8 @@ MOST_COMBINATIONS = 20_000  # combinations of listed values beside an unlisted v
 
 
 @dataclass(frozen=True, eq=False)
-class UnlistedBackend(Backend):
-    """What is the same for every support whose outcomes cannot be listed."""
-
-    @cached_property
-    def layout(self) -> Layout:
-        for margin in (item for item in self.stated if isinstance(item, Margin)):
-            raise ProblemError(f"{margin} needs a finite support; write P[...] == share here.")
-        return Layout([Group(item) for item in self.stated])
+class UnlistedPrior(Backend):
+    """A prior whose sum, if it has one, is found by solving without constraints."""
 
     @cached_property
     def _bare(self) -> Answer | None:
@@ -83,6 +77,17 @@ class UnlistedBackend(Backend):
     def log_prior_total(self) -> float:
         return self._bare.log_partition if self._bare else np.inf
 
+
+@dataclass(frozen=True, eq=False)
+class UnlistedBackend(UnlistedPrior):
+    """What is the same for every support whose outcomes cannot be listed."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        for margin in (item for item in self.stated if isinstance(item, Margin)):
+            raise ProblemError(f"{margin} needs a finite support; write P[...] == share here.")
+        return Layout([Group(item) for item in self.stated])
+
     def covariance(self, answer: Answer) -> Array:
         """In closed form, or by integrals that reach further out than those of the solve."""
         if answer.program is None:
@@ -97,11 +102,6 @@ class QuadratureBackend(UnlistedBackend):
     wording: Layout | None = None  # for verdicts, where the variables are not the user's own
 
     def compile(self) -> Integrand:
-        if (size := self.support.listed_size) > MOST_COMBINATIONS:
-            raise ProblemError(
-                f"Beside an infinite support, the listed variables have {size:,} combinations; "
-                f"the limit is {MOST_COMBINATIONS:,}."
-            )
         return self.integrand
 
     @cached_property
@@ -212,10 +212,7 @@ class QuadratureBackend(UnlistedBackend):
     def mean_range(self, feature: Node) -> tuple[float, float]:
         if self.statement.is_capped:
             raise ProblemError("With ratio_bounds, bounds needs a finite support, or a table.")
-        watched = Requirement.plain(
-            Relation((), (), source=show(feature)), Part(feature, -np.inf, np.inf)
-        )
-        own = self.restated([*self.stated, watched])
+        own = self.restated([*self.stated, Requirement.watching(feature)])
         with np.errstate(all="ignore"):
             integrand, grid = own.integrand, own.first_grid()
             with suppress(UnboundedError, NotAttainedError):

@@ -216,6 +216,16 @@ class QuadratureDistribution(Distribution):
         x = as_floats(points)
         return self._cdf_table.tail(x.ravel(), upper=upper).reshape(x.shape)[()]
 
+    @property
+    def log_tree(self) -> Node:
+        """log p, but for any faces and caps."""
+        integrand = self.integrand
+        moved = map(minus, integrand.features, integrand.targets.origin.tolist())
+        terms = map(scaled, self.multipliers.eta.tolist(), moved)
+        return call(
+            "+", Number(-self.multipliers.level), integrand.log_prior or Number(0.0), *terms
+        )
+
     def far_log_tail(self, point: float, *, upper: bool) -> float:
         """As the log-partition function of the density on that tail alone."""
         from maxent.backends.region.backend import QuadratureBackend
@@ -227,14 +237,9 @@ class QuadratureDistribution(Distribution):
             return -np.inf
         if integrand.faces or integrand.normaliser.capped:
             return super().far_log_tail(point, upper=upper)
-        moved = map(minus, integrand.features, integrand.targets.origin.tolist())
-        terms = map(scaled, self.multipliers.eta.tolist(), moved)
-        logs = call(
-            "+", Number(-self.multipliers.level), integrand.log_prior or Number(0.0), *terms
-        )
         region = replace(self.region, axes={name: type(ends)(low, high)})
         return (
-            QuadratureBackend(Statement(region, log_prior=Statistic(logs)))
+            QuadratureBackend(Statement(region, log_prior=Statistic(self.log_tree)))
             .solve("newton")
             .log_partition
         )

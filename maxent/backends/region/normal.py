@@ -57,6 +57,10 @@ class NormalBackend(QuadratureBackend):
         stack = np.array(forms)
         return centres, NormalDual(stack[:-1], stack[-1], integrand.targets)
 
+    @property
+    def is_quadratic(self) -> bool:
+        return self._quadratic is not None
+
     def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
         closed = method != "cvxpy" and self._quadratic and self._closed_form(*self._quadratic, tol)
         return closed or super().answer(method, tol, start)

@@ -22,7 +22,7 @@ from maxent.quadrature.escape import can_carry, carried, level_rays, without_lea
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
 from maxent.quadrature.refinement import estimate_error, split
-from maxent.quadrature.separation import check_separation
+from maxent.quadrature.separation import Separation, check_separation
 from maxent.quadrature.tails import Rays, Tails, open_sides
 
 MOST_GRIDS = 80
@@ -114,7 +114,7 @@ class QuadratureSolver:
                 self.fruitless += self.patience // 2
             if answer is not None:
                 last = answer
-                if on_grid := self._fit_nodes(answer):
+                if on_grid := self.fit_nodes(answer):
                     return on_grid
                 if self.grid is before:
                     break
@@ -192,18 +192,28 @@ class QuadratureSolver:
             finer, floor = finer_everywhere(before), np.log(self.accuracy)
             self.grid = self.tails.widened(finer, heights, floor, 1e6)
             return
-        separation, self.grid = check_separation(self.tails, before, direction, self.growth)
-        self._note_growth(before)
+        separation = self.separation(direction)
         if separation == "unproved":
             self.unproved = NOT_MET if finding.infeasible else "part of the support is empty"
-            self.grid = finer_everywhere(finer_everywhere(self.grid))
             self.fruitless += self.patience // 4
         elif separation == "face" and not finding.infeasible:
-            faces = (*self.integrand.faces, direction)
-            self.tails = Tails(replace(self.integrand, faces=faces), self.rays)
+            self.cut(direction)
         elif separation in ("touches", "holds"):
             just = separation == "touches" or not finding.infeasible
             raise NoDensityError(self.grid, self.integrand, finding, just=just)
+
+    def separation(self, direction: Direction) -> Separation:
+        """Of a proof on the nodes, which are improved if they were misleading."""
+        before = self.grid
+        separation, self.grid = check_separation(self.tails, before, direction, self.growth)
+        self._note_growth(before)
+        if separation == "unproved":
+            self.grid = finer_everywhere(finer_everywhere(self.grid))
+        return separation
+
+    def cut(self, face: Direction) -> None:
+        faces = (*self.integrand.faces, face)
+        self.tails = Tails(replace(self.integrand, faces=faces), self.rays)
 
     def _note_growth(self, before: Grid) -> None:
         """A window that has had to grow may grow faster next time."""
@@ -211,7 +221,7 @@ class QuadratureSolver:
         if any(new[name].edge(side) != old[name].edge(side) for name, side in open_sides(before)):
             self.growth = min(self.growth**2, LONGEST_STEP)
 
-    def _fit_nodes(self, answer: Checked) -> OnGrid | None:
+    def fit_nodes(self, answer: Checked) -> OnGrid | None:
         """The result if the nodes suit the answer. Otherwise they are improved."""
         multipliers, watched = answer, self.integrand.targets.bounded
         before = self.grid

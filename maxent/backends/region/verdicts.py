@@ -1,5 +1,6 @@
 """Why a region has no maximum-entropy distribution, in the user's words."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from maxent.backends.region.reach import Reach
 from maxent.backends.region.solver import EscapeError, NoDensityError, finer_everywhere
 from maxent.certify.extremes import feature_range, nearest_moments
 from maxent.certify.hull import Hull
+from maxent.core.direction import Direction
 from maxent.core.tolerances import CAPPED_AGREEMENT, SHOWN_AS_ZERO
 from maxent.errors import (
     ConvergenceError,
@@ -117,14 +119,16 @@ def infeasible(failure: NoDensityError, layout: Layout, rays: Rays) -> Infeasibl
     if not failure.just and not failure.integrand.faces:
         return RegionConflict(failure, layout, rays).error()
     directions = (*failure.integrand.faces, failure.proof.direction)
+    return ruled_out(directions, layout, just=failure.just)
+
+
+def ruled_out(directions: Sequence[Direction], layout: Layout, *, just: bool) -> InfeasibleError:
     positions = np.unique(layout.owners[np.any([d.weights != 0 for d in directions], 0)]).tolist()
     texts = shorten(layout.texts(positions), 400)
-    if not failure.just:
-        return InfeasibleError(
-            f"These cannot hold together: {texts}. Change or drop one.", positions
+    message = f"These cannot hold together: {texts}. Change or drop one."
+    if just:
+        message = (
+            f"No density meets {texts}: that leaves the mass only isolated points. Move a target "
+            "inwards, or list those points as the support."
         )
-    return InfeasibleError(
-        f"No density meets {texts}: that leaves the mass only isolated points. Move a target "
-        "inwards, or list those points as the support.",
-        positions,
-    )
+    return InfeasibleError(message if just or positions[1:] else f"{texts} cannot hold.", positions)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from maxent.arrays import EPS, TINY
+from maxent.arrays import EPS, TINY, Array
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.backends.pipeline import GaveUpError, solve_program
 from maxent.backends.region.solver import OnGrid
@@ -15,32 +15,47 @@ from maxent.core.tolerances import WEIGHTLESS
 from maxent.features.rows import LocalRows
 from maxent.language.enclosure import is_opaque
 from maxent.language.logarithm import refuse_underflow
+from maxent.quadrature.grid import Grid
 from maxent.quadrature.panels import Rule
 from maxent.quadrature.tails import open_sides, widened
+from maxent.supports.points import Points
 
 
-def certified(found: OnGrid, method: str, tol: float) -> tuple[Checked, FiniteDistribution]:
-    """The answer by the route asked for, and the distribution on the nodes that judged it.
-
-    Those have a wider window, a higher order and, for one variable, panels half the size.
-    """
-    integrand, grid = found.integrand, found.grid
-    checked = _by_cvxpy(found, tol) if method == "cvxpy" else found.checked
+def finer_nodes(grid: Grid) -> tuple[Points, Array]:
+    """With a wider window, a higher order and, for one variable, panels half the size."""
     for name, side in open_sides(grid):
         grid = widened(grid, name, side, 1.5)
     if len(grid.panels) == 1:
         ((name, panels),) = grid.panels.items()
         grid = grid.with_panels(name, panels.halved()[0])
-    points, log_weights = grid.points({n: Rule(p.order + 3) for n, p in grid.panels.items()})
-    uncut = replace(integrand, faces=()).at(points)
-    gate = Gate(integrand.program(uncut, log_weights), integrand.targets.origin, integrand.faces)
+    return grid.points({name: Rule(panels.order + 3) for name, panels in grid.panels.items()})
+
+
+def confirmed(
+    checked: Checked, gate: Gate, blur: float, *, sampled: bool, tol: float
+) -> tuple[Checked, Checked]:
+    """With the certificate of a gate on finer nodes; and as that gate found it.
+
+    `blur` is what the rounding of the features can add to log p.
+    """
     finer = gate(checked, tol)
-    noise = 4 * EPS * abs(checked.level) + abs(checked.eta) @ integrand.feature_blur
-    drift = abs(finer.level - checked.level) / max(1.0, noise / tol)
-    certificate = replace(finer.certificate, quadrature=float(drift), sampled=not found.proved)
+    drift = abs(finer.level - checked.level) / max(1.0, (4 * EPS * abs(checked.level) + blur) / tol)
+    certificate = replace(finer.certificate, quadrature=float(drift), sampled=sampled)
     checked = replace(checked, certificate=certificate, faces=gate.faces, emptied=gate.emptied)
     if not checked.passed:
         raise GaveUpError(checked, "the answer does not hold on a finer quadrature rule")
+    return checked, finer
+
+
+def certified(found: OnGrid, method: str, tol: float) -> tuple[Checked, FiniteDistribution]:
+    """The answer by the route asked for, and the distribution on the nodes that judged it."""
+    integrand = found.integrand
+    checked = _by_cvxpy(found, tol) if method == "cvxpy" else found.checked
+    points, log_weights = finer_nodes(found.grid)
+    uncut = replace(integrand, faces=()).at(points)
+    gate = Gate(integrand.program(uncut, log_weights), integrand.targets.origin, integrand.faces)
+    blur = float(abs(checked.eta) @ integrand.feature_blur)
+    checked, finer = confirmed(checked, gate, blur, sampled=not found.proved, tol=tol)
     assert finer.p is not None
     if is_opaque([integrand.log_prior]):
         refuse_underflow(uncut.log_h, finer.p)
@@ -49,13 +64,18 @@ def certified(found: OnGrid, method: str, tol: float) -> tuple[Checked, FiniteDi
     )
 
 
-def _by_cvxpy(found: OnGrid, tol: float) -> Checked:
-    """Pose the problem on the nodes that carry any weight."""
-    program, p = found.checked.posed, found.checked.p
+def weighty(checked: Checked) -> Array:
+    """The nodes that carry any weight. The rest only slow CVXPY."""
+    p = checked.p
     assert p is not None
-    sizes = abs(program.local.features.dense())
+    sizes = abs(checked.posed.local.features.dense())
     weight = p * (1 + (sizes / (p @ sizes + TINY)).max(axis=1, initial=0.0))
-    rows = LocalRows(program.local.rows(np.flatnonzero(weight > WEIGHTLESS)))
+    return np.flatnonzero(weight > WEIGHTLESS)
+
+
+def _by_cvxpy(found: OnGrid, tol: float) -> Checked:
+    program = found.checked.posed
+    rows = LocalRows(program.local.rows(weighty(found.checked)))
     posed = solve_program(replace(program, rows=rows, survey=Survey.of(rows)), "cvxpy", tol)
     if found.pinned:
         return certify(posed.posed, replace(found.checked, readout=posed.readout), tol)

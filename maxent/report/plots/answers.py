@@ -1,5 +1,6 @@
 """Pictures of the distribution itself."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,18 +8,21 @@ import pandas as pd
 
 from maxent.arrays import Array
 from maxent.backends.answer import Answer
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.listed.distribution import FiniteDistribution
 from maxent.errors import ProblemError
 from maxent.language.linear import Requirement
 from maxent.language.tree import Given, Name, walk
 from maxent.report.plots.geometry import CORNERS
 from maxent.report.plots.groups import plot_groups
+from maxent.report.plots.interactions import plot_interactions
 from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, plain, prepared
 from maxent.supports.finite import Outcomes, Product
 from maxent.supports.ranges import Simplex
 from maxent.supports.region import Region
 
 MOST_BARS = 60
+FEW_VARIABLES = 4
 DRAWS = 40_000  # for a marginal that has no grid
 
 
@@ -39,7 +43,10 @@ def _variable(answer: Answer, variable: str | None) -> str:
 
 
 def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) -> Any:
-    """The answer against the prior: by group, as a heat map, or else as one variable's marginal."""
+    """The answer against the prior: by group, as a heat map, or else as one variable's marginal.
+
+    A product of five or more variables is shown by its interactions, unless `variable` is given.
+    """
     support, distribution = answer.backend.support, answer.distribution
     if variable is None and (drawn_by_group := plot_groups(answer, ax)):
         return drawn_by_group
@@ -47,7 +54,14 @@ def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) 
         return plot_heatmap(answer, ax)
     if variable is None and isinstance(support, Simplex) and len(support.names) == 3:
         return _triangle(answer, ax)
+    if variable is None and isinstance(support, Product) and len(support.axes) > FEW_VARIABLES:
+        with suppress(ProblemError):  # there are none, or the features are arrays
+            return plot_interactions(answer, ax)
     name, prior = _variable(answer, variable), answer.backend.prior
+    if isinstance(answer.backend, FactoredBackend) and name not in getattr(support, "ranges", ()):
+        shares = distribution.marginal([name])
+        start = None if prior is None else prior.marginal([name]).to_numpy()
+        return _listed(ax, name, shares.index.to_series(), shares.to_numpy(), start, by_row=False)
     if isinstance(distribution, FiniteDistribution):
         assert isinstance(prior, FiniteDistribution) and isinstance(support, Outcomes)
         values = support.frame().iloc[:, support.position(name)]

@@ -8,6 +8,7 @@ import numpy as np
 from maxent.arrays import TINY, Array
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.listed.memory import MemoryBackend
 from maxent.core.program import Program
 from maxent.core.tolerances import DEFAULT_TOL
@@ -71,6 +72,8 @@ def plot_feasible(
     backend: Backend, ax: Any = None, *, constraints: Sequence[int] | None = None
 ) -> Any:
     """The values that one or two moments can take together, and where the targets are."""
+    if isinstance(backend, FactoredBackend):
+        backend = backend.listed
     owners, program = backend.layout.owners, backend.sketch()
     chosen = [at for at, owner in enumerate(owners) if constraints is None or owner in constraints]
     if not 1 <= len(chosen) <= 2:

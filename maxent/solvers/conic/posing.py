@@ -17,6 +17,7 @@ import numpy as np
 import scipy
 
 from maxent.arrays import Array
+from maxent.core.cliques import Consistent
 from maxent.core.program import Multipliers, Program, Proposal
 from maxent.solvers.newton import newton
 from maxent.solvers.redundancy import settle_redundancy
@@ -54,19 +55,34 @@ class Posed:
             plain = (extent > PLAIN_SCALES[0]) & (size < np.minimum(PLAIN_SCALES[1], 100 * extent))
             self.scale, self.shift = np.where(plain, 1.0, extent), np.where(plain, self.shift, 0.0)
         block = outcomes.features
-        if block.is_dense:
+        tree = normaliser.tree if isinstance(normaliser, Consistent) else None
+        if block.is_dense and not tree:
             features = ((block.dense() - self.shift) / self.scale).T
+        elif (
+            tree and not standardise
+        ):  # the first table's cells take the origin: each outcome has one
+            first = scipy.sparse.csr_array(np.flatnonzero(self.allowed)[None] < tree.starts[1])
+            features = block.sparse().T + scipy.sparse.csr_array(targets.origin[:, None]) @ first
         else:
             self.shift = np.zeros(block.width)
             features = block.sparse().multiply(1 / self.scale).T.tocsr()
 
         self.p = p = cp.Variable(block.height, name="p")
-        self.level = float(outcomes.log_h.max()) if standardise and normaliser.totals.any() else 0.0
+        levelled = standardise and normaliser.totals.any() and not tree
+        self.level = float(outcomes.log_h.max()) if levelled else 0.0
         objective = cp.sum(cp.entr(p))
+        if tree:  # the entropy of each variable, given its separator
+            rows = tree.owners[self.allowed]
+            shares = tree.links[self.allowed].T.tocsr()[rows] @ p + tree.roots[rows]
+            objective = -cp.sum(cp.rel_entr(p, shares))
         if outcomes.log_prior is not None:
             objective += (outcomes.log_prior - self.level) @ p
         if not len(normaliser.totals):
             objective, constraints = objective + cp.sum(p), []
+        elif tree:
+            used = np.unique(rows)
+            self.roots = tree.roots[used] > 0
+            constraints = [tree.consistency[used][:, self.allowed] @ p == tree.roots[used]]
         elif len(normaliser.totals) == 1:
             constraints = [cp.sum(p) == 1]
         else:
@@ -114,6 +130,8 @@ class Posed:
             eta[chosen] += ETA_SIGNS[sense] * duals[sense][chosen]
         normaliser, p = self.program.normaliser, np.zeros(len(self.allowed))
         totals = np.ravel(self.problem.constraints[0].dual_value if len(normaliser.totals) else [])
+        if isinstance(normaliser, Consistent):  # each root has a ν of its own
+            totals = np.sum(totals[self.roots] + 1, keepdims=True) - 1
         level = normaliser.level_of(totals + 1 + self.level + eta @ self.shift)
         p[self.allowed] = self.p.value
         return Readout(eta, level, p, duals, level + eta @ targets.origin - 1)

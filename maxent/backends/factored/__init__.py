@@ -1,0 +1,1 @@
+"""Products that are summed without being listed."""
