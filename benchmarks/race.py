@@ -1,4 +1,4 @@
-"""Timing several solvers on one job."""
+"""Timing several solvers on one job, at three sizes."""
 
 import time
 import tracemalloc
@@ -6,7 +6,9 @@ import warnings
 from dataclasses import dataclass
 
 RESIDUAL = 1e-9
-BUDGET = 1.5  # seconds of repeats for each contender
+BUDGET = 0.7  # seconds of repeats for each contender
+TIERS = ("Small", "Usual", "Large")
+SMALL, USUAL, LARGE = range(3)
 
 
 @dataclass
@@ -14,20 +16,21 @@ class Result:
     name: str
     seconds: float
     residual: float
-    rival: bool = True  # False for the lines that are shown only for scale
 
 
 @dataclass
 class Race:
     job: str
+    tier: int
+    size: str
     ours: Result
     others: list
-    target: float | None  # how many times faster than the fastest rival we mean to be
+    target: float  # how many times faster than the fastest rival we mean to be
 
     @property
     def best(self):
         """The fastest rival. One that stops short of the residual still counts, at its time."""
-        return min((r for r in self.others if r.rival), key=lambda result: result.seconds)
+        return min(self.others, key=lambda result: result.seconds)
 
     @property
     def ratio(self):
@@ -35,35 +38,48 @@ class Race:
 
     @property
     def met(self):
-        return self.target is None or (self.ratio >= self.target and self.ours.residual <= RESIDUAL)
+        return self.ratio >= self.target and self.ours.residual <= RESIDUAL
 
     def __str__(self):
-        goal = (
-            ""
-            if self.target is None
-            else f" (target {self.target:g}×{'' if self.met else ': MISS'})"
+        goal = f"target {self.target:.2g}×{'' if self.met else ': MISS'}"
+        times = (
+            f"{own.name} {own.seconds * 1e3:,.2f} ms"
+            + f" ({own.residual:.0e})" * bool(own.residual)
+            for own in (self.ours, *self.others)
         )
-        lines = [f"{self.job}: {self.ratio:.2f}× {self.best.name}{goal}"]
-        for result in (self.ours, *self.others):
-            lines.append(
-                f"  {result.name:34}{result.seconds * 1e3:12.3f} ms   residual "
-                f"{result.residual:7.1e}"
-                f"{result.seconds / self.ours.seconds:10.2f}×"
-            )
-        return "\n".join(lines)
+        return f"{self.job}, {self.size}: {self.ratio:.2f}× ({goal}); {'; '.join(times)}"
 
 
-def timed(name, solve, residual=lambda answer: 0.0, rival=True):
+def timed(name, solve, residual=None, most=200):
     """The best of several runs, and the residual of the answer, measured outside the solver."""
-    time.sleep(0.15)  # BLAS threads keep spinning after the last contender
-    times, deadline = [], time.perf_counter() + BUDGET
+    time.sleep(0.12)  # BLAS threads keep spinning after the last contender
+    times = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        while not times or (time.perf_counter() < deadline and len(times) < 200):
+        # One more run than fits, unless it is long, since the first may be spent on imports.
+        while sum(times[1:]) < BUDGET and sum(times) < 4 * BUDGET and len(times) < most:
             start = time.perf_counter()
             answer = solve()
             times.append(time.perf_counter() - start)
-    return Result(name, min(times), float(residual(answer)), rival)
+        return Result(name, min(times), float(residual(answer)) if residual else 0.0)
+
+
+def shown(size):
+    return " × ".join(map(shown, size)) if isinstance(size, tuple) else f"{size:,}"
+
+
+def races(job, contest, sizes, targets=2, most=200):
+    """`contest` of a size gives our call, the peers' calls by name, and the residual of an answer.
+
+    `sizes` has one for each tier, or None where the job has no such size.
+    """
+    targets = targets if isinstance(targets, tuple) else (targets,) * len(sizes)
+    for tier, (size, target) in enumerate(zip(sizes, targets, strict=True)):
+        if size is not None:
+            ours, peers, residual = contest(size)
+            mine = timed("maxent", ours, residual, most)
+            others = [timed(name, peer, residual) for name, peer in peers.items()]
+            yield Race(job, tier, shown(size), mine, others, target)
 
 
 def peak_bytes(solve):

@@ -1,10 +1,13 @@
 """Zones, standard errors and balance, against the tools and the loops that people use for them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 import maxent
-from benchmarks.race import RESIDUAL, Race, peak_bytes, timed
+from benchmarks.dense import planted
+from benchmarks.race import RESIDUAL, Race, peak_bytes, races, timed
 from benchmarks.weighting import ipf_loop, survey
 
 
@@ -86,6 +89,37 @@ def estimates():
             yield race(
                 f"Jackknife, {clusters} clusters, {rows:,} rows", "jackknife", "svy", by_svy, 5
             )
+
+
+def balancing(estimand, shape, labels=None):
+    """Against the lines that would give `solve` the same arrays."""
+    features = planted(*shape)[0]
+    generator, names = np.random.default_rng(4), [f"x{at}" for at in range(shape[1])]
+    frame = pd.DataFrame(dict(zip(names, features.T, strict=True)))
+    frame["t"] = treated = generator.logistic(size=shape[0]) < features[:, 0] / 3 - 0.7
+    if labels:
+        frame["site"] = pd.Series(
+            [f"site {at}" for at in generator.integers(0, 8, shape[0])], dtype=labels
+        )
+        names.append("site")
+
+    def by_solve():
+        matrix = pd.get_dummies(frame[names]).to_numpy(float) if labels else features
+        targets = (matrix[treated] if estimand == "ATT" else matrix).mean(axis=0)
+        arms = (matrix[rows] for rows in (~treated, treated)[: 1 + (estimand == "ATE")])
+        return [maxent.solve(range(len(own)), maxent.E(own) == targets).p for own in arms]
+
+    ours = partial(maxent.balance, frame, "t", names, estimand=estimand)
+    return ours, {"`solve` on its arrays": by_solve}, None
+
+
+def studies():
+    shapes = (2000, 8), (20_000, 20), (200_000, 20)
+    yield from races("`balance`, ATT", partial(balancing, "ATT"), shapes, 1 / 1.5)
+    yield from races("`balance`, ATE", partial(balancing, "ATE"), shapes, 1 / 1.5)
+    yield from races(
+        "`balance`, with a text column", partial(balancing, "ATT", labels="str"), shapes, 1 / 1.5
+    )
 
 
 def balance(rows=200_000, levels=1000):

@@ -12,6 +12,8 @@ from maxent.api.solution import Solution
 from maxent.arrays import Array
 from maxent.backends.listed.batch import RESIDUALS, from_medians, solve_together
 from maxent.backends.listed.memory import MemoryBackend
+from maxent.backends.region.backend import QuadratureBackend
+from maxent.backends.region.batch import solve_on_shared_nodes
 from maxent.backends.statement import Prior, Support
 from maxent.certify.gate import batch_probabilities
 from maxent.core.tolerances import DEFAULT_TOL
@@ -30,7 +32,12 @@ class Solutions(Printable):
     ) -> None:
         self._problem, self._features, self._tol = problem, features, tol
         self._targets, self._index = targets.to_numpy(), targets.index
-        found, width = solve_together(backend_of(problem), self._targets, tol), targets.shape[1]
+        backend, width = backend_of(problem), targets.shape[1]
+        found = np.full((len(targets), width + 1 + len(RESIDUALS)), np.nan)
+        if isinstance(backend, MemoryBackend):
+            solve_together(backend, self._targets, tol, found)
+        elif isinstance(backend, QuadratureBackend):
+            solve_on_shared_nodes(backend, self._targets, tol, found)
         self._alone: dict[int, Solution] = {}
         self._errors: dict[int, MaxEntError] = {}
         for row in np.flatnonzero(np.isnan(found[:, width])).tolist():

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maxent.certify.diagnosis import Diagnosis, screen
+from maxent.certify.flows import face_by_flow, is_surely_inside
 from maxent.certify.gate import Checked, Gate
 from maxent.certify.hull import has_many_groups
 from maxent.certify.proofs import Finding, examine
@@ -20,12 +21,15 @@ from maxent.core.tolerances import UNDERFLOWED
 from maxent.features.rows import LocalRows
 from maxent.solvers.conic.posing import conic
 from maxent.solvers.log_ratio import log_ratio_newton
-from maxent.solvers.newton import newton, patient_newton, tempered_newton
+from maxent.solvers.newton import patient_newton, tempered_newton
 from maxent.solvers.redundancy import settle_redundancy, survives_lifting
+from maxent.solvers.scaling import quickest
 
 METHODS = ("auto", "cvxpy", "newton")
 TEXTBOOK_OUTCOMES = 100
 LARGEST_CONIC_FALLBACK = 200_000  # entries; past this, CVXPY would take minutes to fail as well
+MOST_FLOWS_FIRST = 300_000  # cells; on a larger table, a search is cheaper than a flow
+WIDEST_DIAGNOSED = 100  # features; for more, solving again is cheaper than linear programs
 RETRY_SHARE = 30  # of tol, for a search whose last step, taken on a forecast, fell just short
 
 
@@ -58,7 +62,7 @@ def solve_program(
     stated: Program, method: str, tol: float, start: Proposal | None = None
 ) -> Checked:
     textbook = stated.rows.count <= TEXTBOOK_OUTCOMES and type(stated.rows) is LocalRows
-    solver: Solver = conic if method == "cvxpy" or (method == "auto" and textbook) else newton
+    solver: Solver = conic if method == "cvxpy" or (method == "auto" and textbook) else quickest
     start = start and replace(start, readout=None)
     with np.errstate(all="ignore"), stated.rows.working():
         program, faces = stated.centred, list[Direction]()
@@ -67,7 +71,11 @@ def solve_program(
             gate = Gate(stated, program.targets.origin, faces)
             attempts, first = Attempts(program, gate, tol), None
             finding = next(filter(None, (examine(program, lead) for lead in leads)), None)
-            if (finding := finding or _empty_levels(program)) is None:
+            if (
+                finding := finding
+                or _empty_levels(program)
+                or face_by_flow(program, MOST_FLOWS_FIRST)
+            ) is None:
                 if solver is conic:
                     require_finite(program)
                 first, inside = attempts.make(solver, None if faces else start)
@@ -107,7 +115,10 @@ def _empty_levels(program: Program) -> Finding | None:
 
 def _diagnose(program: Program, hint: Checked | None) -> Finding | None:
     require_finite(program)
-    return (Diagnosis(program, hint.eta, hint.path) if hint else Diagnosis(program)).finding()
+    return (
+        face_by_flow(program)
+        or (Diagnosis(program, hint.eta, hint.path) if hint else Diagnosis(program)).finding()
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,13 +140,18 @@ class Attempts:
         checked = self.gate(proposal, self.tol)
         if not checked.passed:
             retry = proposal.settled and tol is None
-            return self.make(newton, checked, self.tol / RETRY_SHARE) if retry else (checked, False)
+            return (
+                self.make(quickest, checked, self.tol / RETRY_SHARE) if retry else (checked, False)
+            )
         misses = checked.certificate.misses
         if program.normaliser.floored:
             return checked, True
-        if curvature is None:
-            return checked, survives_lifting(program, checked, misses, self.tol)
-        return checked, curvature.rules_out_faces(program, misses)
+        if curvature and curvature.rules_out_faces(program, misses):
+            return checked, True
+        if curvature and program.rows.width <= WIDEST_DIAGNOSED:
+            return checked, False
+        inside = is_surely_inside(program)
+        return checked, inside or survives_lifting(program, checked, misses, self.tol, checked.p)
 
     def persist(self, method: str, first: Checked | None) -> Checked:
         """Try harder, now that the targets are known not to be out of reach."""

@@ -93,6 +93,16 @@ def _mapped(back: Array, chunk: Chunk) -> Chunk:
     return replace(chunk, features=chunk.features.mixed(back.T), rounding={})
 
 
+def _is_near_zero(
+    stated: list[Requirement], by_degree: dict[int, tuple[int, list[Fraction]]]
+) -> bool:
+    """Whether E[x] and E[x²] already show that there is nothing to do."""
+    if [by_degree.get(degree, (0, []))[1] for degree in (1, 2)] != [[0, 1], [0, 0, 1]]:
+        return False
+    mean, square = (stated[by_degree[degree][0]].parts[0].lower for degree in (1, 2))
+    return bool(2 * mean * mean < square)
+
+
 def recentring(backend: "Backend", far: float = FAR) -> Recentring | None:
     """Where equalities fix the first few moments of a variable, and those are far from zero."""
     stated = backend.requirements
@@ -122,8 +132,10 @@ def recentring(backend: "Backend", far: float = FAR) -> Recentring | None:
             and item.condition is None
         ):
             names = names_in(item.parts[0].feature) & variables
-            if len(names) == 1 and (own := coefficients(item.parts[0].feature, min(names))):
-                polynomials[min(names)].setdefault(len(own) - 1, (at, own))
+            if len(names) != 1 or _is_near_zero(stated, polynomials[name := min(names)]):
+                continue
+            if own := coefficients(item.parts[0].feature, name):
+                polynomials[name].setdefault(len(own) - 1, (at, own))
     firsts = np.unique(layout.owners, return_index=True)[1]
     central, parts = list(stated), []
     for name, by_degree in polynomials.items():

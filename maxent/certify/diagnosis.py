@@ -27,6 +27,7 @@ from maxent.features.rows import Chunk
 
 LARGEST_MINIMISED = 300  # constraints; each costs a linear program to test
 MOST_BESIDE_GROUPS = 12  # constraints; beside many groups, a linear program takes rounds for each
+MOST_FOR_PROGRAMS = 100  # constraints; for more, the search is asked first where it was heading
 LARGEST_POLISHED = 4_000_000  # entries
 
 
@@ -76,7 +77,8 @@ class Diagnosis:
         found = None if self.hint is None else examine(self.program, self.hint)
         if found and found.infeasible:
             return found
-        if has_rows(self.program) and self.hint is not None:
+        wide = self.program.normaliser.is_simplex and len(self.hard) > MOST_FOR_PROGRAMS
+        if (wide or has_rows(self.program)) and self.hint is not None:
             directions = suggested_faces(self.program, self.hint, self.path)
             if found := found or next(
                 filter(None, (examine(self.program, d) for d in directions)), None

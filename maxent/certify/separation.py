@@ -1,4 +1,4 @@
-"""The face that a search is running towards, where there are groups, or a junction tree.
+"""The face that a search is running towards, where a linear program would be slow.
 
 On separable data η grows without end along some direction, while its other parts settle. Outcomes
 whose scores keep falling behind their group's are the ones that the face empties. The direction is
@@ -16,7 +16,7 @@ from maxent.core.cliques import Consistent
 from maxent.core.dual import Detail, dual_of
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
-from maxent.core.tolerances import SOLVE_ROUNDING, TOUCHING
+from maxent.core.tolerances import MOMENT_ROUNDING, SOLVE_ROUNDING, TOUCHING
 from maxent.features.rows import Chunk
 
 WIDEST = 3000  # features
@@ -29,22 +29,40 @@ def has_rows(program: Program) -> bool:
     return program.normaliser.is_conditional or isinstance(program.normaliser, Consistent)
 
 
-def _without_laggards(normaliser: Normaliser, direction: Array, gap: float, chunk: Chunk) -> Chunk:
-    """An even prior on the outcomes that keep up."""
-    scores = np.where(chunk.log_h > -np.inf, chunk.features.times(direction), -np.inf)
+def _scores(direction: Array, chunk: Chunk) -> Array:
+    return np.where(chunk.log_h > -np.inf, chunk.features.times(direction), -np.inf)
+
+
+def _without_laggards(
+    normaliser: Normaliser, direction: Array, best: float, gap: float, chunk: Chunk
+) -> Chunk:
+    """An even prior on the outcomes that keep up. `best` is the top score, under one total."""
+    scores = _scores(direction, chunk)
     if isinstance(normaliser, Consistent):
         kept = normaliser.best(scores, chunk)[1] >= -gap
+    elif normaliser.is_simplex:
+        kept = scores >= best - gap
     else:
         kept = scores >= chunk.grouping.spread(chunk.grouping.peaks(scores)) - gap
     return chunk.with_prior(np.where(kept, 0.0, -np.inf))
 
 
 def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
-    rows = program.rows.changed(partial(_without_laggards, program.normaliser, direction, gap))
+    normaliser = program.normaliser
+    best = (
+        max(program.rows.map(lambda c: _scores(direction, c).max()))
+        if normaliser.is_simplex
+        else 0.0
+    )
+    rows = program.rows.changed(partial(_without_laggards, normaliser, direction, best, gap))
     dual = dual_of(replace(program, rows=rows))
-    covariance = dual.at(0 * direction, Detail()).hessian
+    log_count, means, covariance = dual.at(0 * direction, Detail())
     assert covariance is not None
-    varies = covariance.diagonal() > program.noise(0 * direction, 0 * direction)
+    noise = (
+        program.noise(0 * direction, 0 * direction)
+        + MOMENT_ROUNDING * means**2 * normaliser.is_simplex
+    )
+    varies = covariance.diagonal() > noise
     scale = np.sqrt(covariance.diagonal()[varies])
     sizes, axes = np.linalg.eigh(covariance[np.ix_(varies, varies)] / scale / scale[:, None])
     null, exact = axes[:, sizes < SOLVE_ROUNDING], direction.copy()
@@ -53,10 +71,18 @@ def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
     # What is left of the scores' spread, measured on the outcomes, corrects the eigenvectors.
     kept, used = sizes >= SOLVE_ROUNDING, exact[varies] != 0
     for _ in range(2 * bool(used.any())):
-        pulls = rows.map(partial(_spread_of_scores, exact, program.normaliser))
+        spread = partial(_spread_of_scores, exact, normaliser)
+        if normaliser.is_simplex:
+            spread = partial(_spread_about, exact, float(exact @ means), log_count)
+        pulls = rows.map(spread)
         pull = np.sum(pulls, axis=0)[varies] / scale
         exact[varies] -= used * (axes[:, kept] @ (pull @ axes[:, kept] / sizes[kept])) / scale
     return exact if exact.any() else None
+
+
+def _spread_about(direction: Array, mean: float, log_count: float, chunk: Chunk) -> Array:
+    surprises = np.exp(chunk.log_h - log_count) * (chunk.features.times(direction) - mean)
+    return chunk.features.transposed_times(surprises)
 
 
 def _spread_of_scores(direction: Array, normaliser: Normaliser, chunk: Chunk) -> Array:

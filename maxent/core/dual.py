@@ -269,47 +269,6 @@ def _group_sums(
     return *sums, gram * (weights.sum() / weights[head].sum()), None
 
 
-class TableDual(Levelled):
-    """A full two-way table: each line is a group, and only the columns' multipliers are sought.
-
-    exp(η·φ) is an outer product there, so two matrix products replace every exponential.
-    """
-
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self.lines, self.wanted = program.rows.pattern.lines, program.targets.lower
-        self.targets = Targets.of(self.wanted[self.lines :], self.wanted[self.lines :])
-        self.latest = np.zeros(0), np.zeros(0)  # a point, and the lines' multipliers there
-
-    def pack(self, start: Multipliers | None) -> Array:
-        return super().pack(start)[self.lines :]
-
-    def unpack(self, point: Array, value: float) -> Multipliers:
-        if self.latest[0] is not point:
-            self.at(point, None)
-        return Multipliers(np.concatenate([self.latest[1], point]), 0.0)
-
-    def at(self, point: Array, detail: Detail | None) -> Point:
-        peak, factors = exponentiate(point, keep=True)
-
-        def scaled(chunk: Chunk) -> tuple[Array, Array]:
-            """The log of each line's scale, and the columns' sums over `factors`."""
-            top, kernel = chunk.scaled_prior
-            kernel = kernel.reshape(-1, len(factors))
-            shares = self.wanted[chunk.start // len(factors) :][: len(kernel)]
-            used = shares > 0
-            scales = np.where(used, shares / np.dot(kernel, factors), 1.0)
-            return np.where(used, np.log(scales) - top, 0.0), np.dot(scales * used, kernel)
-
-        logs, sums = zip(*self.program.rows.map(scaled), strict=True)
-        self.latest = point, np.concatenate(logs) - peak
-        value, shares = -float(self.wanted[: self.lines] @ self.latest[1]), factors * sum(sums)
-        return Point(value if np.isfinite(value) else np.inf, shares, shares * (1 - shares))
-
-    def noise(self, gradient: Array, variances: Array) -> Array:
-        return variances * 0
-
-
 class JointDual(Levelled):
     """With caps, or no total: each −level is one more unknown, and its total one more target."""
 
@@ -366,14 +325,12 @@ class JointDual(Levelled):
         return max(super().lowest(), -self.normaliser.ceiling) if bounded else -np.inf
 
 
-def dual_of(program: Program, *, widest: float = np.inf) -> LogPartition:
-    """A table with more columns than `widest` has its lines normalised in closed form."""
-    normaliser, lines = program.normaliser, program.rows.pattern.lines
+def dual_of(program: Program) -> LogPartition:
+    normaliser = program.normaliser
     if isinstance(normaliser, Consistent) or isinstance(program.rows, TiledRows):
         from maxent.core.factored_duals import TiledDual, TreeDual
 
         return (TreeDual if isinstance(normaliser, Consistent) else TiledDual)(program)
     if normaliser.is_simplex:
-        wide = lines and program.rows.width - lines > widest
-        return (TableDual if wide else LogPartition)(program)
+        return LogPartition(program)
     return (JointDual if normaliser.capped or not len(normaliser.totals) else GroupDual)(program)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from itertools import accumulate, combinations
+from itertools import accumulate, combinations, pairwise, starmap
 from typing import Any
 
 import numpy as np
 import scipy
 
 from maxent.arrays import Array
-from maxent.features.block import CHUNK_ENTRIES, Block
+from maxent.features.block import Block
 from maxent.features.groups import Selection
 
 MOST_FUSED_CELLS = 4096  # a table of this size stays in the first-level cache
@@ -60,12 +60,14 @@ class Categorical(Block):
         sizes = [math.prod(self.sizes[run.start : run.stop]) for run, _ in fused]
         return fused[0][1] if len(fused) == 1 else joint_codes([codes for _, codes in fused], sizes)
 
-    def _columns(self, variable: int) -> slice:
-        return slice(self.starts[variable], self.starts[variable + 1])
+    @cached_property
+    def parts(self) -> list[slice]:
+        """The columns of each variable."""
+        return list(starmap(slice, pairwise(self.starts)))
 
     def times(self, vector: Array) -> Array:
         lookups = (
-            reduce(np.add.outer, [vector[self._columns(v)] for v in run]).take(codes, mode="wrap")
+            reduce(np.add.outer, [vector[self.parts[v]] for v in run]).take(codes, mode="wrap")
             for run, codes in self._fused
         )
         return np.asarray(reduce(lambda total, part: np.add(total, part, out=total), lookups))
@@ -86,7 +88,7 @@ class Categorical(Block):
             shape = (self.sizes[a], self.sizes[b])
             pairs = joint_codes([self.codes[a], self.codes[b]], shape)
             crossed = np.bincount(pairs, weights, math.prod(shape))
-            gram[self._columns(a), self._columns(b)] = crossed.reshape(shape)
+            gram[self.parts[a], self.parts[b]] = crossed.reshape(shape)
         totals = self.transposed_times(np.ones(self.height) if weights is None else weights)
         return np.asarray(gram + gram.T + np.diag(totals))
 
@@ -111,55 +113,3 @@ class Categorical(Block):
         return scipy.sparse.csr_array(
             (np.ones(columns.size), columns, starts), shape=(self.height, self.width)
         )
-
-
-class TwoWay(Block):
-    """The row and column indicators of a full two-way table, which need no codes at all.
-
-    It holds the cells of `held`, a run of the table's rows.
-    """
-
-    indicators = True
-    entries_per_row = 1
-
-    def __init__(self, shape: tuple[int, int], held: range | None = None) -> None:
-        self.shape, self.lines = shape, shape[0]
-        self.held = range(shape[0]) if held is None else held
-        self.height, self.width = len(self.held) * shape[1], sum(shape)
-
-    @property
-    def chunk_height(self) -> int:
-        return max(CHUNK_ENTRIES // self.shape[1], 1) * self.shape[1]  # whole lines
-
-    def split(self, vector: Array) -> tuple[Array, Array]:
-        """The entries of `vector` for these lines, and for the table's columns."""
-        return vector[self.held.start : self.held.stop], vector[self.shape[0] :]
-
-    def join(self, by_line: Array, by_column: Array) -> Array:
-        vector = np.zeros(self.width)
-        lines, columns = self.split(vector)
-        lines[:], columns[:] = by_line, by_column
-        return vector
-
-    def times(self, vector: Array) -> Array:
-        return np.asarray(np.add.outer(*self.split(vector)).ravel())
-
-    def transposed_times(self, weights: Array) -> Array:
-        table = weights.reshape(len(self.held), self.shape[1])
-        return self.join(np.dot(table, np.ones(self.shape[1])), np.dot(np.ones(len(table)), table))
-
-    def rows(self, selection: Selection) -> Block:
-        across = self.shape[1]
-        if isinstance(selection, slice):
-            start, stop, _ = selection.indices(self.height)
-            if start % across == stop % across == 0:
-                return TwoWay(self.shape, self.held[start // across : stop // across])
-            selection = np.arange(start, stop)
-        line, column = np.divmod(selection, across)
-        return Categorical([line + self.held.start, column], self.shape)
-
-    def gram(self, weights: Array | None) -> Array:
-        return self.rows(np.arange(self.height)).gram(weights)
-
-    def sparse(self) -> Any:
-        return self.rows(np.arange(self.height)).sparse()

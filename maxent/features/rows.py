@@ -13,11 +13,12 @@ import numpy as np
 from maxent.arrays import Array
 from maxent.features.block import Block
 from maxent.features.groups import Groups, Selection
-from maxent.features.threads import FEWEST_ITEMS, team, threaded_map
+from maxent.features.threads import team, threaded_map
 
 Result = TypeVar("Result")
 
 SMALL_ENTRIES = 100_000  # up to here the features are copied, densely and centred
+FEW_ENTRIES, FEW_FEATURES = 9000, 40  # up to both, BLAS keeps to one thread by itself
 SAMPLE_RUN = 8  # neighbours share a cache line, so they come at no extra cost
 
 
@@ -49,11 +50,6 @@ class Chunk:
     @property
     def log_h(self) -> Array:
         return np.zeros(self.features.height) if self.log_prior is None else self.log_prior
-
-    @cached_property
-    def scaled_prior(self) -> tuple[float, Array]:
-        """The greatest log h, and h over the greatest h."""
-        return exponentiate(self.log_h, keep=True)
 
     def loaded(self) -> "Chunk":
         features = self.features.loaded()
@@ -220,8 +216,10 @@ class LocalRows(Rows):
         return threaded_map(lambda chunk: function(chunk.loaded()), self.chunks)
 
     def working(self) -> AbstractContextManager[None]:
-        # Once woken, BLAS threads spin for a while, and would take a core from ours.
-        return team() if len(self.chunks) >= FEWEST_ITEMS else nullcontext()
+        # Once woken, BLAS threads spin, and take a core from ours. On a busy machine they wait for
+        # each other, which makes a product of middling size a hundred times slower.
+        alone = self.count * self.entries_per_row > FEW_ENTRIES or self.width > FEW_FEATURES
+        return team() if alone else nullcontext()
 
     def changed(self, change: Callable[[Chunk], Chunk]) -> "LocalRows":
         return LocalRows(change(self.whole))

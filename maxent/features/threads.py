@@ -85,3 +85,10 @@ def threaded_elementwise(function: Callable[..., Array], values: Array) -> Array
     parts = [slice(start, start + LONGEST_PART) for start in range(0, len(values), LONGEST_PART)]
     threaded_map(lambda part: function(values[part], out=results[part]), parts)
     return results
+
+
+def threaded_extremes(values: Array) -> tuple[float, float]:
+    """Of a vector; NaN if it has any."""
+    parts = [values[start : start + LONGEST_PART] for start in range(0, len(values), LONGEST_PART)]
+    ends = np.array(threaded_map(lambda part: (part.min(), part.max()), parts))
+    return float(ends.min()), float(ends.max())

@@ -37,6 +37,15 @@ def magnitude(a: Array) -> Array:
     return np.array([np.maximum(np.maximum(a[0], -a[1]), 0), np.maximum(-a[0], a[1])])
 
 
+def _weighted(weight: Any, a: Enclosure) -> Enclosure:
+    ends, slopes = weight * a.range, weight * a.slopes
+    if isinstance(weight, np.ndarray):
+        ends, slopes = (np.where(weight > 0, own, own[::-1]) for own in (ends, slopes))
+    elif weight < 0:
+        ends, slopes = ends[::-1], slopes[::-1]
+    return Enclosure(ends, weight * a.centre, slopes, abs(weight) * a.unresolved)
+
+
 def _hull(a: Array, b: Array) -> Array:
     return np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])
 
@@ -124,16 +133,12 @@ class Encloser:
         changes = np.maximum(-a.slopes[0], a.slopes[1])
         return np.asarray((changes * self.closeness if anchored else changes).max(axis=0))
 
-    def combination(
-        self, weights: Sequence[float] | Array, parts: Sequence[Enclosure]
-    ) -> Enclosure:
-        used = ((w, 1 if w > 0 else -1, a) for w, a in zip(weights, parts, strict=True) if w)
-        terms = [
-            (w * a.range[::s], w * a.centre, w * a.slopes[::s], abs(w) * a.unresolved)
-            for w, s, a in used
-        ]
+    def combination(self, weights: Sequence[Any] | Array, parts: Sequence[Enclosure]) -> Enclosure:
+        """A weight is a number, or has one for each box."""
+        pairs = zip(weights, parts, strict=True)
+        terms = [_weighted(w, a) for w, a in pairs if isinstance(w, np.ndarray) or w]
         if len(terms) < 2:
-            return Enclosure(*terms[0]) if terms else self.constant(0.0)
+            return terms[0] if terms else self.constant(0.0)
         return self._tightened(Enclosure(*(reduce(np.add, f) for f in zip(*terms, strict=True))))
 
     def _tightened(self, a: Enclosure) -> Enclosure:

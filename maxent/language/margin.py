@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,8 +33,28 @@ class Margin:
     def total(self) -> float:
         return float(self.amounts.sum())
 
+    @cached_property
+    def axes(self) -> list[tuple[Array, list[Any]]]:
+        """For each column: each target's step along it, and its levels."""
+        levels = self.levels
+        if isinstance(levels, pd.MultiIndex) and min(codes.min() for codes in levels.codes) >= 0:
+            own = zip(levels.codes, levels.levels, strict=True)
+            return [_in_use(np.asarray(codes), axis) for codes, axis in own]
+        each = zip(*levels, strict=True) if self.columns[1:] else [levels]
+        factors = (pd.factorize(pd.Series(list(axis), dtype=object)) for axis in each)
+        return [(steps, axis.tolist()) for steps, axis in factors]
+
     def __repr__(self) -> str:
         return f"margin({self.name})"
+
+
+def _in_use(codes: Array, levels: pd.Index) -> tuple[Array, list[Any]]:
+    used = np.bincount(codes, minlength=len(levels)) > 0
+    return (
+        (codes, levels.tolist())
+        if used.all()
+        else ((used.cumsum() - 1)[codes], levels[used].tolist())
+    )
 
 
 def in_order(targets: Any, columns: Sequence[Hashable]) -> Any:
@@ -90,7 +111,12 @@ def margin(columns: Hashable | Sequence[Hashable], targets: Shares) -> Margin:
         )
     if not amounts.any():
         raise ProblemError(f"The targets for {label} are empty or all zero.")
-    if len(names) > 1 and any(not isinstance(k, tuple) or len(k) != len(names) for k in levels):
+    crossed = isinstance(levels, pd.MultiIndex) and levels.nlevels == len(names)
+    if (
+        names[1:]
+        and not crossed
+        and any(not isinstance(k, tuple) or len(k) != len(names) for k in levels)
+    ):
         raise ProblemError(f"Each target for {label} needs a tuple of {len(names)} levels as key.")
     if len(names) == 1 and isinstance(levels[0], tuple):
         levels = [level[0] if len(level) == 1 else level for level in levels]

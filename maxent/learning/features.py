@@ -59,8 +59,11 @@ def columns_of(table: Table, node: Node) -> Array:
     with naming(show(node)):
         values = Evaluator(table)(node)
         values = values.toarray() if is_sparse(values) else values
-        values = (values if np.ndim(values) == 2 else table.flat(values)[:, None]).astype(float)
-        for at, column in np.argwhere(~np.isfinite(values))[:1]:
+        values = (values if np.ndim(values) == 2 else table.flat(values)[:, None]).astype(
+            float, copy=False
+        )
+        finite = np.isfinite(values)
+        for at, column in () if finite.all() else np.argwhere(~finite)[:1]:
             found = "missing (NaN)" if np.isnan(values[at, column]) else values[at, column]
             raise ProblemError(f"it is {found} at the observation in {table.describe(at)}.")
     return np.asarray(values)

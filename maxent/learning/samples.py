@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,28 @@ import pandas as pd
 
 from maxent.api.problem import Problem
 from maxent.api.solution import Solution, answer_of
-from maxent.arrays import Array
+from maxent.arrays import HUGE, Array
 from maxent.backends.answer import Answer
 from maxent.backends.listed.prediction import new_table, refuse_unseen
 from maxent.backends.recentring import recentring
 from maxent.core.tolerances import ROOT_ROUNDING
 from maxent.errors import ConvergenceError, NotAttainedError, ProblemError, shorten
+from maxent.features.threads import threaded_extremes, threaded_map
 from maxent.language.constraints import Statistic
+from maxent.language.enclosure import is_opaque
 from maxent.language.polynomial import coefficients
 from maxent.language.tree import Node, names_in
-from maxent.learning.features import Features
+from maxent.learning.features import Features, columns_of
 from maxent.learning.likelihood import Likelihood, read_counts
 from maxent.learning.penalties import Penalty, matching
 from maxent.supports.columns import nearest_shown
-from maxent.supports.finite import Product, Table
+from maxent.supports.finite import Product, Subset, Table
 from maxent.supports.frames import as_pandas
 from maxent.supports.ranges import Integers, Interval, Simplex
 from maxent.supports.region import Region
+
+ROWS_AT_ONCE = 100_000
+GLANCED = 1000  # rows, which show where a column lies
 
 
 class Sample(Likelihood):
@@ -44,26 +50,50 @@ class Sample(Likelihood):
         )
         axes = axes if isinstance(space, Region) else dict(zip(space.names, axes, strict=True))
         table = _observations(data, list(axes), space.lone, weights)
-        counts = read_counts(table, weights)
-        self.sample = Table(table.frame()[list(axes)].iloc[counts > 0], lone=space.lone)
+        frame, self.counts = table.frame()[list(axes)], np.broadcast_to(1.0, table.size)
+        if weights is not None:
+            counts = read_counts(table, weights)
+            frame, self.counts = frame.iloc[counts > 0], counts[counts > 0]
+        self.sample = Table(frame, lone=space.lone)
         for name, axis in axes.items():
             _require_inside(self.sample, name, axis)
-        self.space, self.priors, self.counts = space, priors, counts[counts > 0]
+        self.space, self.priors = space, priors
         self.features = Features.read(features, self.sample)
-        self.values = self.features.matrix(self.sample)
         self.width, self.subject = len(self.features.trees), f"observations on {space}"
+        self.own_means = self._means(self.counts)
+
+    def _means(self, counts: Array) -> tuple[Array, float]:
+        """And the number of observations. A few rows are taken at a time, and none is kept."""
+        trees, even, size = self.features.trees, not counts.strides[0], self.sample.size
+        step = size if is_opaque(trees) else ROWS_AT_ONCE
+
+        def sums(start: int) -> Array:
+            """Each from its first value, so that a constant stays exact."""
+            rows = self.sample if step >= size else Subset(self.sample, slice(start, start + step))
+            rows.partial, own = step < size, counts[start : start + step]
+            total, first = (len(own), 0) if even else (own.sum(), np.argmax(own > 0))
+            means = [
+                values[first] + (gaps.sum(axis=0) if even else own @ gaps) / (total or 1)
+                for values in map(partial(columns_of, rows), trees)
+                for gaps in [values - values[first]]
+            ]
+            return np.concatenate([[total], *means])
+
+        parts = np.array(threaded_map(sums, range(0, size, step)))
+        totals, means = parts[:, 0], parts[:, 1:]
+        first = means[np.argmax(totals > 0)]
+        return first + totals @ (means - first) / totals.sum(), float(totals.sum())
 
     def means(self, counts: Array) -> Array:
-        first = self.values[np.argmax(counts > 0)]  # so that a constant stays exact
-        return np.asarray(first + counts @ (self.values - first) / counts.sum())
+        return (self.own_means if counts is self.counts else self._means(counts))[0]
 
     def _exact_mean(self, tree: Node, counts: Array) -> Fraction | None:
-        """A polynomial's, from central moments, which keep all their digits."""
-        names = names_in(tree)
-        own = coefficients(tree, min(names)) if len(names) == 1 else None
-        if not own or not isinstance(x := self.sample.lookup(min(names)), np.ndarray):
+        """A polynomial's, from central moments, where raw ones may lose the digits that matter."""
+        if len(names := names_in(tree) & self._remote) != 1:
             return None
-        centre = float(np.median(x))
+        if not (own := coefficients(tree, min(names))):
+            return None
+        centre = float(np.median(x := self.sample.lookup(min(names))))
         central = [Fraction(np.average((x - centre) ** k, weights=counts)) for k in range(len(own))]
         terms = (
             own[k] * math.comb(k, j) * central[j] * Fraction(centre) ** (k - j)
@@ -72,8 +102,19 @@ class Sample(Likelihood):
         )
         return sum(terms, Fraction())
 
+    @cached_property
+    def _remote(self) -> set[str]:
+        """The variables whose values may lie far from zero, beside their spread."""
+        columns = ((name, self.sample.lookup(name)) for name in self.sample.names)
+        some = (
+            (name, x[:: len(x) // GLANCED + 1]) for name, x in columns if isinstance(x, np.ndarray)
+        )
+        return {name for name, x in some if abs(x.mean()) > 2 * x.std() or self.counts.strides[0]}
+
     def problem(self, counts: Array, penalty: Penalty) -> Problem:
-        targets = penalty.targets(self.means(counts), counts.sum())
+        targets = penalty.targets(
+            *(self.own_means if counts is self.counts else self._means(counts))
+        )
         constraints = [
             matching(Statistic(tree), targets, at, exact=self._exact_mean(tree, counts))
             for at, tree in enumerate(self.features.trees)
@@ -145,7 +186,7 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
             data = list(data) if isinstance(data, range | tuple) else data
             data = data.rename(names[0]) if isinstance(data, pd.Series) else data
             np.shape(data)[0]  # pandas would pad rows of unequal lengths
-            data = pd.DataFrame(data, columns=names)
+            data = pd.DataFrame(data, columns=names, copy=False)
         except (ValueError, IndexError):
             raise ProblemError(f"The data need rows, with a value for each of {names}.") from None
     others = [name for name in data.columns if not (isinstance(weights, str) and name == weights)]
@@ -162,6 +203,11 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
 def _require_inside(sample: Table, name: str, axis: Any) -> None:
     column = sample.frame()[name]
     if isinstance(axis, Integers | Interval):
+        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
+        if plain and (isinstance(axis, Interval) or column.dtype.kind != "f"):
+            least, greatest = threaded_extremes(column.to_numpy())
+            if max(axis.lo, -HUGE) <= least <= greatest <= min(axis.hi, HUGE):
+                return
         x = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
         inside = np.isfinite(x) & (x >= axis.lo) & (x <= axis.hi)
         inside &= isinstance(axis, Interval) | (x == np.round(x))

@@ -1,9 +1,12 @@
 """Cumulative probabilities of one variable, accurate in relative terms far into both tails."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy
 
 from maxent.arrays import EPS, ROUNDOFF, Array
 from maxent.core.program import Multipliers
@@ -18,6 +21,7 @@ from maxent.language.values import Anchored
 from maxent.quadrature.adaptation import adapt
 from maxent.quadrature.coverage import cover
 from maxent.quadrature.grid import Grid
+from maxent.quadrature.interpolation import FEWEST_POINTS, Cells, Function
 from maxent.quadrature.panels import Panels
 from maxent.quadrature.tails import Tails
 from maxent.supports.points import Points
@@ -25,6 +29,9 @@ from maxent.supports.points import Points
 BATCH = 50_000  # points at a time
 HIDDEN = 1e10 * DEEPEST_TAIL  # the mass that a box may hide; bounds cannot get lower
 MOST_GUESSES = 80
+BULK = 13.0  # in log odds; beyond it, a million draws have only a few
+FAR_END = 8  # spreads from the median
+NEAR_A_STEP = 1e-11  # of a level
 
 
 def _relative(masses: Array) -> Array:
@@ -70,7 +77,16 @@ class CdfTable:
         return np.asarray(outside + self._masses(part) / self.total)
 
     def tail(self, x: Array, *, upper: bool) -> Array:
-        return _in_batches(lambda part: self._tail(part, upper), x)
+        exact = partial(_in_batches, partial(self._tail, upper=upper))
+        if len(x) < FEWEST_POINTS:
+            return exact(x)
+        with np.errstate(all="ignore"):
+            if self.panels.integer:
+                codes, distinct = pd.factorize(np.floor(x), use_na_sentinel=False)
+                return np.asarray(exact(distinct)[codes])
+            marks = self._quantiles(scipy.special.expit([-BULK, -1, 0, 1, BULK]), upper=False)
+            scale, point = _evening(self.ends.lo, self.ends.hi, marks[2], marks[3] - marks[1])
+            return Cells(exact, scale, point, scale(marks[::4])).values(x).clip(0, 1)
 
     def _tail(self, x: Array, upper: bool) -> Array:
         panels = self.panels
@@ -84,6 +100,32 @@ class CdfTable:
         return np.where(np.isnan(x), np.nan, np.where(below | (x == -np.inf), float(upper), tails))
 
     def quantiles(self, levels: Array, *, upper: bool) -> Array:
+        exact = partial(self._quantiles, upper=upper)
+        if len(levels) < FEWEST_POINTS:
+            return exact(levels)
+        with np.errstate(all="ignore"):
+            if self.panels.integer:
+                return self._whole_quantiles(levels, upper=upper)
+            cells = Cells(exact, _log_odds, scipy.special.expit, np.array([-BULK, BULK]))
+            return cells.values(levels).clip(self.ends.lo, self.ends.hi)
+
+    def _whole_quantiles(self, levels: Array, *, upper: bool) -> Array:
+        """From a list of the steps, but for levels that are at one, or beyond them."""
+        first, last = self._quantiles(scipy.special.expit([-BULK, BULK]), upper=False)
+        if not last - first < len(levels):
+            return self._quantiles(levels, upper=upper)
+        sign = -1 if upper else 1
+        steps = sign * self.tail(np.arange(first - 1, last + 1), upper=upper)
+        bounds = np.maximum.accumulate(
+            (steps[:, None] + abs(steps)[:, None] * [-NEAR_A_STEP, NEAR_A_STEP]).ravel()
+        )
+        places = bounds.searchsorted(sign * levels)
+        found = places // 2 + (first - 1)
+        left = np.flatnonzero((places % 2 == 1) | (places == 0) | (places == len(bounds)))
+        found[left] = self._quantiles(levels[left], upper=upper)
+        return np.asarray(found)
+
+    def _quantiles(self, levels: Array, *, upper: bool) -> Array:
         """Each from its nearer tail, where the level has all its digits."""
         found = np.full(len(levels), np.nan)
         inside = (levels > 0) & (levels < 1)
@@ -138,6 +180,23 @@ class CdfTable:
         if panels.integer:
             return np.asarray(panels.anchor + np.where(panels.side > 0, high - 1, -low))
         return np.asarray(panels.anchor + panels.side * offsets.clip(low, high))
+
+
+def _log_odds(levels: Array) -> Array:
+    return np.asarray(np.log(levels / (1 - levels)))
+
+
+def _evening(lo: float, hi: float, middle: float, spread: float) -> tuple[Function, Function]:
+    """A scale on which tails and singular ends are smooth, and its inverse."""
+    near = [abs(end - middle) < FAR_END * spread for end in (lo, hi)]
+    if all(near):
+        return lambda x: np.log(
+            (x - lo) / (hi - x)
+        ), lambda t: lo + (hi - lo) * scipy.special.expit(t)
+    if any(near):
+        end, side = (lo, 1.0) if near[0] else (hi, -1.0)
+        return lambda x: side * np.log(side * (x - end)), lambda t: end + side * np.exp(side * t)
+    return lambda x: np.arcsinh((x - middle) / spread), lambda t: middle + spread * np.sinh(t)
 
 
 def _in_batches(function: Callable[[Array], Array], values: Array) -> Array:

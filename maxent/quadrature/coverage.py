@@ -5,6 +5,7 @@ integrand varies slowly enough in it for the nodes to follow. A point that is ne
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from maxent.quadrature.sampling import sampled_closely
 
 MOST_REPAIRS = 40
 MOST_AT_ONCE = 6  # points that get panels in one round
+EACH = "`each`"  # a variable that no expression can name
 MARGIN = 4.0  # between what passes a box and what convicts a point, so that the search ends
 
 
@@ -70,7 +72,12 @@ class Coverage:
         self, integrand: Integrand, grid: Grid, found: Multipliers, scales: Array, allowed: float
     ):
         self.integrand, self.grid, self.found, self.scales = integrand, grid, found, scales
-        self.floor = np.log(allowed)
+        self.floor, across = np.log(allowed), tuple(range(1, scales.ndim))
+        self.watched, used = (
+            np.ravel((scales < np.inf).all(across)),
+            np.ravel(found.eta.any(across)),
+        )
+        self.opaque = is_opaque([integrand.log_prior, *compress(integrand.features, used)])
         self.seen = {node: self._seen(node) for node in _conditions(integrand.trees)}
 
     def _seen(self, condition: Node) -> Array:
@@ -82,16 +89,24 @@ class Coverage:
         within = tuple(range(1, cells.ndim, 2))
         return np.array([cells.all(axis=within), cells.any(axis=within)])
 
+    def density_in(self, boxes: Boxes) -> tuple[Multipliers, Array]:
+        """And the scales. With a column for each of several, a box's listed value says which."""
+        if self.scales.ndim == 1:
+            return self.found, self.scales
+        eta, level, own = self.found.eta, self.found.level, boxes.listed
+        return Multipliers(eta[:, own], level[own]), self.scales[:, own]
+
     def hidden(self, boxes: Boxes, log_volume: Array, margin: float) -> tuple[Array, Array]:
         """The log of what each box may hide, over what is allowed; and log p's slopes there."""
         integrand, enclose = self.integrand, boxes.encloser()
         features, log_h, empty = bounds_on(integrand, enclose)
-        log_p = log_density(integrand, self.found, enclose, features, log_h)
-        watched = list(compress(zip(features, self.scales, strict=True), self.scales < np.inf))
+        found, scales = self.density_in(boxes)
+        log_p = log_density(integrand, found, enclose, features, log_h)
+        watched = list(compress(zip(features, scales, strict=True), self.watched))
         lifts = (np.log(magnitude(f.range)[1]) - np.log(scale) for f, scale in watched)
         lift = np.max([0 * empty, *lifts], axis=0)
         resolved = enclose.steepness(log_p, anchored=True) <= STEEPEST * margin
-        resolved |= is_opaque([integrand.log_prior, *compress(integrand.features, self.found.eta)])
+        resolved |= self.opaque
         # A steep flank holds mass only over the distance in which it falls by e.
         flank = 1 / np.fmax((magnitude(log_p.slopes)[0] * enclose.closeness).max(axis=0), 1.0)
         share = np.where(log_p.unresolved < EPS, 0.0, log_p.unresolved)
@@ -153,6 +168,27 @@ def cover(
     if is_opaque(integrand.trees):
         return Covered(sampled_closely(integrand, grid, found, scales), False)
     return Covered(grid, proved)
+
+
+def covered_together(
+    integrand: Integrand, grid: Grid, found: Multipliers, scales: Array, allowed: float
+) -> Array:
+    """For several densities in one variable, a column each: whether the grid hides nothing."""
+    count, region = scales.shape[1], grid.region
+    grid = replace(grid, region=replace(region, axes={**region.axes, EACH: range(count)}))
+    coverage, covered = (
+        Coverage(integrand, grid, found, scales, allowed),
+        np.ones(count, dtype=bool),
+    )
+
+    def doubtful(boxes: Boxes) -> Array:
+        return np.asarray(coverage.doubtful(boxes) & covered[boxes.listed])
+
+    def guilty(boxes: Boxes) -> Array:
+        covered[boxes.listed[coverage.guilty(boxes)]] = False
+        return np.zeros(len(boxes), dtype=bool)
+
+    return covered & branch_and_bound(Boxes.covering(grid), doubtful, guilty)[1]
 
 
 def excesses(

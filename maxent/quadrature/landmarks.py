@@ -81,6 +81,16 @@ def _bases(node: Node) -> Iterator[Node]:
     return (part.args[0] for part in walk(node) if isinstance(part, Call) and part.op == "^")
 
 
+def _shift(node: Node, name: str) -> float | None:
+    """c, if the node is ±(x − c), as most switches are."""
+    parts = node.args if isinstance(node, Call) and node.op == "+" else (node,)
+    numbers = [part.value for part in parts if isinstance(part, Number) and part.value]
+    rest = [part for part in parts if not isinstance(part, Number)]
+    if numbers[1:] or rest not in ([Name(name)], [call("neg", Name(name))]):
+        return None
+    return (0.0 - sum(numbers)) * (1 if rest == [Name(name)] else -1) + 0.0
+
+
 @lru_cache(maxsize=16)
 def _scan(lo: float, hi: float) -> Array:
     """Offsets at every scale between two ends, and evenly too if both are finite."""
@@ -135,6 +145,8 @@ class Scanner:
         self, node: Node, centre: float, *, exactly: bool = True, more: Array | None = None
     ) -> list[float]:
         """Those nearest the centre: to full precision, or else by one zoom and a secant."""
+        if exactly and (zero := _shift(node, self.name)) is not None:
+            return [zero] * (self.ends.lo <= zero <= self.ends.hi)
         lo, hi = self.ends.lo - centre, self.ends.hi - centre
         offsets = _scan(lo, hi) if more is None else np.union1d(_scan(lo, hi), more - centre)
         if exactly and sum(1 for _ in walk(node)) > 3 and not is_opaque([node]):
@@ -218,8 +230,10 @@ class Scanner:
             bases = () if zeros else _bases(miss)
             for dip in [z for b in bases if self.concerns(b) for z in self.zeros(b, centre)][:2]:
                 zeros += [dip, *self.zeros(miss, dip, exactly=False)]
-            seen += zeros[:4]
-        return [hint for hint in seen if self.ends.lo < hint < self.ends.hi][:MOST_HINTS]
+            seen += [zero for zero in zeros[:4] if self.ends.lo < zero < self.ends.hi]
+            if len(seen) >= MOST_HINTS:
+                break
+        return seen[:MOST_HINTS]
 
 
 def first_panels(

@@ -3,6 +3,7 @@
 Mass at the edge of a window does not tell whether a maximum exists. The tails of η·φ do.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, product
@@ -14,6 +15,7 @@ from maxent.arrays import HUGE, TINY, Array
 from maxent.core.program import Multipliers
 from maxent.core.tolerances import DEEPEST_TAIL, SOLVE_ROUNDING, TANGENT
 from maxent.language.enclosure import is_opaque, magnitude
+from maxent.language.tree import Node, walk
 from maxent.language.values import Anchored, arranged
 from maxent.quadrature.boxes import enclosed
 from maxent.quadrature.grid import Grid
@@ -23,6 +25,7 @@ from maxent.supports.points import Points, listed_values
 
 OCTAVES = np.concatenate([np.arange(0, 20, 0.25), np.arange(20, 60, 1), np.arange(60, 990, 10)])
 MOST_RAY_STARTS = 32  # combinations of the listed variables that rays start from
+SINGULAR = {"log", "log1p", "/", "^", "lgamma"}
 SLOPES = (0.0, 1.0, -1.0, 0.4, -0.4)
 SAME_GROWTH = 0.014, 0.004  # the difference that is a tie, and the share of the growth that is
 LOWEST_MEASURABLE = 1e12  # beside a larger log density, the volume is lost in rounding
@@ -40,7 +43,10 @@ class Rays:
     headings: dict[str, Array]  # by variable and ray: −1 or 1 on the way to infinity, else 0
 
     @classmethod
-    def of(cls, grid: Grid) -> "Rays":
+    def of(cls, grid: Grid, trees: Sequence[Node]) -> "Rays":
+        """An anchor inside the region is an end too, if these may be singular there."""
+        parts = (part for tree in trees for part in walk(tree))
+        singular = is_opaque(trees) or any(getattr(part, "op", "") in SINGULAR for part in parts)
         region, names = grid.region, list(grid.panels)
         # One way for a variable to move: anchor, first offset, and +1 outward, −1 inward or 0.
         ways: list[list[tuple[float, float, int]]] = []
@@ -53,7 +59,9 @@ class Rays:
                 if np.isinf(ends.hi if slope > 0 else ends.lo):
                     ways[-1].append((middle, slope * panels.unit, 1))
             touching = np.flatnonzero((panels.near == 0) & (not panels.integer))
-            for at in touching if len(names) == 1 else touching[:: max(len(touching) - 1, 1)]:
+            for at in (
+                touching if len(names) == 1 and singular else touching[:: max(len(touching) - 1, 1)]
+            ):
                 ways[-1].append((panels.anchor[at], panels.side[at] * panels.far[at], -1))
         moving = (way for way in product(*ways) if any(part[2] for part in way))
         chosen = [way for way in moving if len(names) == 1 or _is_plain(way)]
@@ -110,9 +118,13 @@ class Tails:
         self.usable = usable
         self.rows = np.arange(self.shape[0])
 
+    @cached_property
+    def _log_sizes(self) -> Array:
+        return np.asarray(np.log(abs(self.values.features)))
+
     def heights(self, multipliers: Multipliers, watched: Array, scales: Array) -> Array:
         """The log of what each point's neighbourhood adds to the mass or to a moment."""
-        sizes = np.log(abs(self.values.features[watched])) - np.log(scales[watched, None])
+        sizes = self._log_sizes[watched] - np.log(scales[watched, None])
         logs = self.integrand.log_density(self.values, multipliers)
         logs = (logs + sizes.max(axis=0, initial=0.0)).reshape(self.shape)
         return np.where(self.usable, logs + self.rays.log_volumes, -np.inf)

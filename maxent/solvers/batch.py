@@ -12,14 +12,13 @@ MOST_STEPS = 40
 WEAKEST = 1e-8  # a variance, in units of the features' own, that may hide a face
 
 
-def _whitening(features: Array, rounding: Array) -> Array:
-    """T such that the columns of (F − mean)T are orthonormal; a dependent feature has no part."""
-    centred = (features - features.mean(axis=0)) / np.sqrt(len(features))
-    basis, transform = centred[:, :0], np.zeros((features.shape[1], 0))
+def _whitening(centred: Array, rounding: Array) -> Array:
+    """T such that the columns of FT are orthonormal; a dependent feature has no part."""
+    basis, transform = centred[:, :0], np.zeros((centred.shape[1], 0))
     for at, column in enumerate(centred.T):
         shares = basis.T @ column
         left = column - basis @ shares
-        weights = (np.arange(features.shape[1]) == at) - transform @ shares
+        weights = (np.arange(centred.shape[1]) == at) - transform @ shares
         floor = ROOT_ROUNDING * np.linalg.norm(column) + NOISE_MARGIN * abs(weights) @ rounding
         if (size := np.linalg.norm(left)) > floor:
             basis = np.column_stack([basis, left / size])
@@ -46,8 +45,12 @@ def _newton_steps(hessians: Array, slopes: Array, floors: Array | float) -> tupl
 
 
 class Batch:
-    def __init__(self, features: Array, rounding: Array) -> None:
-        self.centre, self.transform = features.mean(axis=0), _whitening(features, rounding)
+    """`shares` is a distribution that the answers are not far from; by default, an even one."""
+
+    def __init__(self, features: Array, rounding: Array, shares: Array | None = None) -> None:
+        shares = np.full(len(features), 1 / len(features)) if shares is None else shares
+        self.centre = shares @ features
+        self.transform = _whitening((features - self.centre) * np.sqrt(shares)[:, None], rounding)
         self.white = white = (features - self.centre) @ self.transform
         self.pairs = np.triu_indices(white.shape[1])
         self.terms = np.vstack(

@@ -217,7 +217,7 @@ def newton(
 ) -> Proposal:
     program = merge_equal_rows(program)
     hessian = None if start is None or patient else start.hessian
-    dual = dual_of(program, widest=np.inf if patient else WIDEST_HESSIAN)
+    dual = dual_of(program)
     first: Multipliers | None = start
     if start is None and not patient:
         first, hessian = _from_sample(program)

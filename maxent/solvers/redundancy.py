@@ -26,7 +26,7 @@ from maxent.core.tolerances import (
 )
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk, LocalRows
-from maxent.solvers.newton import newton
+from maxent.solvers.scaling import quickest
 
 SAFETY = 30
 FEW_HARD = 30
@@ -139,12 +139,11 @@ def _of_few_hard_targets(program: Program, found: Proposal) -> Curvature | None:
     )
 
 
-def survives_lifting(program: Program, found: Proposal, misses: Array, tol: float) -> bool:
+def survives_lifting(
+    program: Program, found: Proposal, misses: Array, tol: float, p: Array | None = None
+) -> bool:
     """Without a Hessian: raise the nearly empty outcomes, solve again, and see if they stay up."""
     rows, normaliser = program.rows, program.normaliser
-    whole_table = rows.pattern.lines and normaliser.is_simplex and program.targets.lower.min() > 0
-    if not rows.width or (whole_table and program.local.log_h.min() > -np.inf):
-        return True  # the product of the margins has no zeros
     hard = program.targets.hard
     worst = (abs(misses) / np.where(program.extent > 0, program.extent, 1.0))[hard].max(initial=0.0)
     floor = np.log(100 * worst + SUM_ROUNDING)
@@ -155,11 +154,11 @@ def survives_lifting(program: Program, found: Proposal, misses: Array, tol: floa
     def deepest(at: Multipliers, within: Program) -> float:
         return float(max(within.rows.map(lambda chunk: shortfalls(at, chunk).max())))
 
-    if not len(hard) or deepest(found, program) == 0:
+    if not len(hard) or (p is not None and p.min() > np.exp(floor)) or deepest(found, program) == 0:
         return True
     raised = rows.changed(lambda chunk: chunk.with_prior(chunk.log_h + shortfalls(found, chunk)))
     lifted = replace(program, rows=raised)
-    again = newton(lifted, tol, found)
+    again = quickest(lifted, tol, found)
     if normaliser.is_conditional:
         again = replace(again, level=normaliser.prior_level(raised, again.eta))
     return again.settled and deepest(again, lifted) < 2

@@ -71,6 +71,8 @@ def one_spelling(column: pd.Index, points: Any) -> tuple[pd.Index, Any]:
 
 def as_labels(name: str, column: pd.Series | pd.Index) -> Labels:
     """A column as codes. The levels may include some that no row has."""
+    if isinstance(column, pd.RangeIndex):
+        return Labels(name, np.arange(len(column)), column)
     values = column.array
     if isinstance(values, pd.Categorical):
         levels = values.categories

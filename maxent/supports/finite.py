@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,7 @@ class Outcomes(ABC):
     def __init__(self, columns: Sequence[Hashable]) -> None:
         self.columns = columns
         self._variables: dict[str, tuple[Any, float]] = {}
+        self._labels: dict[int, Labels] = {}
 
     @cached_property
     def size(self) -> int:
@@ -90,9 +91,10 @@ class Outcomes(ABC):
         return self._variable(name)[1]
 
     def labels(self, name: Hashable) -> Labels:
-        position = self.position(name)
-        labels = as_labels(str(name), self.column(position))
-        return cast(Labels, arranged(labels, partial(self._shaped, position)))
+        if (position := self.position(name)) not in self._labels:
+            labels = as_labels(str(name), self.column(position))
+            self._labels[position] = arranged(labels, partial(self._shaped, position))
+        return self._labels[position]
 
     def argument(self) -> Any:
         """What a user's callable is given."""
@@ -224,6 +226,26 @@ class Table(Outcomes):
 
     def __repr__(self) -> str:
         return f"{self.size:,} rows"
+
+
+class Subset(Table):
+    """Some rows of a table. They are copied only if a DataFrame of them is needed."""
+
+    def __init__(self, whole: Table, rows: Array | slice) -> None:
+        Outcomes.__init__(self, whole.columns)
+        self.whole, self.rows, self.lone = whole, rows, whole.lone
+        self.shape = (len(range(whole.size)[rows] if isinstance(rows, slice) else rows),)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.whole.table.iloc[self.rows]
+
+    def _variable(self, name: str) -> tuple[Any, float]:
+        values, precision = self.whole._variable(name)
+        return arranged(values, lambda own: own[self.rows]), precision
+
+    def spelled(self, name: str, literal: Number | Text) -> Node:
+        return self.whole.spelled(name, literal)
 
 
 class Product(Outcomes):

@@ -116,29 +116,38 @@ def _recoded(variable: Labels, wanted: list[Any]) -> Array:
     return np.asarray(positions.astype(np.min_scalar_type(-len(wanted) - 1)).take(codes))
 
 
+def _repeated(margin: Margin) -> ProblemError:
+    twice = pd.Index(list(margin.levels), tupleize_cols=False)
+    repeated = listing(map(repr, twice[twice.duplicated()].unique()))
+    return ProblemError(f"{margin.name} has more than one target for {repeated}.")
+
+
 def cell_codes(margin: Margin, variables: Sequence[Labels]) -> Array:
     """For each outcome, the position of its level among the margin's targets."""
-    levels = margin.levels.tolist() if isinstance(margin.levels, pd.Index) else margin.levels
-    if len(set(levels)) < len(levels):
-        twice = pd.Index(levels, tupleize_cols=False)
-        repeated = listing(map(repr, twice[twice.duplicated()].unique()))
-        raise ProblemError(f"{margin.name} has more than one target for {repeated}.")
+    levels = margin.levels
     if len(variables) == 1:
+        levels = levels.tolist() if isinstance(levels, pd.Index) else levels
+        if len(set(levels)) < len(levels):
+            raise _repeated(margin)
         return _recoded(variables[0], levels)
-    factors = (pd.factorize(pd.Series(axis, dtype=object)) for axis in zip(*levels, strict=True))
-    steps, axes = zip(*factors, strict=True)
+    steps, axes = zip(*margin.axes, strict=True)
     sizes = [len(axis) for axis in axes]
     if math.prod(sizes) > 100_000_000:
         raise ProblemError(f"{margin.name} crosses to more than 100,000,000 cells, the limit.")
-    recoded = [_recoded(v, axis.tolist()) for v, axis in zip(variables, axes, strict=True)]
+    recoded = [_recoded(v, axis) for v, axis in zip(variables, axes, strict=True)]
     cells = joint_codes(np.broadcast_arrays(*recoded), sizes)
     positions = np.full(math.prod(sizes), -1, dtype=np.int32)
     positions[joint_codes(steps, sizes)] = np.arange(len(levels))
+    if np.count_nonzero(positions >= 0) < len(levels):
+        raise _repeated(margin)
     codes = positions.take(cells)
     if codes.min() < 0:
         strays, counts = np.unique(cells[codes < 0], return_counts=True)
         where = np.unravel_index(strays, sizes)
-        named = zip(*(axis[step] for axis, step in zip(axes, where, strict=True)), strict=True)
+        named = zip(
+            *([axis[at] for at in step] for axis, step in zip(axes, where, strict=True)),
+            strict=True,
+        )
         shown = listing(map("{} ({:,} rows)".format, named, counts))
         raise ProblemError(
             f"{margin.name} has cells with no target: {shown}. Give each a target (0 for no "

@@ -15,7 +15,7 @@ from maxent.backends.statement import Column, RatioBounds, read_ratio_bounds
 from maxent.certify.diagnosis import smallest_widening
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, ProblemError, listing, shorten, suggestion
-from maxent.supports.finite import Table
+from maxent.supports.finite import Subset, Table
 from maxent.supports.frames import Frame, as_pandas
 from maxent.weighting.balanced import Balancing
 from maxent.weighting.calibration import Calibration, Caps
@@ -169,9 +169,8 @@ def _problem(study: Study, rows: Array, caps: Caps, rooms: Array | float) -> Pro
     constraints = study.features.constraints(
         rows, study.targets[0] - rooms, study.targets[1] + rooms
     )
-    return Problem(
-        study.table.frame(rows), constraints, prior=study.start[rows], ratio_bounds=caps.ratio
-    )
+    prior = study.start[rows] if study.start.min() < 1 or study.start.max() > 1 else None
+    return Problem(Subset(study.table, rows), constraints, prior=prior, ratio_bounds=caps.ratio)
 
 
 def _smallest_tolerance(study: Study, caps: Caps) -> float | None:

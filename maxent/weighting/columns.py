@@ -38,21 +38,22 @@ def refuse_missing(table: Table, name: str, rows: Array, advice: str = FILL_OR_D
 
 
 def any_numbers(table: Table, what: Any) -> Array:
-    """A column, an expression or an array."""
+    """A column, an expression or an array. It may be the user's own, so it must not be changed."""
     if isinstance(what, list | tuple) and any(isinstance(item, str) for item in what):
         raise ProblemError(f"Give one column at a time, not {shorten(what)}.")
     with naming(name_of(what)):
         values = Evaluator(table)(column_or_node(what, table.names))
         if np.ndim(values) > 1:
             raise ProblemError(f"one number a row is needed, not shape {values.shape}.")
-    return table.flat(values).astype(float)
+    return np.ascontiguousarray(table.flat(values), dtype=float)
 
 
 def numbers(table: Table, what: Any, *, gaps: bool = False) -> Array:
     """With a finite number in every row, or NaN if it may have `gaps`."""
     values = any_numbers(table, what)
-    unusable = np.isinf(values) if gaps else ~np.isfinite(values)
-    refuse_missing(table, name_of(what), np.flatnonzero(unusable))
+    if not np.isfinite(values).all():
+        unusable = np.isinf(values) if gaps else ~np.isfinite(values)
+        refuse_missing(table, name_of(what), np.flatnonzero(unusable))
     return values
 
 
@@ -126,4 +127,4 @@ def prior_called(noun: str) -> Iterator[None]:
 def starting_weights(table: Table, weights: Any) -> Array:
     with prior_called("starting weight"):
         read_log_prior(table, weights, None)
-    return np.ones(table.size) if weights is None else numbers(table, weights)
+    return np.ones(table.size) if weights is None else numbers(table, weights).copy()

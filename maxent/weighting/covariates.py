@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from itertools import chain, pairwise
 from typing import Any
 
@@ -23,6 +24,7 @@ from maxent.weighting.calibration import columns_between
 from maxent.weighting.columns import is_categorical, name_of, numbers, refuse_missing
 
 MOST_LEVELS = 5000
+GLANCED = 1000  # rows, which show the size of a column
 FAR_CENTRE = 30  # standard deviations, beyond which three digits of the mean do not centre a power
 
 
@@ -74,15 +76,18 @@ def terms_of(table: Table, name: Any, highest: int, population: Array) -> list[T
     categories = [factor for factor in factors if is_categorical(table, factor)]
     numeric = [factor for factor in factors if not is_categorical(table, factor)]
     shown = " * ".join(_shown(table, factor) for factor in numeric)
-    values: Array = np.prod([numbers(table, factor) for factor in numeric], axis=0)
+    values: Array = reduce(
+        np.multiply, [numbers(table, factor) for factor in numeric] or [np.ones(())]
+    )
     if categories:
         labels, indicators = _indicators(table, categories)
         if not numeric:
             return [Term(labels, indicators)]
         return [Term([f"{shown} * ({label})" for label in labels], scaled_rows(indicators, values))]
     carried = Evaluator(table).rounded(column_or_node(numeric[0], table.names))[1]
-    rounding = float(carried.relative * abs(values).mean() + np.mean(carried.of(0.0)))
-    if np.ptp(values) <= 2 * NOISE_MARGIN * rounding:
+    some = values[:: len(values) // GLANCED + 1]
+    rounding = float(carried.relative * abs(some).mean() + np.mean(carried.of(0.0)))
+    if all(np.ptp(own) <= 2 * NOISE_MARGIN * rounding for own in (some, values)):
         values = np.full(len(values), np.median(values))
     terms = [Term([shown], values, rounding)]
     if highest > 1 and ((values != values.min()) & (values != values.max())).any():
@@ -108,7 +113,7 @@ def _indicators(table: Table, names: list[Any]) -> tuple[list[str], Any]:
     each, levels = zip(*(levels_of(table, name) for name in names), strict=True)
     sizes = [len(own) for own in levels]
     crossed = math.prod(sizes) <= MOST_LEVELS**2
-    cells, codes = np.unique(joint_codes(each, sizes) if crossed else 0, return_inverse=True)
+    codes, cells = pd.factorize(joint_codes(each, sizes) if crossed else np.zeros(1), sort=True)
     if not crossed or len(cells) > MOST_LEVELS:
         raise ProblemError(
             f"{' × '.join(map(str, names))} has over {MOST_LEVELS:,} levels, the limit."
@@ -130,11 +135,18 @@ class Covariates:
         self.counts = [len(term.labels) for term in self.terms]
         self.shown = np.argsort(np.repeat(order, self.counts), kind="stable")
         self.labels = list(chain.from_iterable(term.labels for term in self.terms))
-        height = terms[0].values.shape[0]
-        vectors = [term.values for term in self.terms if not is_sparse(term.values)]
-        matrices = [term.values for term in self.terms[len(vectors) :]]
-        self.dense = np.reshape(vectors, (len(vectors), height))
-        self.sparse = scipy.sparse.hstack(matrices or [scipy.sparse.csr_array((height, 0))], "csr")
+        self.height = terms[0].values.shape[0]
+        self.vectors = [term.values for term in self.terms if not is_sparse(term.values)]
+        matrices = [term.values for term in self.terms[len(self.vectors) :]]
+        self.sparse = (
+            scipy.sparse.hstack(matrices, "csr")
+            if matrices
+            else scipy.sparse.csr_array((self.height, 0))
+        )
+
+    @cached_property
+    def dense(self) -> Array:
+        return np.reshape(self.vectors, (len(self.vectors), self.height))
 
     def each(self, figure: str) -> Array:
         return np.repeat([getattr(term, figure) for term in self.terms], self.counts)
@@ -149,8 +161,15 @@ class Covariates:
 
     def means(self, weights: Array) -> Array:
         """Measured from one of the rows, so that a constant's mean is exactly that constant."""
-        origin, shares = self.dense[:, weights.argmax()], weights / weights.sum()
-        return np.append(origin + (self.dense - origin[:, None]) @ shares, shares @ self.sparse)
+        rows = np.flatnonzero(weights > 0) if weights.min() == 0 else slice(None)
+        shares, first = weights[rows] / weights.sum(), weights.argmax()
+        means = (own[first] + np.dot(own[rows] - own[first], shares) for own in self.vectors)
+        return np.append(
+            [*means],
+            weights @ self.sparse / weights.sum()
+            if self.sparse.nnz
+            else np.zeros(self.sparse.shape[1]),
+        )
 
     def variances(self, weights: Array) -> Array:
         means, shares = np.split(self.means(weights), [len(self.dense)]), weights / weights.sum()
@@ -171,11 +190,14 @@ class Covariates:
         return np.array([abs(np.cumsum(own)).max() for own in steps])
 
     def constraints(self, rows: Array, lower: Array, upper: Array) -> list[Relation]:
-        count, relations = len(self.dense), []
+        count, relations = len(self.vectors), []
+        dense = np.empty((count, len(rows)))
+        for own, line in zip(self.vectors, dense, strict=True):
+            own.take(rows, out=line, mode="clip")
         sums = MOMENT_ROUNDING * abs(np.where(np.isfinite(lower), lower, upper))
         parts = (
-            (self.dense[:, rows].T, slice(count), self.each("rounding")),
-            (self.sparse[rows], slice(count, None), sums),
+            (dense.T, slice(count), self.each("rounding")),
+            (self.sparse[rows] if self.sparse.shape[1] else self.sparse, slice(count, None), sums),
         )
         for matrix, own, rounding in parts:
             if matrix.shape[1]:

@@ -113,6 +113,10 @@ def read_amount(target: Any) -> Any:
 def _without_totals(stated: Margin, has_level: HasLevel) -> Margin:
     if getattr(stated.levels, "dtype", np.dtype(object)).kind in "iuf":
         return stated
+    if isinstance(stated.levels, pd.MultiIndex) and not any(
+        is_total_word(level) for _, axis in stated.axes for level in axis
+    ):
+        return stated
     levels, amounts = list(stated.levels), stated.amounts
     for at, column in enumerate(stated.columns):
         own = [columns_of(level)[at] for level in levels]

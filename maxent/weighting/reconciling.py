@@ -90,8 +90,11 @@ def _overlap(own: Margin, stated: Margin, settled: Margin) -> Overlap | None:
         return None
     steps, sizes = [], []
     for column in shared:
-        (mine, found), (theirs, wanted) = (_levels(item, column) for item in (own, stated))
-        positions = match_levels(str(column), found, wanted)
+        (mine, found), (theirs, wanted) = (
+            item.axes[item.columns.index(column)] for item in (own, stated)
+        )
+        same = found == wanted
+        positions = np.arange(len(found)) if same else match_levels(str(column), found, wanted)
         if positions.min() < 0:
             return None
         steps.append(np.concatenate([positions[mine], theirs]))
@@ -102,16 +105,12 @@ def _overlap(own: Margin, stated: Margin, settled: Margin) -> Overlap | None:
         np.bincount(c, m.amounts / m.total, len(levels))
         for c, m in ((mine, own), (theirs, settled))
     )
+    if not (abs(ours - shares) > ROUNDOFF * shares).any():
+        return Overlap(mine, shares, False)
     rounding = sum(
         rounding_of(m.amounts) / m.total * (np.bincount(c, minlength=len(levels)) / len(c) + shares)
         for c, m in ((mine, own), (theirs, stated))
     )
     if (abs(ours - shares) >= _room(rounding, 1.0)).any():
         return None
-    return Overlap(mine, shares, bool((abs(ours - shares) > ROUNDOFF * shares).any()))
-
-
-def _levels(item: Margin, column: Any) -> tuple[Array, list[Any]]:
-    index = item.levels if isinstance(item.levels, pd.Index) else pd.Index(item.levels)
-    codes, levels = index.get_level_values(item.columns.index(column)).factorize()
-    return codes, levels.tolist()
+    return Overlap(mine, shares, True)

@@ -1,6 +1,5 @@
 """Fitting a table of any number of axes to its margins."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from maxent.arrays import Array
 from maxent.backends.statement import RatioBounds, read_ratio_bounds
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import InfeasibleError, ProblemError, listing, suggestion
+from maxent.features.categorical import joint_codes
 from maxent.features.threads import threaded_elementwise
 from maxent.language.margin import Margin, Shares, margin
 from maxent.supports.callables import as_numbers
@@ -101,7 +101,11 @@ def fit_table(
     if isinstance(seed, pd.DataFrame):
         axes = [seed.index.to_flat_index(), seed.columns.to_flat_index()]
     elif isinstance(seed, pd.Series):
-        axes = [seed.index.get_level_values(at).unique() for at in range(seed.index.nlevels)]
+        index = seed.index if seed.index.nlevels > 1 else pd.MultiIndex.from_arrays([seed.index])
+        columns = list(map(pd.Categorical.from_codes, index.codes, index.levels))
+        steps, axes = map(
+            list, zip(*map(_in_order_of_appearance, columns, index.names), strict=True)
+        )
     names = [str(getattr(axis, "name", None) or f"axis{at}") for at, axis in enumerate(axes)]
     if len(set(names)) < len(names):
         names = [f"axis{at}" for at in range(len(axes))]
@@ -109,9 +113,13 @@ def fit_table(
         if is_total_word(axis[-1]):
             _refuse_totals(seed, at, axis[-1])
     support: Table | Product = Product(dict(zip(names, axes, strict=True)))
+    listed = None
     if isinstance(seed, pd.Series):
-        support = Table(seed.index.to_frame(index=False).set_axis(names, axis=1))
-    listed = seed.index if isinstance(seed, pd.Series) else None
+        whole = len(seed) == support.size and not any(axis.hasnans for axis in axes)
+        grid = whole and (np.diff(joint_codes(steps, support.shape)) == 1).all()
+        listed = "grid" if grid else "rows"
+        if not grid or len(axes) == 1:
+            support = Table(pd.DataFrame(dict(zip(names, columns, strict=True))))
     stated = [_margin(key, totals, names, axes, listed) for key, totals in margins.items()]
     for item in (item for item in stated if item.free):
         raise ProblemError(f"{item.name} needs a total for {listing(map(repr, item.free))}.")
@@ -130,6 +138,13 @@ def fit_table(
     return FittedTable(fit, seed, cells, notes + more)
 
 
+def _in_order_of_appearance(column: pd.Categorical, name: Any) -> tuple[Array, pd.Index]:
+    steps, found = pd.factorize(column.codes)
+    return steps, pd.Index(
+        np.asarray(pd.Categorical.from_codes(found, column.categories)), name=name
+    )
+
+
 def _refuse_totals(seed: Any, axis: int, label: Any) -> None:
     sums = (
         seed.sum(axis=1 - axis)
@@ -142,9 +157,7 @@ def _refuse_totals(seed: Any, axis: int, label: Any) -> None:
         )
 
 
-def _margin(
-    key: Any, totals: Any, names: list[str], axes: list[Any], listed: pd.Index | None
-) -> Margin:
+def _margin(key: Any, totals: Any, names: list[str], axes: list[Any], listed: str | None) -> Margin:
     positions = [_position(part, names) for part in (key if isinstance(key, tuple) else (key,))]
     columns, own = tuple(names[at] for at in positions), [pd.Index(axes[at]) for at in positions]
     totals = as_pandas(totals)
@@ -161,16 +174,21 @@ def _margin(
     values, shape = as_numbers(totals, "Totals"), tuple(map(len, own))
     if values.shape != shape:
         raise ProblemError(f"The totals for axis {key} have shape {values.shape}, not {shape}.")
-    levels = own[0] if len(own) == 1 else pd.MultiIndex.from_product(own)
+    levels = own[0] if len(own) == 1 else _every_combination(own)
     return margin(columns, pd.Series(values.ravel(), levels))
 
 
-def _sorted(name: str, axes: list[Any], at: int, listed: pd.Index) -> pd.Index:
+def _every_combination(axes: list[pd.Index]) -> pd.MultiIndex:
+    if not all(axis.is_unique and not axis.hasnans for axis in axes):
+        return pd.MultiIndex.from_product(axes)
+    codes = np.indices([*map(len, axes)], dtype=np.int32).reshape(len(axes), -1)
+    return pd.MultiIndex(axes, list(codes), verify_integrity=False)
+
+
+def _sorted(name: str, axes: list[Any], at: int, listed: str | None) -> pd.Index:
     """A Series' levels. If it is a whole grid in another order, that may be the one meant."""
     levels = axes[at].factorize(sort=True)[1]
-    whole = len(listed) == math.prod(map(len, axes))
-    grid = whole and (len(axes) == 1 or listed.equals(pd.MultiIndex.from_product(axes)))
-    if grid and not levels.equals(axes[at]):
+    if listed == "grid" and not levels.equals(axes[at]):
         raise ProblemError(
             f"Totals for {name} by position could follow the seed's order ({listing(axes[at])}) or "
             f"the sorted one ({listing(levels)}). Give them by label, in a dict or a Series."

@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 
-from maxent.features.categorical import Categorical, TwoWay
+from maxent.features.categorical import Categorical
+from maxent.features.crossed import Crossed
 from maxent.features.dense import Dense
 from maxent.features.shifted import shifted
 from maxent.features.sparse import Sparse
@@ -23,7 +24,7 @@ def blocks():
         "dense": (Dense(values + 7, np.full(120, 7.0)), values),
         "sparse": (Sparse(scipy.sparse.csr_array(values)), values),
         "categorical": (Categorical(codes, sizes), dummies),
-        "two-way": (TwoWay((20, 30)), crossed),
+        "two-way": (Crossed((20, 30), np.ogrid[:20, :30], [20, 30]), crossed),
         "stacked": (
             Stacked([Dense(values[:, :3]), Categorical(codes, sizes)]),
             np.hstack([values[:, :3], dummies]),

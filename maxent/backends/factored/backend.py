@@ -19,17 +19,21 @@ from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.pipeline import GaveUpError, NotFiniteError, OutOfReachError, solve_program
 from maxent.backends.refusals import Conflict
 from maxent.certify.extremes import feature_range
+from maxent.certify.gate import Checked
 from maxent.certify.hull import Hull
 from maxent.core.cliques import CliqueRows
 from maxent.core.dual import Detail, dual_of
 from maxent.core.program import LARGEST_FEATURE, Multipliers, Program
 from maxent.errors import ProblemError
+from maxent.features.factored import Factored
 from maxent.features.halves import TiledRows
 from maxent.language.linear import Requirement, naming
 from maxent.language.tree import Node
 from maxent.solvers.conic.functions import ConstraintFunction
 
 MOST_POSED = 1_000_000  # outcomes; up to here, `to_cvxpy` has a p for each
+HUGE_TERM = 1e7  # beside a sum of size 1, whose ninth digit its rounding then reaches
+CANCELLING = "the terms of a feature or of the log prior are huge, and cancel. Subtract the offsets"
 TOO_SMALL = f"A feature is everywhere below {1 / LARGEST_FEATURE:g} in size. Change its units."
 
 
@@ -132,6 +136,7 @@ class FactoredBackend(Backend):
         start = start if start and isinstance(start.backend, FactoredBackend) else None
         try:
             checked = solve_program(self.program, method, tol, start)
+            self._require_digits(checked)
             return self.finished(checked, self._distribution(checked.posed, checked))
         except OutOfReachError as failure:
             with self.program.rows.working():
@@ -142,6 +147,25 @@ class FactoredBackend(Backend):
             if not self.is_listable:
                 raise
         return self.listed.solve(method, tol)  # which has slower solvers to fall back on
+
+    def _require_digits(self, checked: Checked) -> None:
+        """Huge terms that cancel where the mass is leave only their rounding."""
+        program = checked.posed
+        assert isinstance(program.rows.pattern, Factored)
+        factors = program.rows.pattern.factors
+        compound, scopes = factors.compound, list(self.tables.priors)
+        if compound.size and abs(factors.values).max() > HUGE_TERM:
+            tables = joint_of(program, checked).marginals(factors.scopes)
+            sizes = abs(factors.transposed) @ np.concatenate([own.ravel() for own in tables])
+            variances = np.asarray(dual_of(program).at(checked.eta, Detail(diagonal=True)).hessian)
+            own = np.sqrt(abs(variances)) + abs(checked.means + program.targets.origin)
+            if ((sizes > HUGE_TERM) & (sizes > HUGE_TERM * own))[compound].any():
+                raise GaveUpError(checked.amended(noise=np.inf), CANCELLING)
+        logs = [np.where(np.isfinite(own), abs(own), 0.0) for own in self.tables.priors.values()]
+        if logs[1:] and max(own.max() for own in logs) > HUGE_TERM:
+            tables = joint_of(program, checked).marginals(scopes)
+            if sum(p.ravel() @ own for p, own in zip(tables, logs, strict=True)) > HUGE_TERM:
+                raise GaveUpError(checked.amended(noise=np.inf), CANCELLING)
 
     def covariance(self, answer: Answer) -> Array:
         with np.errstate(all="ignore"):

@@ -98,16 +98,18 @@ def _too_wide(region: Region) -> ProblemError:
 
 
 def blocks_of(statement: Statement, structure: Structure) -> list[Block]:
-    variables = structure.variables
-    owners = {name: at for at, names in enumerate(structure.blocks) for name in names}
+    variables, owners = structure.variables, structure.owners
     stated, priors = defaultdict(list), defaultdict(list)
     for feature in (feature for feature in structure.features if feature.part):
         terms = defaultdict(list)
-        for scope, term in feature.terms.items():
-            terms[owners.get(min(scope)) if scope else None].append(term)
+        for scope, term in ((scope, term) for scope, term in feature.terms.items() if scope):
+            terms[owners.get(min(scope))].append(term)
+        sharers = len(terms)
         for at in terms.keys() - {None}:
-            own = _own_requirement(feature, total_of(terms[at]), len(terms))
-            stated[at].append((feature.first, own, len(terms) == 1))
+            node = feature.whole if sharers == 1 else total_of(terms[at])
+            stated[at].append(
+                (feature.first, _own_requirement(feature, node, sharers), sharers == 1)
+            )
     for part in (part for part in structure.prior if part.scope):
         priors[owners.get(min(part.scope))].append(part)
     blocks = []
@@ -164,13 +166,15 @@ class BlocksSolver:
         self.tables, self.blocks, self.tol = tables, blocks, tol
         self.solvers: list[QuadratureSolver] = []
         self.found: dict[int, OnGrid] = {}
+        self.fruitless, self.patience = 0, sum(solver.patience for solver in self.solvers) // 2
         self.leads: list[Array] = []  # faces that hold between the nodes too
         for block in blocks:
             grid, kind = (
                 block.backend.first_grid(),
                 QuadratureSolver if block.closed else SharedSolver,
             )
-            self.solvers.append(kind(block.backend.integrand, grid, Rays.of(grid), tol))
+            integrand = block.backend.integrand
+            self.solvers.append(kind(integrand, grid, Rays.of(grid, integrand.trees), tol))
         self.shared = [at for at, block in enumerate(blocks) if not block.closed]
 
     def _nodes(self, at: int) -> Nodes:
@@ -223,15 +227,13 @@ class BlocksSolver:
                     return replace(answer, eta=eta)
                 widenings += any(self._diverging(at, eta).any() for at in self.shared)
             grids = [solver.grid for solver in self.solvers]
-            if widenings > MOST_WIDENINGS:
+            self.fruitless += 0 if answer else sum(grid.size for grid in grids)
+            if widenings > MOST_WIDENINGS or (widenings and self.fruitless >= self.patience):
                 self._examine_ends(eta)
                 reason = NOT_FALLING
                 break
-            if (
-                any(map(too_large, grids))
-                or sum(g.size for g in grids) > MOST_NODES
-                or (answer and grids == before)
-            ):
+            stuck = self.fruitless >= self.patience or (answer and grids == before)
+            if stuck or any(map(too_large, grids)) or sum(own.size for own in grids) > MOST_NODES:
                 break
         program = self.program()
         last = last or certify(program, program.at_prior, self.tol)
@@ -273,6 +275,7 @@ class BlocksSolver:
         except GaveUpError:
             if not self.shared:
                 raise
+            self.fruitless += self.patience // 2
             for solver in (self.solvers[at] for at in self.shared):
                 solver.grid = finer_everywhere(solver.grid)
             return None

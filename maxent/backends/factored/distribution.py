@@ -15,11 +15,11 @@ from maxent.backends.distribution import Distribution
 from maxent.backends.factored.joints import Joint, Table, TooWideError
 from maxent.backends.factored.variables import Variables
 from maxent.backends.listed.distribution import FiniteDistribution
-from maxent.core.tolerances import ROUGH_TOL
-from maxent.errors import ProblemError, magnitude, shorten
+from maxent.core.tolerances import ROUGH_TOL, UNDERFLOWED
+from maxent.errors import ConvergenceError, ProblemError, magnitude, shorten
 from maxent.features.factored import Scope, Term
-from maxent.language.terms import Terms, factors_of, scope_of, terms_of, total_of
-from maxent.language.tree import Call, Node, Number, call, show
+from maxent.language.terms import Terms, centred, factors_of, scope_of, terms_of, total_of
+from maxent.language.tree import Call, Name, Node, Number, call, show
 from maxent.language.values import Labels
 from maxent.supports.columns import one_spelling
 from maxent.supports.finite import Product
@@ -42,11 +42,29 @@ class FactoredDistribution(Distribution):
         blocks: Sequence[Distribution] = (),
         together: Callable[["FactoredDistribution", Collection[str]], Distribution] | None = None,
     ) -> None:
-        self.variables, self.joint, self.places = variables, joint, places
+        self.variables, self.joint, self.places = variables.about(self._place), joint, places
         self.blocks, self.together = blocks, together
         self.names, self.continuous = list(variables.axes), variables.region.continuous
         self.parts = dict.fromkeys(places, LISTED)
         self.parts |= {name: at for at, block in enumerate(blocks) for name in block.names}
+
+    @cached_property
+    def _drawn(self) -> Array:
+        return self.joint.draw(1, np.random.default_rng(0))[:, 0]
+
+    def _place(self, name: str) -> float:
+        if name in self.places:
+            return float(self._drawn[self.places[name]])
+        block = self.blocks[self.parts[name]]
+        if name in self.variables.ranges:
+            return block.typical(Name(name), 0.5, None)
+        return float(block.marginal([name]).argmax())
+
+    def _terms(self, node: Node) -> Terms:
+        """Whole, if it lies in one block."""
+        if self._part(names := scope_of(node, self.parts)) not in (LISTED, None):
+            return {names: node}
+        return centred(terms_of(node, self.variables), self.variables)
 
     @cached_property
     def numeric_names(self) -> Sequence[str]:
@@ -94,7 +112,7 @@ class FactoredDistribution(Distribution):
                 if (quick := self._product_of_sums(node)) is not None:
                     totals[at] = quick
                     continue
-                for names, term in terms_of(node, self.parts).items():
+                for names, term in self._terms(node).items():
                     if (part := self._part(names)) not in (LISTED, None):
                         within[part][at].append(term)
                     elif part == LISTED and names and self.variables.size(names) <= FEW_CELLS:
@@ -109,6 +127,12 @@ class FactoredDistribution(Distribution):
                 totals[list(own)] += self.blocks[part].averages([*map(total_of, own.values())])
         return list(totals)
 
+    def means(self, pairs: Sequence[tuple[Node, Node | None]]) -> list[Any]:
+        for condition in dict.fromkeys(condition for _, condition in pairs if condition):
+            if 0 < self.average(condition) < UNDERFLOWED:
+                raise ConvergenceError(f"{shorten(show(condition))} is too rare for float64.")
+        return super().means(pairs)
+
     def _mean_of_term(self, term: Node) -> float:
         if options := _alternatives(term):
             misses = [call("not", option) for option in options]
@@ -117,7 +141,7 @@ class FactoredDistribution(Distribution):
             firsts = (call("and", option, *misses[:at]) for at, option in enumerate(options))
             return sum(map(self._mean_of_term, firsts))  # which keeps a rare event's digits
         by_part: dict[int | None, list[tuple[Node, frozenset[str]]]] = defaultdict(list)
-        for factor in factors_of(term, self.parts):
+        for factor in factors_of(term, self.variables):
             names = scope_of(factor, self.parts)
             by_part[self._part(names)].append((factor, names))
         if None in by_part:
@@ -136,7 +160,7 @@ class FactoredDistribution(Distribution):
         if not isinstance(node, Call) or (node.op != "*" and (node.op, node.args[1:]) != SQUARE):
             return None
         sides = [node.args[0], node.args[node.op == "*"]]
-        terms = [terms_of(side, self.parts) for side in sides]
+        terms = [self._terms(side) for side in sides]
         if min(map(len, terms)) < 2 or math.prod(map(len, terms)) <= FEW_PAIRS:
             return None
         matrix = self._covariance(terms)
@@ -163,7 +187,7 @@ class FactoredDistribution(Distribution):
 
     def covariance_of(self, nodes: Sequence[Node]) -> Array:
         with self._exactly(lambda: "The covariance"):
-            sums = [terms_of(self.variables.readable(node), self.parts) for node in nodes]
+            sums = [self._terms(self.variables.readable(node)) for node in nodes]
             matrix = self._covariance(sums)
         return super().covariance_of(nodes) if matrix is None else matrix
 
@@ -235,7 +259,8 @@ class FactoredDistribution(Distribution):
 
     def frame(self) -> pd.DataFrame:
         raise ProblemError(
-            "These outcomes are too many to list. Use marginal(names), or rvs(size) for a sample."
+            "These outcomes are too many to list. From Python, ask for marginal(names), or for a "
+            "sample by rvs(size)."
         )
 
     @property

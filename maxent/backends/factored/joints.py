@@ -16,11 +16,13 @@ from maxent.backends.factored.structure import MOST_CELLS, MOST_PARTS
 from maxent.certify.elimination import eliminated
 from maxent.core.cliques import CliqueRows
 from maxent.core.program import Multipliers
+from maxent.core.tolerances import DEEPEST_TAIL
 from maxent.features.factored import Factors, Scope, Term
 from maxent.features.halves import Split, TiledRows
 from maxent.features.rows import Chunk
 
 MOST_TILED_CELLS = 2**17  # of the marginals that one pass gathers
+LEAST = float(np.finfo(float).smallest_subnormal)
 POINTS_AT_ONCE = 20_000
 
 Table = tuple[Scope, Array]
@@ -110,6 +112,7 @@ class TreeJoint(Joint):
         for table in tables:
             buckets[max(table[0], default=-1)].append(table)
         pending = {*kept, *(variable for scope, _ in tables for variable in scope)}
+        shrunk = 0
         heapq.heapify(heap := [-variable for variable in pending])
         while heap:
             clique = self.tree.cliques[variable := -heapq.heappop(heap)]
@@ -120,12 +123,18 @@ class TreeJoint(Joint):
             product = self._product([*buckets.pop(variable, ()), self._table(1, variable)])
             scope = tuple(v for v in product[0] if v != variable or v in kept)
             later = max((v for v in scope if v < variable), default=-1)
-            buckets[later].append((scope, _summed_to(product, scope)))
+            sums = _summed_to(product, scope)
+            if 0 < abs(sums).max() < DEEPEST_TAIL**0.5:  # so that it is not taken for impossible
+                sums, shrunk = sums / DEEPEST_TAIL**0.5, shrunk + 1
+            buckets[later].append((scope, sums))
             for other in {*clique} - pending:
                 heapq.heappush(heap, -other)
             pending |= {*clique}
             pending.remove(variable)
-        return _summed_to(self._product([t for own in buckets.values() for t in own]), kept)
+        sums = _summed_to(self._product([t for own in buckets.values() for t in own]), kept)
+        return np.asarray(
+            np.sign(sums) * np.maximum(abs(sums) * DEEPEST_TAIL ** (shrunk / 2), LEAST)
+        )
 
     def marginals(self, scopes: Sequence[Scope]) -> list[Array]:
         return [self._contracted((), scope) for scope in scopes]

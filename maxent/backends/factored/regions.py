@@ -98,7 +98,10 @@ class BlocksBackend(UnlistedPrior, FactoredBackend):
         except (NotFallingError, NotAttainedError):
             raise gave_up from None
         except UnboundedError:
-            if len(failure.signs) == 2:  # so its η can only be 0
+            allowed = {
+                sign for sign, end in ((1.0, part.lower), (-1.0, part.upper)) if np.isfinite(end)
+            }
+            if allowed <= failure.signs:  # so its η can only be 0
                 raise
             raise gave_up from None
         except GaveUpError as missed:

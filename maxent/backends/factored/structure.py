@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import scipy
@@ -19,7 +19,7 @@ from maxent.language.constraints import column_or_node
 from maxent.language.evaluate import no_variable
 from maxent.language.linear import Part, Requirement, naming
 from maxent.language.terms import Terms, factors_of, scope_of, terms_of
-from maxent.language.tree import Call, Node, Number
+from maxent.language.tree import Call, Node, Number, call
 
 MOST_CELLS = 20_000_000  # in the tables of a junction tree
 MOST_TILED = 300_000_000  # outcomes
@@ -35,6 +35,7 @@ class Feature(NamedTuple):
     stated: Stated
     part: Part | None
     terms: Terms
+    whole: Node
 
 
 class PriorPart(NamedTuple):
@@ -67,12 +68,14 @@ class Structure:
                 with naming(item.relation):
                     nodes = [variables.readable(part.feature) for part in item.parts]
                 for part, node in zip(item.parts, nodes, strict=True):
-                    yield Feature(first, item, part, terms_of(node, variables.axes))
+                    yield Feature(first, item, part, terms_of(node, variables), node)
                     first += 1
                 continue
             for name in (str(name) for name in item.columns if str(name) not in variables.axes):
                 raise ProblemError(no_variable(name, list(variables.axes)))
-            yield Feature(first, item, None, {frozenset(map(str, item.columns)): Number(0.0)})
+            yield Feature(
+                first, item, None, {frozenset(map(str, item.columns)): Number(0.0)}, Number(0.0)
+            )
             first += len(item.amounts)
 
     def _prior_parts(self, statement: Statement) -> Iterator[PriorPart]:
@@ -82,12 +85,23 @@ class Structure:
         elif statement.has_prior:
             node = variables.readable(column_or_node(statement.given_prior, names))
             if statement.prior is None:
-                yield from (PriorPart(*term, True) for term in terms_of(node, names).items())
+                yield from (PriorPart(*term, True) for term in terms_of(node, variables).items())
                 return
-            for factor in factors_of(node, names):
-                logged = isinstance(factor, Call) and factor.op == "exp"
-                part = factor.args[0] if isinstance(factor, Call) and logged else factor
-                yield PriorPart(scope_of(part, names), part, logged)
+            signed = []
+            for factor in factors_of(node, variables):
+                scope = scope_of(factor, names)
+                if isinstance(factor, Call) and factor.op == "exp":
+                    yield PriorPart(scope, factor.args[0], True)
+                elif (
+                    variables.is_small(scope)
+                    and (variables.table(factor, sorted(scope))[0] < 0).any()
+                ):
+                    signed.append(factor)
+                else:
+                    yield PriorPart(scope, factor, False)
+            if signed:  # their signs may cancel
+                product = reduce(partial(call, "*"), signed)
+                yield PriorPart(scope_of(product, names), product, False)
 
     def _numbered(self, names: Sequence[str]) -> list[Scope]:
         """The scopes among these variables."""
@@ -110,8 +124,17 @@ class Structure:
         return [own for own in members.values() if not ranges.keys().isdisjoint(own)]
 
     @cached_property
+    def owners(self) -> dict[str, int]:
+        """The block of each variable that is in one."""
+        return {name: at for at, names in enumerate(self.blocks) for name in names}
+
+    def is_in_one_block(self, feature: Feature) -> bool:
+        blocks = {self.owners.get(min(scope)) for scope in feature.terms if scope}
+        return len(blocks) == 1 and None not in blocks
+
+    @cached_property
     def plan(self) -> Plan:
-        apart = {name for block in self.blocks for name in block}
+        apart = self.owners
         names = [name for name in self.variables.axes if name not in apart]
         if not names:
             return Plan([], [], 0.0)

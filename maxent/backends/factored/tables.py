@@ -1,12 +1,13 @@
 """From the terms on listed variables to a Program."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from maxent.arrays import EPS, NOISE_MARGIN, Array
+from maxent.arrays import NOISE_MARGIN, Array
 from maxent.backends.factored.structure import Feature, Structure
 from maxent.backends.listed.features import margin_codes, read_log_prior, require_conditions
 from maxent.core.cliques import CliqueRows, Consistent
@@ -14,7 +15,7 @@ from maxent.core.junction import JunctionTree
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import FAR_OFFSET, LARGEST_FEATURE, Program, Survey, Targets
 from maxent.errors import PriorError, ProblemError, shorten
-from maxent.features.factored import Factors, Scope, Term
+from maxent.features.factored import Factors, Scope, Term, projection
 from maxent.features.halves import TiledRows
 from maxent.features.rows import Chunk, Rows
 from maxent.language.constraints import Statistic
@@ -40,10 +41,10 @@ class Tables:
         self.structure, self.variables, self.plan = structure, structure.variables, structure.plan
         self.places = {name: at for at, name in enumerate(self.plan.names, len(structure.blocks))}
         self.origin, self.precision, self.rounding = np.zeros((3, len(targets.lower)))
-        self.terms = [term for feature in structure.features for term in self._terms(feature)]
         self.constant, self.priors = 0.0, dict[Scope, Array]()
         for part in (part for part in structure.prior if part.scope <= self.places.keys()):
             self._add_prior(part.scope, Statistic(part.node), logged=part.logged)
+        self.terms = [term for feature in structure.features for term in self._terms(feature)]
         rounding = targets.rounding + self.rounding
         self.targets = replace(targets, precision=self.precision, rounding=rounding)
 
@@ -54,9 +55,13 @@ class Tables:
     def _terms(self, feature: Feature) -> Iterator[Term]:
         item, at = feature.stated, feature.first
         own = {scope: node for scope, node in feature.terms.items() if scope <= self.places.keys()}
+        if not any(own) and self.structure.is_in_one_block(feature):
+            own = {}  # the block takes it whole, with its constant
         if isinstance(item, Margin):
             if not own:
-                raise ProblemError(f"{item} needs a finite support; write P[...] == share here.")
+                raise ProblemError(
+                    f"{item} is tied to a variable that cannot be listed. Write P[...] == share."
+                )
             names, scope = self._numbered(*own)
             outcomes = self.variables.product(names)
             codes = outcomes.flat(margin_codes(outcomes, item)).astype(np.intp)
@@ -65,17 +70,30 @@ class Tables:
         with naming(item.relation):
             self._require_conditions(item)
             tables = [(scope, self._table(feature, scope, node)) for scope, node in own.items()]
+        origins = []
         for tied, table in tables:
             least, greatest = float(table.min()), float(table.max())
             if min(abs(least), abs(greatest)) > FAR_OFFSET * (greatest - least):
-                self.rounding[at] += EPS * abs(least) * (len(feature.terms) > 1)
-                self.origin[at], table = self.origin[at] + least, table - least
+                self.rounding[at] += self.precision[at] * abs(least) * (len(feature.terms) > 1)
+                origins.append(least)
+                table = table - least
             if tied:
                 yield Term.of(self._numbered(tied)[1], at, table)
+        self.origin[at] = math.fsum(origins)
+
+    def _excluded(self, scope: Scope) -> Array:
+        """The cells of a table that some factor of the prior rules out by itself."""
+        sizes = [self.variables.region.count(name) for name in self.plan.names]
+        sizes = [0] * len(self.structure.blocks) + sizes
+        own = (tied for tied in self.priors if {*tied} <= {*scope})
+        flags = [self.priors[tied][projection(sizes, scope, tied)] == -np.inf for tied in own]
+        return np.asarray(np.any(flags, axis=0)).reshape([sizes[v] for v in scope] if flags else ())
 
     def _table(self, feature: Feature, scope: frozenset[str], node: Node) -> Array:
         names, at = self._numbered(scope)[0], feature.first
         table, rounding = self.variables.table(node, names)
+        if not (abs(table) < LARGEST_FEATURE).all():
+            table = np.where(self._excluded(self._numbered(scope)[1]), 0.0, table)
         if not (usable := abs(table) < LARGEST_FEATURE).all():
             where = self.variables.product(names).describe(int(usable.argmin())) if names else "all"
             raise ProblemError(

@@ -1,7 +1,8 @@
 """The variables of a product, and the tables of expressions in a few of them."""
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +12,14 @@ from maxent.errors import ProblemError, shorten
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import CONSTANTS, Evaluator, no_variable
 from maxent.language.rounding import Rounding
+from maxent.language.terms import scope_of
 from maxent.language.tree import Name, Node, names_in, rewritten, show
 from maxent.quadrature.trees import traced
 from maxent.supports.finite import Product
+from maxent.supports.points import Points, listed_values
 from maxent.supports.region import Region
 
+SMALL_TABLE = 4096  # cells
 LONGEST_COMPARED = 1000  # values; variables with the same few values share their tables
 
 
@@ -28,7 +32,37 @@ class Variables:
         if len(self.axes) < len(support.names):
             raise ProblemError("Two variables have the same name. Rename one.")
         self.columns = getattr(support, "columns", support.names)
+        self._place: Callable[[str], float] = self._middle
         self._tables: dict[Hashable, tuple[Array, Rounding]] = {}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.axes
+
+    def is_small(self, scope: Collection[str]) -> bool:
+        return self.ranges.keys().isdisjoint(scope) and self.size(scope) <= SMALL_TABLE
+
+    def about(self, place: Callable[[str], float]) -> "Variables":
+        """With another typical outcome. `place` gives a value, or for listed values a position."""
+        moved = copy(self)
+        moved._place = place
+        return moved
+
+    def _middle(self, name: str) -> float:
+        ends = self.ranges.get(name)
+        return float(np.clip(0, ends.lo, ends.hi)) if ends else self.region.count(name) // 2
+
+    def typical(self, node: Node) -> float:
+        names = sorted(scope_of(node, self))
+        if self.is_small(names):
+            return float(
+                self.table(node, names)[0][tuple(int(self._place(name)) for name in names)]
+            )
+        places = {name: np.array([self._place(name)]) for name in names}
+        values = {
+            name: at if name in self.ranges else listed_values(self.region, name, at.astype(int))
+            for name, at in places.items()
+        }
+        return float(np.ravel(Evaluator(Points(values, (1,), self.region))(node))[0])
 
     def size(self, names: Collection[str]) -> int:
         return math.prod(map(self.region.count, names))

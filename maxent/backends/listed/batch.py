@@ -6,7 +6,6 @@ from operator import attrgetter
 import numpy as np
 
 from maxent.arrays import Array
-from maxent.backends.backend import Backend
 from maxent.backends.listed.memory import MemoryBackend
 from maxent.certify.certificate import Certificate
 from maxent.certify.gate import certify_many, without_empty_levels
@@ -44,12 +43,16 @@ def _at_a_time(outcomes: Chunk) -> int:
     return max(BATCH_ENTRIES // (outcomes.features.height + 4 * outcomes.features.width**2), 1)
 
 
-def solve_together(backend: Backend, targets: Array, tol: float) -> Array:
-    """η, A and the residuals, a row a problem. A row that the gate did not pass is NaN."""
-    found = np.full((len(targets), targets.shape[1] + 1 + len(RESIDUALS)), np.nan)
-    work = getattr(backend.support, "size", 0) * targets.shape[1] ** 2
-    if not isinstance(backend, MemoryBackend) or work > LARGEST_BATCHED:
-        return found
+def figures_of(eta: Array, levels: Array, certificate: Certificate, passed: Array) -> Array:
+    """η, A and the residuals, a row a problem. A row that did not pass is NaN."""
+    figures = np.broadcast_arrays(levels, *attrgetter(*RESIDUALS)(certificate))
+    return np.where(passed[:, None], np.column_stack([eta, *figures]), np.nan)
+
+
+def solve_together(backend: MemoryBackend, targets: Array, tol: float, found: Array) -> None:
+    """Fill in the rows of `found` that pass."""
+    if backend.support.size * targets.shape[1] ** 2 > LARGEST_BATCHED:
+        return
     backend.posed()  # which refuses features that are not finite
     known = backend.program.targets
     outcomes, origin = from_medians(backend.program)
@@ -61,14 +64,13 @@ def solve_together(backend: Backend, targets: Array, tol: float) -> Array:
         stated = replace(known, lower=targets[rows], upper=targets[rows]).moved(origin)
         eta, inside = batch.solve(stated.lower, outcomes.log_h)
         _, levels, certificate = certify_many(outcomes, outcomes.log_h, stated, eta, tol)
-        figures = np.broadcast_arrays(levels + eta @ origin, *attrgetter(*RESIDUALS)(certificate))
-        passed = inside & certificate.passed
-        found[rows] = np.where(passed[:, None], np.column_stack([eta, *figures]), np.nan)
+        found[rows] = figures_of(
+            eta, levels + eta @ origin, certificate, inside & certificate.passed
+        )
 
     with np.errstate(all="ignore"):
         batch = _batch(backend.program, outcomes, origin)
         threaded_map(solve_rows, range(0, len(targets), size))
-    return found
 
 
 class Variants:

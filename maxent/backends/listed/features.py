@@ -13,7 +13,8 @@ from maxent.backends.layout import Group, Layout
 from maxent.core.program import LARGEST_FEATURE, SURVEYED_ROWS
 from maxent.errors import PriorError, ProblemError, shorten
 from maxent.features.block import Block
-from maxent.features.categorical import Categorical, TwoWay
+from maxent.features.categorical import Categorical
+from maxent.features.crossed import Crossed
 from maxent.features.dense import Dense
 from maxent.features.rows import Chunk
 from maxent.features.sparse import Sparse
@@ -286,10 +287,8 @@ def margin_codes(outcomes: Outcomes, margin: Margin) -> Array:
 def _margin_block(outcomes: Outcomes, margins: list[Margin]) -> Block:
     codes = [margin_codes(outcomes, margin) for margin in margins]
     sizes = [len(margin.amounts) for margin in margins]
-    if isinstance(outcomes, Product) and len(codes) == len(outcomes.shape) == 2:
-        in_order = np.ogrid[: sizes[0], : sizes[1]]
-        if tuple(sizes) == outcomes.shape and all(map(np.array_equal, codes, in_order)):
-            return TwoWay((sizes[0], sizes[1]))
+    if isinstance(outcomes, Product) and outcomes.axes[1:]:
+        return Crossed(outcomes.shape, [own.astype(np.intp) for own in codes], sizes)
     narrow = (c if c.size == outcomes.size else c.astype(np.int32) for c in codes)
     return Categorical([outcomes.flat(column) for column in narrow], sizes)
 

@@ -171,7 +171,7 @@ class QuadratureBackend(UnlistedBackend):
 
     def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
         grid = self.first_grid()
-        rays = Rays.of(grid)
+        rays = Rays.of(grid, self.integrand.trees)
         try:
             return self._refined(grid, rays, method, tol)
         except NoFiniteSumError as failure:
@@ -200,7 +200,9 @@ class QuadratureBackend(UnlistedBackend):
             kept = [item for at, item in enumerate(self.stated) if at not in ranked[:count]]
             try:
                 fewer = self.restated(kept)
-                fewer._refined(grid := fewer.first_grid(), Rays.of(grid), "newton", tol)
+                fewer._refined(
+                    grid := fewer.first_grid(), Rays.of(grid, fewer.integrand.trees), "newton", tol
+                )
             except (NoFiniteSumError, EscapeError, GaveUpError, MaxEntError):
                 return False
             return True
@@ -219,7 +221,10 @@ class QuadratureBackend(UnlistedBackend):
                 found = QuadratureBackend.answer(own, "newton", DEFAULT_TOL, None).distribution
                 assert isinstance(found, QuadratureDistribution)
                 integrand, grid = found.integrand, found.grid
-            reach, last = Reach(integrand, grid, Rays.of(grid)), len(integrand.features) - 1
+            reach, last = (
+                Reach(integrand, grid, Rays.of(grid, integrand.trees)),
+                len(integrand.features) - 1,
+            )
             least, greatest = (reach.end(last, integrand.targets.hard, sign) for sign in (-1, 1))
         return least, greatest
 

@@ -16,6 +16,7 @@ from maxent.certify.gate import Checked
 from maxent.core.program import Multipliers
 from maxent.core.tolerances import ACCURACY, PRODUCT_ACCURACY, SPENT, UNDERFLOWED
 from maxent.errors import ConvergenceError, shorten
+from maxent.features.threads import threaded_map
 from maxent.language.constraints import Statistic
 from maxent.language.enclosure import is_opaque
 from maxent.language.evaluate import Evaluator
@@ -27,6 +28,7 @@ from maxent.quadrature.cdf_table import CdfTable
 from maxent.quadrature.coverage import cover
 from maxent.quadrature.grid import Grid
 from maxent.quadrature.integrand import Integrand
+from maxent.quadrature.interpolation import BATCH
 from maxent.quadrature.landmarks import Scanner, creases_of
 from maxent.quadrature.rejection import draw
 from maxent.quadrature.tails import Rays, Tails
@@ -187,7 +189,8 @@ class QuadratureDistribution(Distribution):
             panels = self.grid.panels[name]
             x = np.where(fits, x, panels.anchor[0])
             anchors = np.unique(panels.anchor)
-            nearest = anchors[((anchors[1:] + anchors[:-1]) / 2).searchsorted(x)]
+            between = (anchors[1:] + anchors[:-1]) / 2
+            nearest = anchors[between.searchsorted(x)] if len(between) else anchors[0]
             nearest = np.where(abs(x - nearest) <= abs(x) / 2, nearest, 0.0)
             # At a finite end itself, the density is its limit from inside.
             nudge = 0.0 if panels.integer else TINY * ((x == ends.lo) * 1 - (x == ends.hi))
@@ -198,11 +201,16 @@ class QuadratureDistribution(Distribution):
 
     def log_density(self, points: Any) -> Any:
         columns, shape = self.point_columns(points)
-        if not len(columns[0]):
-            return np.zeros(shape)
-        placed, inside = self.placed(columns)
-        logs = np.where(inside, self._logs(placed), -np.inf)
-        return np.where(pd.isna(columns).any(axis=0), np.nan, logs).reshape(shape)[()]
+        logs = np.empty(len(columns[0]))
+
+        def fill(start: int) -> None:
+            own = [column[start : start + BATCH] for column in columns]
+            placed, inside = self.placed(own)
+            found = np.where(inside, self._logs(placed), -np.inf)
+            logs[start : start + BATCH] = np.where(reduce(np.add, map(pd.isna, own)), np.nan, found)
+
+        threaded_map(fill, range(0, len(logs), BATCH))
+        return logs.reshape(shape)[()]
 
     @cached_property
     def _cdf_table(self) -> CdfTable:

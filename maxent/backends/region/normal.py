@@ -1,6 +1,7 @@
 """Quadratic features on the whole of ℝᵈ, where A(η) is known and no nodes are needed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import scipy
 
 from maxent.arrays import Array
 from maxent.backends.answer import Answer
+from maxent.backends.backend import Backend
 from maxent.backends.distribution import Distribution
 from maxent.backends.layout import Layout
 from maxent.backends.pipeline import GaveUpError
@@ -62,8 +64,26 @@ class NormalBackend(QuadratureBackend):
         return self._quadratic is not None
 
     def answer(self, method: str, tol: float, start: Answer | None) -> Answer:
-        closed = method != "cvxpy" and self._quadratic and self._closed_form(*self._quadratic, tol)
+        try:
+            closed = (
+                method != "cvxpy" and self._quadratic and self._closed_form(*self._quadratic, tol)
+            )
+        except GaveUpError:
+            if self._in_blocks is None:
+                raise
+            closed = None
+        if not closed and self._in_blocks:
+            return self._in_blocks.answer(method, tol, None)
         return closed or super().answer(method, tol, start)
+
+    @cached_property
+    def _in_blocks(self) -> Backend | None:
+        """Where the variables are too many for one grid, but fall into independent blocks."""
+        from maxent.backends.factored.regions import BlocksBackend
+
+        with suppress(ProblemError):
+            return BlocksBackend(self.statement) if len(self.support.names) > max(ORDERS) else None
+        return None
 
     def _closed_form(
         self, centres: dict[str, float], dual: NormalDual, tol: float
