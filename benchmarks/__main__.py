@@ -1,6 +1,6 @@
 """Race maxent against its peers.
 
-python -m benchmarks              everything, and rewrite docs/performance.md and its chart
+python -m benchmarks              everything, and rewrite docs/performance.md
 python -m benchmarks dense ...    only these, printed
 """
 
@@ -14,26 +14,27 @@ from pathlib import Path
 import threadpoolctl
 
 from benchmarks import (
+    answers,
+    commands,
     dense,
+    distributions,
     factored,
     larger_than_memory,
     learning,
-    others,
+    solving,
     surveys,
+    tables,
     views,
     weighting,
-)
-from benchmarks.race import Race
+)  # fmt: skip
+from benchmarks.race import RESIDUAL, TIERS, Race
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- python -m benchmarks writes everything below this line -->"
 GROUPS = [
-    dense.dense, dense.varied, dense.doors, dense.memory, weighting.raking, weighting.tables,
-    surveys.zones, surveys.estimates, surveys.balance, others.densities, others.bridge,
-    others.spelled_out, views.views, learning.classifiers, learning.choices, learning.presences,
-    factored.chains, factored.dense_spins, factored.census,
-    others.sparse, others.batch, others.again, others.refusals, others.commands, others.workbooks,
-    others.startup, larger_than_memory.larger_than_memory,
+    dense.dense, solving.solving, views.views, factored.products, distributions.finding,
+    distributions.asking, answers.answers, weighting.raking, surveys.surveys, surveys.studies,
+    tables.tables, learning.learning, commands.commands, larger_than_memory.larger_than_memory,
 ]  # fmt: skip
 PACKAGES = (
     "numpy scipy pandas cvxpy clarabel dask entropy-pooling empirical-calibration leafblower ipfn "
@@ -53,80 +54,61 @@ def machine():
     )
 
 
-def page(results):
-    races = [result for result in results if isinstance(result, Race)]
+def figure(ratio):
+    return f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.2g}" if ratio < 1 else f"{ratio:.1f}"
+
+
+def cell(race):
+    """A miss is in bold, with its target."""
+    if race is None:
+        return ""
+    exact = race.ours.residual <= RESIDUAL
+    why = f"{race.target:.2g}" if exact else f"residual {race.ours.residual:.0e}"
+    return figure(race.ratio) if race.met else f"**{figure(race.ratio)}** ({why})"
+
+
+def row(job, races):
+    tiers = {race.tier: race for race in races}
+    cells = [cell(tiers.get(at)) for at in range(len(TIERS))]
+    rivals = ", ".join(dict.fromkeys(race.best.name for race in races))
+    usual = tiers.get(1, races[0])
+    sizes = "; ".join(race.size for race in races)
+    return f"| {job} | {' | '.join(cells)} | {rivals} | {sizes} | {usual.ours.seconds * 1e3:,.1f} |"
+
+
+def page(jobs, remarks):
+    races = [race for own in jobs.values() for race in own]
     lines = [
         MARK,
         "",
+        f"Of {len(races)} ratios, {sum(race.met for race in races)} meet their targets.",
+        "",
+        f"| Job | {' | '.join(TIERS)} | Against | Sizes | ms |",
+        "|:--|--:|--:|--:|:--|:--|--:|",
+        *(row(job, own) for job, own in jobs.items()),
+        "",
+        *(f"- {remark}." for remark in remarks),
+        "",
         f"Measured on: {machine()}.",
-        "",
-        "![Each ratio against its target](pictures/performance.png)",
-        "",
     ]
-    lines += [
-        "| Job | Ratio | Target | | Against | maxent, ms | Residual |",
-        "|:--|--:|--:|:--|:--|--:|--:|",
-    ]
-    for race in races:
-        residual = f"{race.ours.residual:.0e}" if race.ours.residual else ""
-        verdict = "met" if race.met else "**miss**"
-        lines.append(
-            f"| {race.job} | {race.ratio:.2f}× | {race.target:.2g}× | {verdict} | "
-            f"{race.best.name} | {race.ours.seconds * 1e3:,.1f} | {residual} |"
-        )
-    lines += ["", *(f"- {result}." for result in results if isinstance(result, str)), ""]
-    lines += [
-        "## Every contender",
-        "",
-        "Milliseconds, with the residual reached in brackets.",
-        "",
-        "| Job | Others |",
-        "|:--|:--|",
-    ]
-    for race in (race for race in races if race.best.residual):
-        times = (
-            f"{r.name} {r.seconds * 1e3:,.{1 if r.seconds > 1e-4 else 3}f}"
-            + (f" ({r.residual:.0e})" if r.residual else "")
-            for r in race.others
-        )
-        lines.append(f"| {race.job} | {'; '.join(times)} |")
     return "\n".join(lines) + "\n"
-
-
-def chart(races):
-    from matplotlib.figure import Figure
-
-    figure = Figure((8, 0.23 * len(races) + 1), layout="constrained")
-    ax, rows = figure.subplots(), range(len(races))
-    colours = ["#1f62a8" if race.met else "#d1561b" for race in races]
-    ax.barh(rows, [race.ratio - 1 for race in races], 0.6, left=1, color=colours)
-    ax.plot([race.target for race in races], rows, "k|", markersize=10, label="target")
-    ax.set_yticks(rows, [race.job for race in races], fontsize="x-small")
-    ax.set(
-        xscale="log",
-        xlabel="the other's time over maxent's (orange: a miss)",
-        ylim=(len(races), -1),
-    )
-    ax.axvline(1, color="grey", linewidth=0.6)
-    ax.legend(frameon=False)
-    figure.savefig(DOCS / "pictures" / "performance.png", dpi=110)
 
 
 def main(names):
     known = {group.__name__: group for group in GROUPS}
     if not set(names) <= set(known):
         sys.exit(f"Choose from: {', '.join(known)}")
-    results = []
+    jobs, remarks = {}, []
     for name in names or known:
         for result in known[name]():
             print(result, flush=True)
-            results.append(result)
+            (jobs.setdefault(result.job, []) if isinstance(result, Race) else remarks).append(
+                result
+            )
     if not names:
         path = DOCS / "performance.md"
-        path.write_text(
-            path.read_text(encoding="utf-8").split(MARK)[0] + page(results), encoding="utf-8"
-        )
-        chart([result for result in results if isinstance(result, Race)])
+        method = path.read_text(encoding="utf-8").split(MARK)[0]
+        path.write_text(method + page(jobs, remarks), encoding="utf-8")
 
 
 if __name__ == "__main__":

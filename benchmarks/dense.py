@@ -1,14 +1,17 @@
 """Dense equality constraints, against the solvers that people use for them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
 import maxent
-from benchmarks.race import RESIDUAL, Race, peak_bytes, timed
+from benchmarks.race import BARE, RESIDUAL, peak_bytes, races
 from maxent import E
 
-SIZES = ((3000, 8, 2), (20_000, 24, 3), (10**6, 20, 20), (10**5, 200, 10))
+SIZES = (3000, 8), (20_000, 24), (700_000, 24)
+WIDE = None, (6000, 150), (60_000, 150)
 KINDS = (
     "independent normal",
     "skewed",
@@ -90,87 +93,61 @@ def textbook_newton(features, log_prior, targets):
     return p
 
 
-def plain_cvxpy(features, targets):
-    import cvxpy as cp
-
-    p = cp.Variable(len(features))
-    cp.Problem(cp.Maximize(cp.sum(cp.entr(p))), [cp.sum(p) == 1, features.T @ p == targets]).solve()
-    return p.value
+def solved(features, targets, prior=None):
+    return maxent.solve(range(len(features)), E(features) == targets, prior=prior).p
 
 
-def peers(features, prior, targets):
+def packages(shape, kind="usual", seed=0):
     import empirical_calibration as calibration
     from entropy_pooling import ep
 
-    count, residual = len(features), residual_of(features, targets)
+    (features, prior, targets), count = planted(*shape, kind, seed), shape[0]
     q = np.full(count, 1 / count) if prior is None else prior / prior.sum()
-    log_q = 0.0 if prior is None else np.log(q)
     matrix, right = np.vstack([np.ones(count), features.T]), np.append(1, targets)[:, None]
-    entropy = calibration.Objective.ENTROPY
-    results = [
-        timed("entropy-pooling", lambda: ep(q[:, None], matrix, right), residual),
-        timed(
-            "empirical-calibration",
-            lambda: calibration.calibrate(features, targets[None], prior, objective=entropy)[0],
-            residual,
-        ),
-        timed("SciPy L-BFGS-B", lambda: lbfgsb(features, log_q, targets), residual),
-        timed("NumPy Newton", lambda: textbook_newton(features, log_q, targets), residual, False),
-        timed("one F @ v", lambda: features @ targets, rival=False),
-    ]
-    if features.size <= 50_000 and prior is None:
-        results.append(timed("CVXPY", lambda: plain_cvxpy(features, targets), residual, False))
-    return results
+    calibrate = partial(calibration.calibrate, objective=calibration.Objective.ENTROPY)
+    peers = {
+        "entropy-pooling": lambda: ep(q[:, None], matrix, right),
+        "empirical-calibration": lambda: calibrate(features, targets[None], prior)[0],
+        "L-BFGS-B": partial(lbfgsb, features, 0.0 if prior is None else np.log(q), targets),
+    }
+    return partial(solved, features, targets, prior), peers, residual_of(features, targets)
 
 
-def ours(features, prior, targets, name="maxent"):
-    def solve():
-        return maxent.solve(range(len(features)), E(features) == targets, prior=prior).p
+def newton(shape):
+    features, _, targets = planted(*shape)
+    peers = {"NumPy Newton": partial(textbook_newton, features, 0.0, targets)}
+    return partial(solved, features, targets), peers, residual_of(features, targets)
 
-    return timed(name, solve, residual_of(features, targets))
+
+def strings(shape):
+    features, _, targets = planted(*shape)
+    frame = pd.DataFrame({f"c{at}": column.copy() for at, column in enumerate(features.T)})
+    texts = [f"E[c{at}] == {target!r}" for at, target in enumerate(targets.tolist())]
+    peers = {"`solve` on arrays": partial(solved, features, targets)}
+    return lambda: maxent.solve(frame, texts).p, peers, residual_of(features, targets)
 
 
-def label(count, width):
-    return f"{count:,} × {width}"
+def inequalities(shape):
+    features, _, targets = planted(*shape)
+    lower = np.where(np.arange(shape[1]) % 2, -np.inf, targets)
+    return (
+        lambda: maxent.solve(range(shape[0]), E(features).between(lower, targets)).p,
+        {"`solve` on equalities": partial(solved, features, targets)},
+        lambda p: residual_of(features, (p @ features).clip(lower, targets))(p),
+    )
 
 
 def dense():
-    for count, width, target in SIZES:
-        job = planted(count, width)
-        yield Race(f"Dense {label(count, width)}", ours(*job), peers(*job), target)
-
-
-def varied():
-    """Data that nothing was tuned to."""
-    for count, width, target in ((5000, 12, 2), (400_000, 30, 10)):
-        for kind in KINDS:
-            job = planted(count, width, kind, seed=1)
-            yield Race(
-                f"{kind.capitalize()}, {label(count, width)}", ours(*job), peers(*job), target
-            )
-
-
-def doors():
-    """The same answer through strings, or with inequalities: at most twice the time."""
-    for count, width, _ in SIZES:
-        features, _, targets = job = planted(count, width)
-        arrays, residual = [ours(*job, "array equalities")], residual_of(features, targets)
-        frame = pd.DataFrame({f"c{j}": features[:, j].copy() for j in range(width)})
-        texts = [f"E[c{j}] == {target!r}" for j, target in enumerate(targets.tolist())]
-        strings = timed("maxent", lambda: maxent.solve(frame, texts).p, residual)  # noqa: B023
-        yield Race(f"Strings on a DataFrame, {label(count, width)}", strings, arrays, 0.5)
-        lower = np.where(np.arange(width) % 2, -np.inf, targets)
-
-        def excess(p, features=features, lower=lower, targets=targets):
-            return residual_of(features, (p @ features).clip(lower, targets))(p)
-
-        mixed = E(features).between(lower, targets)
-        half = timed("maxent", lambda: maxent.solve(range(count), mixed).p, excess)  # noqa: B023
-        yield Race(f"Half inequalities, {label(count, width)}", half, arrays, 0.5)
-
-
-def memory():
-    for count, width, _ in SIZES[2:]:
-        features, _, targets = planted(count, width)
-        extra = peak_bytes(lambda: maxent.solve(range(count), E(features) == targets))  # noqa: B023
-        yield f"Peak extra memory, {label(count, width)}: {extra / features.nbytes:.0%} of F"
+    yield from races("`solve`, dense", packages, SIZES, (2, 5, 30))
+    yield from races("`solve`, dense, against a bare loop", newton, SIZES, BARE)
+    yield from races("`solve`, wide", packages, WIDE, (2, 5, 15))
+    shapes = (5000, 12), (40_000, 30), (400_000, 30)
+    for kind in KINDS:
+        contest = partial(packages, kind=kind, seed=1)
+        yield from races(f"`solve`, {kind}", contest, shapes, (2, 2, 10))
+    yield from races("`solve`, strings on a DataFrame", strings, SIZES, 0.5)
+    yield from races("`solve`, half inequalities", inequalities, SIZES, 0.5)
+    for shape in SIZES[-1], WIDE[-1]:
+        features, _, targets = planted(*shape)
+        share = peak_bytes(partial(solved, features, targets)) / features.nbytes
+        yield "Peak extra memory of a dense {:,} × {}: {:.0%} of F".format(*shape, share)

@@ -2,12 +2,13 @@
 
 import itertools
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import maxent
-from benchmarks.race import Race, peak_bytes, timed
+from benchmarks.race import peak_bytes, races, timed
 from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.statement import Statement
 
@@ -52,21 +53,17 @@ def all_pairs(count):
     return wanted, residual
 
 
-def dense_spins():
-    wanted, residual = all_pairs(20)
-    mine = timed("maxent", lambda: maxent.solve(spins(20), wanted).eta_values, residual)
-    listed = timed(
-        "maxent, with the outcomes listed",
-        lambda: MemoryBackend(Statement.read(spins(20), wanted)).solve().eta_values,
-        residual,
-    )
-    yield Race("All pairs of 20 spins", mine, [listed], 20)
-    wanted, peaks = all_pairs(28)[0], []
-    found = timed("", lambda: peaks.append(peak_bytes(lambda: maxent.solve(spins(28), wanted))))
-    yield f"All pairs of 28 spins: {found.seconds:.0f} s, in {peaks[0] / 1e6:.0f} MB"
+def dense_spins(count):
+    wanted, residual = all_pairs(count)
+
+    def listed():
+        return MemoryBackend(Statement.read(spins(count), wanted)).solve().eta_values
+
+    peers = {"listing the outcomes": listed}
+    return lambda: maxent.solve(spins(count), wanted).eta_values, peers, residual
 
 
-def census(count=30, levels=5, people=100_000):
+def census(count, levels=5, people=100_000):
     """Each variable is crossed with the next three."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -101,5 +98,13 @@ def census(count=30, levels=5, people=100_000):
         jax.block_until_ready(model)
         return lambda pair: model.project(pair).datavector() / people
 
-    mine, rival = timed("maxent", ours, residual), timed("mbi", theirs, residual)
-    yield Race("30 variables under 84 two-way margins", mine, [rival], 10)
+    return ours, {"mbi": theirs}, residual
+
+
+def products():
+    yield from races("`solve`, all pairs of spins", dense_spins, (None, 16, 20), (1, 1, 20))
+    yield from races("`solve`, overlapping margins", census, (6, 30, None), 10)
+    yield from chains()
+    solve, peaks = partial(maxent.solve, spins(28), all_pairs(28)[0]), []
+    found = timed("", lambda: peaks.append(peak_bytes(solve)))
+    yield f"All pairs of 28 spins: {found.seconds:.0f} s, in {peaks[0] / 1e6:.0f} MB"

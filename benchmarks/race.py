@@ -6,9 +6,10 @@ import warnings
 from dataclasses import dataclass
 
 RESIDUAL = 1e-9
-BUDGET = 0.7  # seconds of repeats for each contender
+BUDGET = 0.4  # seconds of repeats for each contender
 TIERS = ("Small", "Usual", "Large")
-SMALL, USUAL, LARGE = range(3)
+BARE = 0.5, 1, 2  # the targets against bare NumPy, which checks nothing and explains nothing
+OUTRUN = 5  # a peer this many times behind another is not run at the next size
 
 
 @dataclass
@@ -65,7 +66,7 @@ def timed(name, solve, residual=None, most=200):
 
 
 def shown(size):
-    return " × ".join(map(shown, size)) if isinstance(size, tuple) else f"{size:,}"
+    return " × ".join(map(shown, size)) if isinstance(size, tuple) else f"{size:,}" * bool(size)
 
 
 def races(job, contest, sizes, targets=2, most=200):
@@ -74,12 +75,15 @@ def races(job, contest, sizes, targets=2, most=200):
     `sizes` has one for each tier, or None where the job has no such size.
     """
     targets = targets if isinstance(targets, tuple) else (targets,) * len(sizes)
+    outrun = set()
     for tier, (size, target) in enumerate(zip(sizes, targets, strict=True)):
         if size is not None:
             ours, peers, residual = contest(size)
             mine = timed("maxent", ours, residual, most)
-            others = [timed(name, peer, residual) for name, peer in peers.items()]
-            yield Race(job, tier, shown(size), mine, others, target)
+            others = [timed(n, peer, residual) for n, peer in peers.items() if n not in outrun]
+            race = Race(job, tier, shown(size), mine, others, target)
+            outrun |= {own.name for own in others if own.seconds > OUTRUN * race.best.seconds}
+            yield race
 
 
 def peak_bytes(solve):

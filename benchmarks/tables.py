@@ -83,7 +83,7 @@ def triangle(shape):
 
 def tables():
     squares, cubes = (
-        ((200, 200), (1200, 1200), (3000, 3000)),
+        ((200, 200), (1200, 1200), (2000, 2000)),
         ((40, 40, 40), (200, 200, 24), (400, 400, 60)),
     )
     costs = {
@@ -106,10 +106,10 @@ def tables():
     )
     long = partial(several_ways, PAIRS, 1, labelled=True)
     yield from races("`fit_table`, the same as a Series", long, cubes, (0.5, 1, 1))
-    zones = [(count, 18, 2, 6, 8) for count in (30, 300, 3000)]
+    zones = [(count, 18, 2, 6, 8) for count in (3, 30, 300, 3000)]
     yield from races(
-        "`fit_table`, four margins", partial(several_ways, CENSUS, 1), zones, (0.5, 1, 2)
+        "`fit_table`, four margins", partial(several_ways, CENSUS, 1), zones[1:], (0.5, 1, 2)
     )
     yield from races(
-        "`fit_table`, the same, slow", partial(several_ways, CENSUS, 4), zones, (2, 5, 5)
+        "`fit_table`, the same, slow", partial(several_ways, CENSUS, 4), zones[:-1], (2, 5, 5)
     )

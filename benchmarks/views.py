@@ -1,11 +1,13 @@
 """The views that skfolio offers. It pins the means and variances under a view; we do not."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 import maxent
-from benchmarks.race import Race, timed
+from benchmarks.race import races
 
 # Ours, and then theirs. Their tail figures are losses, and so have the other sign.
 VIEWS = {
@@ -31,34 +33,30 @@ def scenarios(count):
     )
 
 
-def views():
-    from skfolio.exceptions import SolverError
+def view(ours, theirs, divergences, count):
     from skfolio.prior import EntropyPooling
 
-    for count in (10_000, 200_000):
-        table, notes = scenarios(count), []
-        for name, (ours, theirs) in VIEWS.items():
+    table = scenarios(count)
 
-            def pooled(theirs=theirs, table=table):
-                return EntropyPooling(**theirs).fit(table).return_distribution_.sample_weight
+    def pooled():
+        return EntropyPooling(**theirs).fit(table).return_distribution_.sample_weight
 
-            def solved(ours=ours, table=table):
-                return maxent.solve(table, ours)
+    def missed(p):
+        """As a share of the target. A quantile can only come as near as a scenario does."""
+        divergences.append(special.rel_entr(p, 1 / count).sum())
+        subject, _, target = ours.partition(" == ")
+        if not target or "Quantile" in subject:
+            return 0.0
+        return abs(maxent.solve(table, prior=p).expect(subject) / float(target) - 1)
 
-            try:
-                kl = special.rel_entr(pooled(), 1 / count).sum()
-            except SolverError:
-                notes.append(f"{name} failed")
-                continue
-            notes.append(f"{name} {kl / solved().kl:.3f}")
+    return lambda: maxent.solve(table, ours).p, {"skfolio": pooled}, missed
 
-            def missed(p, ours=ours, table=table):
-                """As a share of the target. A quantile can only come as near as a scenario does."""
-                subject, _, target = ours.partition(" == ")
-                if not target or "Quantile" in subject:
-                    return 0.0
-                return abs(maxent.solve(table, prior=p).expect(subject) / float(target) - 1)
 
-            own = timed("maxent", lambda solved=solved: solved().p, missed)
-            yield Race(f"View: {name}, {count:,}", own, [timed("skfolio", pooled, missed)], 2)
-        yield f"skfolio's divergence over ours, on {count:,} scenarios: {', '.join(notes)}"
+def views():
+    notes = []
+    for name, (ours, theirs) in VIEWS.items():
+        divergences = []
+        contest = partial(view, ours, theirs, divergences)
+        yield from races(f"`solve`, a view: {name}", contest, (2000, 20_000, 200_000))
+        notes.append(f"{name} {divergences[-1] / divergences[-2]:.3f}")
+    yield f"skfolio's divergence over ours, on the most scenarios: {', '.join(notes)}"

@@ -1,10 +1,12 @@
-"""Raking and table fitting, against the tools made for them."""
+"""Raking, against the tools made for it."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import maxent
-from benchmarks.race import RESIDUAL, Race, timed
+from benchmarks.race import BARE, RESIDUAL, races
 
 
 def survey(count, margins, seed=0):
@@ -27,8 +29,14 @@ def misses(reached, wanted):
     return abs((reached - wanted) / np.sqrt(wanted * (1 - wanted))).max()
 
 
+def codes_of(column):
+    if column.dtype == "category":
+        return column.array.codes.astype(np.intp)
+    return pd.factorize(column, sort=True)[0]
+
+
 def ipf_loop(frame, targets):
-    codes = [frame[name].array.codes.astype(np.intp) for name in targets]
+    codes = [codes_of(frame[name]) for name in targets]
     wanted = [np.array(list(shares.values())) for shares in targets.values()]
     weights, worst = np.full(len(frame), 1 / len(frame)), 1.0
     while worst > RESIDUAL:
@@ -44,7 +52,7 @@ def by_ipfn(frame, targets):
     """Its fast path: the full table of counts as an array."""
     from ipfn import ipfn
 
-    codes = tuple(frame[name].array.codes for name in targets)
+    codes = tuple(codes_of(frame[name]) for name in targets)
     wanted = [np.array(list(shares.values())) for shares in targets.values()]
     counts = np.zeros([len(shares) for shares in wanted])
     np.add.at(counts, codes, 1 / len(frame))
@@ -53,62 +61,31 @@ def by_ipfn(frame, targets):
     return fitted.iteration()[codes] / counts[codes]
 
 
-def raking():
+def raked(shape, labels="category", bare=True):
     import leafblower
 
-    for count, margins, target in ((10**6, 6, 10), (10**6, 10, 3), (2000, 6, 2)):
-        frame, targets = job = survey(count, margins)
+    frame, targets = survey(*shape)
+    frame = frame.astype(labels)
 
-        def residual(weights, frame=frame, targets=targets):
-            weights = np.asarray(weights) / np.sum(weights)
-            return max(
-                misses(np.bincount(frame[n].array.codes, weights), np.array(list(s.values())))
-                for n, s in targets.items()
-            )
-
-        def harvest(job=job):
-            stop = {"absolute": RESIDUAL / 4}
-            found = leafblower.harvest(*job, max_weight=1e6, convergence=stop, attach_weights=False)
-            return found["weights"]
-
-        ours = timed("maxent", lambda job=job: maxent.rake(*job).weights, residual)
-        loop = timed("NumPy IPF loop", lambda job=job: ipf_loop(*job), residual)
-        rivals, name = (
-            [timed("leafblower", harvest, residual)],
-            f"Rake {count:,} × {margins} margins",
+    def residual(weights):
+        weights = np.asarray(weights) / np.sum(weights)
+        return max(
+            misses(np.bincount(codes_of(frame[name]), weights), np.array(list(shares.values())))
+            for name, shares in targets.items()
         )
-        if count > 2000:
-            yield Race(name, ours, [*rivals, loop], target)
-            continue
-        yield Race(
-            name, ours, [*rivals, timed("ipfn", lambda job=job: by_ipfn(*job), residual)], target
-        )
-        yield Race(f"{name}, against the bare loop", ours, [loop], 0.5)
+
+    def harvest():
+        options = {"max_weight": 1e6, "convergence": {"absolute": RESIDUAL / 4}}
+        return leafblower.harvest(frame, targets, attach_weights=False, **options)["weights"]
+
+    peers = {"leafblower": harvest, "ipfn": partial(by_ipfn, frame, targets)}
+    peers = {"NumPy loop": partial(ipf_loop, frame, targets)} if bare else peers
+    return lambda: maxent.rake(frame, targets).weights, peers, residual
 
 
-def tables(size=2000):
-    import ot
-
-    rng = np.random.default_rng(0)
-    rows, columns = (shares / shares.sum() for shares in rng.uniform(0.5, 1.5, (2, size)))
-    here, there = rng.random((2, size, 2))
-    squares = (here[:, None] - there) ** 2
-    costs = {
-        "slow (a band)": (squares[:, :, 0] / 0.0015, 10),
-        "middling (a plane)": (squares.sum(axis=2) / 0.0035, 10),
-        "easy": (rng.random((size, size)), 1),
-    }
-    for name, (cost, target) in costs.items():
-        seed = np.exp(-cost)
-
-        def residual(table):
-            return max(misses(table.sum(axis=1), rows), misses(table.sum(axis=0), columns))
-
-        def fit(seed=seed):
-            return maxent.fit_table(seed, {0: rows, 1: columns}).table
-
-        def sinkhorn(cost=cost):
-            return ot.sinkhorn(rows, columns, cost, 1.0, numItermax=100_000, stopThr=2e-10)
-
-        ours, rival = timed("maxent", fit, residual), timed("POT Sinkhorn", sinkhorn, residual)
-        yield Race(f"Table {size:,} × {size:,}, {name}", ours, [rival], target)
+def raking():
+    shapes = (4000, 4), (100_000, 6), (10**6, 6)
+    yield from races("`rake`", partial(raked, bare=False), shapes, 2)
+    yield from races("`rake`, against a bare loop", raked, shapes, (0.5, 2, 10))
+    yield from races("`rake`, text columns", partial(raked, labels="str"), shapes, BARE)
+    yield from races("`rake`, ten margins", raked, ((2000, 10), (50_000, 10), (500_000, 10)), BARE)
