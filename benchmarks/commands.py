@@ -1,5 +1,6 @@
 """Files and whole commands, against a pandas script that only reads the file and writes it."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -105,6 +106,7 @@ def starting(folder, arguments, script, _):
 
 
 def commands():
+    compileall.compile_dir(Path(maxent.__file__).parent, quiet=1)  # as pip does
     die = str(Path("problems/brandeis_die.toml").resolve())
     lines = (
         "solve p.toml --out o.csv",

@@ -5,8 +5,11 @@ import tracemalloc
 import warnings
 from dataclasses import dataclass
 
+from threadpoolctl import threadpool_limits
+
 RESIDUAL = 1e-9
-BUDGET = 0.4  # seconds of repeats for each contender
+BUDGET = 0.25  # seconds of repeats for each contender
+LONG = 3  # seconds, past which a peer is run only once
 TIERS = ("Small", "Usual", "Large")
 BARE = 0.5, 1, 2  # the targets against bare NumPy, which checks nothing and explains nothing
 OUTRUN = 5  # a peer this many times behind another is not run at the next size
@@ -65,6 +68,15 @@ def timed(name, solve, residual=None, most=200):
         return Result(name, min(times), float(residual(answer)) if residual else 0.0)
 
 
+def at_its_best(name, solve, residual):
+    """NumPy's and SciPy's BLAS threads can fight for the cores, so a peer is also run without."""
+    with threadpool_limits(1, "blas"):
+        alone = timed(name, solve, residual)
+    if alone.seconds > LONG:
+        return alone
+    return min(alone, timed(name, solve, residual), key=lambda result: result.seconds)
+
+
 def shown(size):
     return " × ".join(map(shown, size)) if isinstance(size, tuple) else f"{size:,}" * bool(size)
 
@@ -80,7 +92,9 @@ def races(job, contest, sizes, targets=2, most=200):
         if size is not None:
             ours, peers, residual = contest(size)
             mine = timed("maxent", ours, residual, most)
-            others = [timed(n, peer, residual) for n, peer in peers.items() if n not in outrun]
+            others = [
+                at_its_best(*peer, residual) for peer in peers.items() if peer[0] not in outrun
+            ]
             race = Race(job, tier, shown(size), mine, others, target)
             outrun |= {own.name for own in others if own.seconds > OUTRUN * race.best.seconds}
             yield race

@@ -74,14 +74,14 @@ def solve_program(
             if (
                 finding := finding
                 or _empty_levels(program)
-                or face_by_flow(program, MOST_FLOWS_FIRST)
+                or face_by_flow(stated, program, MOST_FLOWS_FIRST)
             ) is None:
                 if solver is conic:
                     require_finite(program)
                 first, inside = attempts.make(solver, None if faces else start)
                 if first and inside:
                     return first
-                finding = _diagnose(program, first)
+                finding = face_by_flow(stated, program) or _diagnose(program, first)
             if finding is None or (finding.infeasible and not gate.refutes(finding.direction)):
                 found = attempts.persist(method, first)
                 if has_many_groups(program) and not survives_lifting(
@@ -115,10 +115,7 @@ def _empty_levels(program: Program) -> Finding | None:
 
 def _diagnose(program: Program, hint: Checked | None) -> Finding | None:
     require_finite(program)
-    return (
-        face_by_flow(program)
-        or (Diagnosis(program, hint.eta, hint.path) if hint else Diagnosis(program)).finding()
-    )
+    return (Diagnosis(program, hint.eta, hint.path) if hint else Diagnosis(program)).finding()
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +147,7 @@ class Attempts:
             return checked, True
         if curvature and program.rows.width <= WIDEST_DIAGNOSED:
             return checked, False
-        inside = is_surely_inside(program)
+        inside = is_surely_inside(self.gate.stated, program)
         return checked, inside or survives_lifting(program, checked, misses, self.tol, checked.p)
 
     def persist(self, method: str, first: Checked | None) -> Checked:

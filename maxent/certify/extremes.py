@@ -19,7 +19,7 @@ from maxent.core.program import Program, Targets
 from maxent.core.tolerances import FIGURE_ACCEPTED, FIGURE_AIMED
 from maxent.features.factored import Factored
 
-MOST_EXACT = 8  # targets; beyond, rational arithmetic is slow, and is kept for when HiGHS fails
+MOST_EXACT = 4  # targets; beyond, rational arithmetic is slow, and is kept for when HiGHS fails
 MOST_EXACT_AT_ALL = 40
 MOST_RATIO_STEPS = 50
 UNCHECKED = (

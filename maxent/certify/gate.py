@@ -70,7 +70,7 @@ class Gate:
             rows = rows.changed(partial(Chunk.moved, origin=shift))
         targets = stated.targets.moved(shift)
         self.program = replace(stated, rows=rows, targets=targets, survey=stated.surveyed)
-        self.faces, self.unproved = tuple(faces), 0
+        self.stated, self.faces, self.unproved = stated, tuple(faces), 0
         for face in faces:
             finding = examine(self.program, face.weights)
             if finding is None or finding.infeasible:

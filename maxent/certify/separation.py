@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy
 
 from maxent.arrays import Array
 from maxent.core.cliques import Consistent
@@ -17,9 +18,10 @@ from maxent.core.dual import Detail, dual_of
 from maxent.core.normalisers import Normaliser
 from maxent.core.program import Program
 from maxent.core.tolerances import MOMENT_ROUNDING, SOLVE_ROUNDING, TOUCHING
-from maxent.features.rows import Chunk
+from maxent.features.rows import Chunk, LocalRows
 
-WIDEST = 3000  # features
+WIDEST, WIDEST_MARGINS = 3000, 600  # features, for a covariance; margins do well without one
+MOST_PASSES = 1000
 FALLING = 0.5  # in log p, over the stretch of the search that is looked at
 VANISHED_SHARE = 18.0  # in log p, behind the likeliest outcome of the group
 
@@ -27,6 +29,10 @@ VANISHED_SHARE = 18.0  # in log p, behind the likeliest outcome of the group
 def has_rows(program: Program) -> bool:
     """Whether p is made of conditional distributions: of groups, or of the rows of tables."""
     return program.normaliser.is_conditional or isinstance(program.normaliser, Consistent)
+
+
+def _is_plain(program: Program) -> bool:
+    return program.normaliser.is_simplex and isinstance(program.rows, LocalRows)
 
 
 def _scores(direction: Array, chunk: Chunk) -> Array:
@@ -55,6 +61,8 @@ def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
         else 0.0
     )
     rows = program.rows.changed(partial(_without_laggards, normaliser, direction, best, gap))
+    if _is_plain(program) and rows.width > (WIDEST_MARGINS if rows.pattern.indicators else WIDEST):
+        return _levelled(replace(program, rows=rows).local, direction)
     dual = dual_of(replace(program, rows=rows))
     log_count, means, covariance = dual.at(0 * direction, Detail())
     assert covariance is not None
@@ -80,6 +88,24 @@ def exact_face(program: Program, direction: Array, gap: float) -> Array | None:
     return exact if exact.any() else None
 
 
+def _levelled(outcomes: Chunk, direction: Array) -> Array:
+    """The nearest direction that scores alike all that the prior keeps, with no covariance."""
+    features, kept = outcomes.features, outcomes.log_h > -np.inf
+
+    def centred(scores: Array) -> Array:
+        return np.asarray((scores - scores[kept].mean()) * kept)
+
+    spread = scipy.sparse.linalg.LinearOperator(
+        (features.height, features.width),
+        lambda weights: centred(features.times(weights)),
+        lambda scores: features.transposed_times(centred(scores)),
+    )
+    for _ in range(2):
+        stop = {"atol": SOLVE_ROUNDING, "btol": SOLVE_ROUNDING, "iter_lim": MOST_PASSES}
+        direction = direction - scipy.sparse.linalg.lsqr(spread, spread @ direction, **stop)[0]
+    return direction
+
+
 def _spread_about(direction: Array, mean: float, log_count: float, chunk: Chunk) -> Array:
     surprises = np.exp(chunk.log_h - log_count) * (chunk.features.times(direction) - mean)
     return chunk.features.transposed_times(surprises)
@@ -102,7 +128,7 @@ def _spread_of_scores(direction: Array, normaliser: Normaliser, chunk: Chunk) ->
 def suggested_faces(program: Program, eta: Array, path: Sequence[Array]) -> Iterator[Array]:
     """Directions to be examined. None is trusted."""
     hard = program.targets.softness == 0
-    if program.rows.width > WIDEST:
+    if program.rows.width > WIDEST and not _is_plain(program):
         return
     starts = (
         dict.fromkeys((len(path) // 2, 3 * len(path) // 4, len(path) // 4)) if len(path) > 4 else ()

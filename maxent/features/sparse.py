@@ -1,7 +1,7 @@
 """Features held as a SciPy sparse matrix."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,11 @@ class Sparse(Block):
         view = _view(self.matrix, "csr", self.matrix.shape, 0, self.height)
         view.data = function(view.data)
         return Sparse(view)
+
+    def squares(self, weights: Array) -> Array:
+        if not self.matrix.has_canonical_format:  # an entry may be stored in parts
+            return super().squares(weights)
+        return self.mapped(partial(np.square, dtype=np.float64)).transposed_times(weights)
 
     def sparse(self) -> Any:
         # A copy, because SciPy sorts and merges entries in place and these are the user's.

@@ -17,7 +17,7 @@ from maxent.files.storage import read_text
 MOST_TEXT_BYTES = 2_000_000_000
 SNIFFED_CHARACTERS = 30_000  # in which a quoted cell counts as one, however long it is
 LONGEST_HEAD = 2_000_000
-_QUOTED = re.compile(r'(?:"[^"]*")+|"[^"]{10000,}')
+_QUOTED = re.compile(r'"(?:[^"]*"(?:"[^"]*")*|[^"]{10000,})')
 _WORDED_LINE = re.compile(r"(?<![^\r\n])[^\r\n]*?[^\W\deE][^\r\n]*")
 MOST_PADDING = 50_000_000  # empty cells, where one row is far longer than the rest
 SEPARATORS = ",;\t|"

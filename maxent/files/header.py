@@ -22,7 +22,7 @@ def under_header(grid: pd.DataFrame) -> Body:
     grid = grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
     blank = np.arange(len(grid))
     for _, column in grid.items():
-        blank = blank[[is_blank(value) for value in column.to_numpy(object)[blank]]]
+        blank = blank[np.fromiter(map(is_blank, column.to_numpy(object)[blank]), bool)]
     grid = grid.drop(grid.index[blank]) if len(blank) else grid
     if not len(grid):
         return Body(pd.DataFrame(), "there is nothing to read")

@@ -64,11 +64,11 @@ class RowKinds:
             return not usual and all(
                 str(value).startswith(" ") for value in list(filled.values())[1:]
             )
+        if len(filled) > 1 and " " not in first.strip():
+            return False
         numeric = [k for k in filled if self.numeric(k, at)]
         if len(filled) > 1:  # a sentence, cut at its commas
-            return (
-                " " in first.strip() and bool(numeric) and all(_is_word(filled[k]) for k in numeric)
-            )
+            return bool(numeric) and all(_is_word(filled[k]) for k in numeric)
         alone = self.cells.shape[1] > 1 and " " in first.strip() and column == 0
         return bool(numeric) or (alone and self._is_new(at, column))
 
@@ -106,15 +106,16 @@ class RowKinds:
 
     def has_units(self) -> bool:
         filled = self._filled(0)
-        numeric = [k for k in filled if self.numeric(k, 0)]
         if self.cells.shape[1] > 1 and all(
             re.fullmatch(r"[-–: ]+", str(v)) for v in filled.values()
         ):
             return True
-        if len(self.cells) < 3 or not numeric or not all(_is_word(filled[k]) for k in numeric):
+        if len(self.cells) < 3 or not all(map(_is_word, filled.values())):
+            return False
+        if not (numeric := [k for k in filled if self.numeric(k, 0)]):
             return False
         rest = [k for k in filled if k not in numeric]
-        if not all(_is_word(filled[k]) and self._is_new(0, k) for k in rest):
+        if not all(self._is_new(0, k) for k in rest):
             return False
         alone = not rest and self.cells.shape[1] > 1
         return len(numeric) > 1 or alone or bool(UNIT.fullmatch(filled[numeric[0]]))

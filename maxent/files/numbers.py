@@ -11,6 +11,7 @@ from maxent.errors import ProblemError, listing
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "<na>"})
 _DECORATION = re.compile(r"^[$€£+]\s*|(?<=^-)[$€£]|\s*[$€£]$|(?<=\d)[\s'’](?=\d{3}(?!\d))")
+_CODE = re.compile(r"\s*(0\d+|-?\d{16,}([.,]\d+)?)\s*")
 _PATTERNS = {
     mark: re.compile(
         rf"-?((\d+|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eE][+-]?\d+)?"
@@ -35,7 +36,8 @@ def marks_that_fit(texts: Iterable[str]) -> set[str]:
     """The decimal marks under which every text that is a number at all is one."""
     marks = {".", ","}
     for text in texts:
-        if "." in text or "," in text:
+        settled = len(marks) == 1 and _PATTERNS[min(marks)].fullmatch(text)
+        if not settled and ("." in text or "," in text):
             marks &= {mark for mark in ".," if parse_number(text, mark) is not None} or marks
     return marks
 
@@ -48,9 +50,9 @@ def plain_numbers(column: pd.Series) -> Array | None:
         return None
 
 
-def is_code(text: str) -> bool:
+def any_code(texts: Iterable[str]) -> bool:
     """Whether digits would lose something as a number: a leading zero, or a sixteenth digit."""
-    return bool(re.fullmatch(r"\s*(0\d+|-?\d{16,}([.,]\d+)?)\s*", text))
+    return any(map(_CODE.fullmatch, texts))
 
 
 def unit_of(value: object) -> str:
@@ -63,6 +65,8 @@ def mixes_units(units: Collection[str]) -> bool:
 
 
 def is_number(value: object) -> bool:
+    if _PATTERNS["."].fullmatch(str(value)):
+        return True
     parsed = (parse_number(str(value), mark) for mark in ".,")
     return any(number is not None and number == number for number in parsed)
 

@@ -15,8 +15,8 @@ from maxent.errors import LayoutError, ProblemError, listing, shorten, suggestio
 from maxent.files.cells import Unsaved
 from maxent.files.intruders import intruder
 from maxent.files.numbers import (
+    any_code,
     decimal_mark,
-    is_code,
     is_na,
     marks_that_fit,
     mixes_units,
@@ -98,7 +98,7 @@ class Sheet:
         return [str(name).strip() for name in self.cells.columns]
 
     def find(self, name: str) -> str | None:
-        return find_column(name, self.names)
+        return name if self.names.count(name) == 1 else find_column(name, self.names)
 
     def named(self, name: str) -> str:
         found = self.find(name)
@@ -254,7 +254,7 @@ class Sheet:
             if truths.notna().sum() == self.labels(name).notna().sum():
                 return truths.astype(float)
         wordy = sum(all(parse_number(text, mark) is None for mark in ".,") for text in head[:200])
-        if any(map(is_code, head)) or wordy > min(len(column), 200) / 2:
+        if any_code(head) or wordy > min(len(column), 200) / 2:
             return self.labels(name)
         values, strays = self._parsed(name)
         if strays.any() and strict:
@@ -269,7 +269,7 @@ class Sheet:
             return column
         texts = pd.Series(stored[column.notna()].unique()).astype(str).str.strip()
         decimals = texts.str.contains(r"[.,]").all()
-        if texts.map(is_code).any() or (decimals and texts.nunique() > column.nunique()):
+        if any_code(texts.tolist()) or (decimals and texts.nunique() > column.nunique()):
             return self.labels(name)
         whole = column.notna().all() and texts.str.fullmatch(r"-?\d+").all()
         return column.astype(np.int64) if whole else column

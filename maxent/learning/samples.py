@@ -68,10 +68,10 @@ class Sample(Likelihood):
         step = size if is_opaque(trees) else ROWS_AT_ONCE
 
         def sums(start: int) -> Array:
-            """Each from its first value, so that a constant stays exact."""
+            """Each from its value in the heaviest row, so that a constant stays exact."""
             rows = self.sample if step >= size else Subset(self.sample, slice(start, start + step))
             rows.partial, own = step < size, counts[start : start + step]
-            total, first = (len(own), 0) if even else (own.sum(), np.argmax(own > 0))
+            total, first = (len(own), 0) if even else (own.sum(), own.argmax())
             means = [
                 values[first] + (gaps.sum(axis=0) if even else own @ gaps) / (total or 1)
                 for values in map(partial(columns_of, rows), trees)
@@ -81,7 +81,7 @@ class Sample(Likelihood):
 
         parts = np.array(threaded_map(sums, range(0, size, step)))
         totals, means = parts[:, 0], parts[:, 1:]
-        first = means[np.argmax(totals > 0)]
+        first = means[totals.argmax()]
         return first + totals @ (means - first) / totals.sum(), float(totals.sum())
 
     def means(self, counts: Array) -> Array:
@@ -186,7 +186,7 @@ def _observations(data: Any, names: list[str], lone: bool, weights: Any) -> Tabl
             data = list(data) if isinstance(data, range | tuple) else data
             data = data.rename(names[0]) if isinstance(data, pd.Series) else data
             np.shape(data)[0]  # pandas would pad rows of unequal lengths
-            data = pd.DataFrame(data, columns=names, copy=False)
+            data = pd.DataFrame(data, columns=names, copy=True)  # figures are read from it later
         except (ValueError, IndexError):
             raise ProblemError(f"The data need rows, with a value for each of {names}.") from None
     others = [name for name in data.columns if not (isinstance(weights, str) and name == weights)]

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from maxent.arrays import ROUNDOFF, Array
+from maxent.arrays import EPS, ROUNDOFF, Array
 from maxent.core.direction import Direction
 from maxent.features.rows import Chunk
 from maxent.language.enclosure import is_opaque
@@ -49,6 +49,9 @@ def _taking_in(tails: Tails, grid: Grid, direction: Direction, growth: float) ->
 def _has_size(direction: Direction, halves: Bisection) -> bool:
     """On a real face, the part where d·φ = d·b does not grow when the tolerance does."""
     scores, error = direction.scores(halves.values.chunk())
+    step = EPS * abs(direction.weights).sum()
+    if step / 8 < abs(scores[scores != 0]).min(initial=np.inf) < 64 * step:
+        error = np.maximum(error, step)  # log(u) is exactly 0 wherever u rounds to 1
     volumes = np.exp(halves.log_weights) * (halves.values.log_h > -np.inf)
     return bool(volumes @ (abs(scores) <= error) > 0.9 * (volumes @ (abs(scores) <= 1e3 * error)))
 

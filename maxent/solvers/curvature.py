@@ -14,6 +14,7 @@ from maxent.core.program import Targets
 from maxent.core.tolerances import ANY_RANK, FAINT, MOMENT_ROUNDING, WEAK
 
 MEMORY = 12
+DEAR_INVERSE = 40  # features; past this, BFGS updates the inverse too
 
 
 class Precision(NamedTuple):
@@ -47,6 +48,7 @@ class DenseCurvature:
         self.noise = noise
         self.find_root = find_root
         self.root: Array | None = None
+        self.inverse: Array | None = None  # kept where all of a wide Hessian was inverted
         self.variances = np.maximum(hessian.diagonal(), 0.0)
         self.blind = False  # whether a step followed a direction without curvature
         self.weak = False
@@ -57,6 +59,10 @@ class DenseCurvature:
         if 0.1 * modelled < actual < 10 * modelled:
             gained, lost = change[:, None] * (change / actual), predicted[:, None] * predicted
             self.hessian = self.hessian + gained - lost / modelled
+            if self.inverse is not None:
+                carried = self.inverse @ change / actual
+                half = np.outer(step, (1 + change @ carried) / (2 * actual) * step - carried)
+                self.inverse = self.inverse + half + half.T
 
     def step(self, targets: Targets, point: Array, slope: Array, precision: Precision) -> Array:
         """Minimise the quadratic model, by active sets where there are inequalities."""
@@ -122,16 +128,20 @@ class DenseCurvature:
     ) -> Array:
         """In units of each feature's distance from its target, so that its own do not matter."""
         scale = np.sqrt(self.variances[chosen] + gradient**2)
-        hessian = hessian / (scale[:, None] * scale)
+        scales, whole = scale[:, None] * scale, isinstance(chosen, slice)
+        hessian = hessian / scales
         gradient = gradient / scale
         rounding = precision.rounding[chosen] / scale
         stored = precision.noise[chosen] / scale**2
         noise = self.noise[chosen] / scale**2 + stored
         if not self.weak:
             try:
-                inverse = np.linalg.inv(hessian)
+                kept = self.inverse if whole else None
+                inverse = np.linalg.inv(hessian) if kept is None else kept * scales
                 strain = inverse.diagonal() * (noise + WEAK)
                 if strain.min() > 0 and strain.max() < 1:
+                    if kept is None and whole and len(scale) > DEAR_INVERSE:
+                        self.inverse = inverse / scales
                     return np.asarray(inverse @ gradient / -scale)
             except np.linalg.LinAlgError:
                 pass  # singular, which the spectrum handles

@@ -3,15 +3,17 @@
 import math
 from dataclasses import replace
 
-from maxent.core.dual import Detail, Dual, GroupDual
+from maxent.core.dual import Detail, Dual, GroupDual, LogPartition
 from maxent.core.factored_duals import TiledDual, TreeDual
 from maxent.core.tolerances import LAST_HESSIAN
+from maxent.features.sparse import Sparse
 
 CHEAP_PASS = 150_000  # entries; below this, every step gets an exact Hessian
 CHEAP_HESSIAN = 2  # plain passes; below this, it is gathered from every outcome
 CHEAP_ROOT = 3e8  # rows × features²
 WIDEST_HESSIAN = 600  # for sparse features; dense ones and second attempts go further
 WIDEST_HESSIAN_AT_ALL = 3000
+DEAR_TO_INVERT = 300  # features; past this, a few inverses can cost more than all the passes
 FEW_FEATURES, DEAR_ON_A_TREE = 20, 300_000  # cells × features; past both, the diagonal is quicker
 AFFORDABLE_ON_A_TREE = 100_000_000  # cells × features, for one Hessian
 FAR_OFF = 0.3  # spreads from the answer, beyond which a Hessian is soon out of date
@@ -23,11 +25,19 @@ class Effort:
         share = dual.density * min(getattr(dual, "width", width) / max(width, 1), 1.0)
         dense, wide = share > 1 / 2, patient or share > 1 / 4
         self.diagonal = width > (WIDEST_HESSIAN_AT_ALL if wide else WIDEST_HESSIAN)
+        entries = dual.count * dual.entries_per_row
+        if (
+            not wide
+            and isinstance(dual, LogPartition)
+            and isinstance(dual.program.rows.pattern, Sparse)
+        ):
+            self.diagonal |= width > DEAR_TO_INVERT and entries <= 4 * width**2
+            entries *= 4  # a sparse Hessian is dear, entry for entry
         self.tiled = isinstance(dual, TiledDual)
         self.affordable = not self.diagonal and dual.count * width <= AFFORDABLE_ON_A_TREE
         if isinstance(dual, TreeDual) and not patient and width > FEW_FEATURES:
             self.diagonal |= dual.count * width > DEAR_ON_A_TREE
-        self.cheap = patient or dual.count * dual.entries_per_row <= CHEAP_PASS
+        self.cheap = patient or entries <= CHEAP_PASS
         self.always_fresh = self.cheap or self.diagonal
         # Among inequalities, a flat direction mostly leads to a zero of η and needs no more digits.
         root = CHEAP_ROOT if dual.targets.all_equal else CHEAP_ROOT / 10

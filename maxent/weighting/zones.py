@@ -246,12 +246,14 @@ def _counts(table: Table, key: Any, stated: Any) -> pd.DataFrame:
         counts.iloc[-1], counts.iloc[:-1].sum(), ADDS_UP
     ):
         counts = counts.iloc[:-1]
-    sums, fractional = counts.sum(axis=1), (counts % 1 > 0).any(axis=None)
+    values = counts.to_numpy()
+    sums, fractional = np.nansum(values, axis=1), (values % 1 > 0).any()
     if fractional and len(sums) > 1 and np.allclose(sums[sums > 0], 1, ADDS_UP):
         raise ProblemError(
             f"The margin for {key} holds shares. Multiply each row by its zone's size."
         )
-    if counts.to_numpy().any():
-        kept = read_margin(key, counts.clip(lower=0).sum(), partial(has_level, table)).levels
-        counts = counts[list(kept)]
+    if values.any():
+        totals = pd.Series(np.fmax(values, 0).sum(axis=0), counts.columns)
+        kept = list(read_margin(key, totals, partial(has_level, table)).levels)
+        counts = counts if kept == counts.columns.tolist() else counts[kept]
     return counts.set_axis(pd.Index(respelled(table, columns, counts.columns)), axis=1)

@@ -166,7 +166,6 @@ class BlocksSolver:
         self.tables, self.blocks, self.tol = tables, blocks, tol
         self.solvers: list[QuadratureSolver] = []
         self.found: dict[int, OnGrid] = {}
-        self.fruitless, self.patience = 0, sum(solver.patience for solver in self.solvers) // 2
         self.leads: list[Array] = []  # faces that hold between the nodes too
         for block in blocks:
             grid, kind = (
@@ -175,6 +174,7 @@ class BlocksSolver:
             )
             integrand = block.backend.integrand
             self.solvers.append(kind(integrand, grid, Rays.of(grid, integrand.trees), tol))
+        self.fruitless, self.patience = 0, sum(solver.patience for solver in self.solvers) // 2
         self.shared = [at for at, block in enumerate(blocks) if not block.closed]
 
     def _nodes(self, at: int) -> Nodes:
