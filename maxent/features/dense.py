@@ -75,7 +75,7 @@ class Dense(Block):
 
     @property
     def gram_cost(self) -> float:
-        return 0.7 + self.width / 60
+        return 1.5 + self.width / 20
 
     def squares(self, weights: Array) -> Array:
         return np.asarray(np.dot(weights, np.square(self.dense())))

@@ -9,7 +9,7 @@ from maxent.core.tolerances import LAST_HESSIAN
 from maxent.features.sparse import Sparse
 
 CHEAP_PASS = 150_000  # entries; below this, every step gets an exact Hessian
-CHEAP_HESSIAN = 2  # plain passes; below this, it is gathered from every outcome
+CHEAP_HESSIAN = 5  # plain passes; below this, it is gathered from every outcome
 CHEAP_ROOT = 3e8  # rows × features²
 WIDEST_HESSIAN = 600  # for sparse features; dense ones and second attempts go further
 WIDEST_HESSIAN_AT_ALL = 3000
