@@ -51,7 +51,7 @@ class Race:
             + f" ({own.residual:.0e})" * bool(own.residual)
             for own in (self.ours, *self.others)
         )
-        return f"{self.job}, {self.size}: {self.ratio:.2f}× ({goal}); {'; '.join(times)}"
+        return f"{self.job} {self.size}: {self.ratio:.2f}× ({goal}); {'; '.join(times)}"
 
 
 def timed(name, solve, residual=None, most=200):

@@ -53,7 +53,8 @@ class Crossed(Block):
 
     @property
     def chunk_height(self) -> int:
-        return max(CHUNK_ENTRIES // 2 // self.line, 1) * self.line
+        cells = max(CHUNK_ENTRIES // 2, 4 * self.width)  # each chunk gives sums for every level
+        return max(cells // self.line, 1) * self.line
 
     def times(self, vector: Array) -> Array:
         def add(total: Array, table: Array) -> Array:

@@ -26,11 +26,9 @@ class Effort:
         dense, wide = share > 1 / 2, patient or share > 1 / 4
         self.diagonal = width > (WIDEST_HESSIAN_AT_ALL if wide else WIDEST_HESSIAN)
         entries = dual.count * dual.entries_per_row
-        if (
-            not wide
-            and isinstance(dual, LogPartition)
-            and isinstance(dual.program.rows.pattern, Sparse)
-        ):
+        pattern = dual.program.rows.pattern if isinstance(dual, LogPartition) else None
+        penalised = isinstance(dual, GroupDual) and dual.targets.any_soft
+        if not wide and (isinstance(pattern, Sparse) or penalised):
             self.diagonal |= width > DEAR_TO_INVERT and entries <= 4 * width**2
             entries *= 4  # a sparse Hessian is dear, entry for entry
         self.tiled = isinstance(dual, TiledDual)
