@@ -31,11 +31,17 @@ from benchmarks.race import RESIDUAL, TIERS, Race
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- python -m benchmarks writes everything below this line -->"
-GROUPS = [
-    dense.dense, solving.solving, views.views, factored.products, distributions.finding,
-    distributions.asking, answers.answers, weighting.raking, surveys.surveys, surveys.studies,
-    tables.tables, learning.learning, commands.commands, larger_than_memory.larger_than_memory,
-]  # fmt: skip
+SECTIONS = {
+    "Listed outcomes": (dense.dense, solving.solving, answers.answers),
+    "Views": (views.views,),
+    "Products": (factored.products,),
+    "Densities": (distributions.finding, distributions.asking),
+    "Weights": (weighting.raking, surveys.surveys, surveys.studies),
+    "Tables": (tables.tables,),
+    "Learning": (learning.learning,),
+    "Files and commands": (commands.commands, larger_than_memory.larger_than_memory),
+}
+GROUPS = {group.__name__: (title, group) for title, own in SECTIONS.items() for group in own}
 PACKAGES = (
     "numpy scipy pandas cvxpy clarabel dask entropy-pooling empirical-calibration leafblower ipfn "
     "pot svy python-calamine skfolio scikit-learn statsmodels elapid mbi"
@@ -76,16 +82,22 @@ def row(job, races):
     return f"| {job} | {' | '.join(cells)} | {rivals} | {sizes} | {usual.ours.seconds * 1e3:,.1f} |"
 
 
-def page(jobs, remarks):
-    races = [race for own in jobs.values() for race in own]
+def section(title, jobs):
+    return [f"| ***{title}*** | | | | | | |", *(row(job, own) for job, own in jobs.items())]
+
+
+def page(sections, remarks):
+    races = [race for jobs in sections.values() for own in jobs.values() for race in own]
+    ahead = sum(race.ratio > 1 for race in races)
     lines = [
         MARK,
         "",
-        f"Of {len(races)} ratios, {sum(race.met for race in races)} meet their targets.",
+        f"Of {len(races)} ratios, {ahead} are above 1, and {sum(race.met for race in races)} "
+        "meet their targets.",
         "",
         f"| Job | {' | '.join(TIERS)} | Against | Sizes | ms |",
         "|:--|--:|--:|--:|:--|:--|--:|",
-        *(row(job, own) for job, own in jobs.items()),
+        *(line for own in sections.items() for line in section(*own)),
         "",
         *(f"- {remark}." for remark in remarks),
         "",
@@ -95,20 +107,20 @@ def page(jobs, remarks):
 
 
 def main(names):
-    known = {group.__name__: group for group in GROUPS}
-    if not set(names) <= set(known):
-        sys.exit(f"Choose from: {', '.join(known)}")
-    jobs, remarks = {}, []
-    for name in names or known:
-        for result in known[name]():
+    if not set(names) <= set(GROUPS):
+        sys.exit(f"Choose from: {', '.join(GROUPS)}")
+    sections, remarks = {}, []
+    for title, group in map(GROUPS.get, names or GROUPS):
+        for result in group():
             print(result, flush=True)
-            (jobs.setdefault(result.job, []) if isinstance(result, Race) else remarks).append(
-                result
-            )
+            if isinstance(result, Race):
+                sections.setdefault(title, {}).setdefault(result.job, []).append(result)
+            else:
+                remarks.append(result)
     if not names:
         path = DOCS / "performance.md"
         method = path.read_text(encoding="utf-8").split(MARK)[0]
-        path.write_text(method + page(jobs, remarks), encoding="utf-8")
+        path.write_text(method + page(sections, remarks), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """1e8 rows of Parquet on a LocalCluster whose workers may hold a quarter of them."""
 
-import logging
 import re
 import tempfile
 import time
@@ -36,7 +35,6 @@ def larger_than_memory(count=10**8):
         threads_per_worker=1,
         memory_limit=size // 8,
         dashboard_address=None,
-        silence_logs=logging.ERROR,
     )
     with tempfile.TemporaryDirectory() as folder, cluster, Client(cluster) as client:
         rows = dask.dataframe.from_map(partition, range(count // PARTITION))

@@ -143,4 +143,4 @@ def solving():
     yield from races("`Problem.bounds`", bounds, shapes, (1, 2, 2))
     yield from races('CVXPY\'s `method="maxent"`', partial(bridge, False), shapes, (2, 10, 50))
     yield from races("`from_cvxpy`", partial(bridge, True), shapes, (2, 10, 50))
-    yield from races("The same, from Python's `sum`", spelled_out, (20, 200, 2000))
+    yield from races("A CVXPY model built by Python's `sum`", spelled_out, (20, 200, 2000))

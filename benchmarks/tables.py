@@ -105,11 +105,11 @@ def tables():
         "`fit_table`, three pairs", partial(several_ways, PAIRS, 1), cubes, (0.5, 2, 2)
     )
     long = partial(several_ways, PAIRS, 1, labelled=True)
-    yield from races("`fit_table`, the same as a Series", long, cubes, (0.5, 1, 1))
+    yield from races("`fit_table`, three pairs, a Series", long, cubes, (0.5, 1, 1))
     zones = [(count, 18, 2, 6, 8) for count in (3, 30, 300, 3000)]
     yield from races(
         "`fit_table`, four margins", partial(several_ways, CENSUS, 1), zones[1:], (0.5, 1, 2)
     )
     yield from races(
-        "`fit_table`, the same, slow", partial(several_ways, CENSUS, 4), zones[:-1], (2, 5, 5)
+        "`fit_table`, four margins, slow", partial(several_ways, CENSUS, 4), zones[:-1], (2, 5, 5)
     )
