@@ -74,7 +74,7 @@ def at_its_best(name, solve, residual):
         alone = timed(name, solve, residual)
     if alone.seconds > LONG:
         return alone
-    return min(alone, timed(name, solve, residual), key=lambda result: result.seconds)
+    return Result(name, min(alone.seconds, timed(name, solve).seconds), alone.residual)
 
 
 def shown(size):
