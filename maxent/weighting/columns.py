@@ -38,14 +38,14 @@ def refuse_missing(table: Table, name: str, rows: Array, advice: str = FILL_OR_D
 
 
 def any_numbers(table: Table, what: Any) -> Array:
-    """A column, an expression or an array. It may be the user's own, so it must not be changed."""
+    """A column, an expression or an array. It is a copy, since figures are read from it later."""
     if isinstance(what, list | tuple) and any(isinstance(item, str) for item in what):
         raise ProblemError(f"Give one column at a time, not {shorten(what)}.")
     with naming(name_of(what)):
         values = Evaluator(table)(column_or_node(what, table.names))
         if np.ndim(values) > 1:
             raise ProblemError(f"one number a row is needed, not shape {values.shape}.")
-    return np.ascontiguousarray(table.flat(values), dtype=float)
+    return table.flat(values).astype(float)
 
 
 def numbers(table: Table, what: Any, *, gaps: bool = False) -> Array:
@@ -127,4 +127,4 @@ def prior_called(noun: str) -> Iterator[None]:
 def starting_weights(table: Table, weights: Any) -> Array:
     with prior_called("starting weight"):
         read_log_prior(table, weights, None)
-    return np.ones(table.size) if weights is None else numbers(table, weights).copy()
+    return np.ones(table.size) if weights is None else numbers(table, weights)

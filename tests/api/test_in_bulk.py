@@ -1,6 +1,7 @@
 """Many points, problems or observations at once, which take routes of their own."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy
 from scipy import special, stats
@@ -81,3 +82,13 @@ def test_wide_features_give_the_planted_eta(width, density):
     eta = generator.normal(0, 0.3, width)
     found = solve(range(12_000), E(features) == special.softmax(features @ eta) @ features)
     np.testing.assert_allclose(found.eta_values, eta, atol=1e-7)
+
+
+def test_a_balance_keeps_its_covariates_when_their_array_is_used_again():
+    generator = np.random.default_rng(0)
+    x, y = generator.normal(size=(2, 500))
+    study = pd.DataFrame({"y": y, "t": generator.random(500) < 0.4})
+    wanted = maxent.balance(study, "t", [x.copy()]).effect("y")
+    balanced = maxent.balance(study, "t", [x])
+    x[:250] = 3
+    assert balanced.effect("y").standard_error == pytest.approx(wanted.standard_error, 1e-12)
