@@ -23,8 +23,7 @@ MOST_GRAINS = UNITS // GRAINS[0]
 def _two_way(stated: Program, program: Program) -> tuple[Array, Array, Array] | None:
     """The cells that are left in `program`, and the shares of the rows and of the columns."""
     block, targets = stated.rows.pattern, stated.targets
-    plain = program.normaliser.is_simplex and targets.all_equal and not targets.any_soft
-    if not (isinstance(block, Crossed) and block.is_two_way and plain):
+    if not (isinstance(block, Crossed) and block.is_two_way and stated.is_exact):
         return None
     rows, columns = (targets.lower[part] for part in block.parts)
     return (program.local.log_h > -np.inf).reshape(block.shape), rows, columns
@@ -32,9 +31,11 @@ def _two_way(stated: Program, program: Program) -> tuple[Array, Array, Array] | 
 
 def is_surely_inside(stated: Program, program: Program) -> bool:
     """Whether it is a two-way table with too few zeros for any such block."""
-    if (table := _two_way(stated, program)) is None:
-        return False
-    allowed, rows, columns = table
+    table = _two_way(stated, program)
+    return table is not None and _has_few_zeros(*table)
+
+
+def _has_few_zeros(allowed: Array, rows: Array, columns: Array) -> bool:
     if min(rows.min(), columns.min()) <= 0:
         if allowed[rows <= 0].any() or allowed[:, columns <= 0].any():
             return False
@@ -52,7 +53,7 @@ def is_surely_inside(stated: Program, program: Program) -> bool:
 def face_by_flow(stated: Program, program: Program, most: float = np.inf) -> Finding | None:
     """A checked proof of a face or of a conflict, on a table with at most so many cells in use."""
     table = _two_way(stated, program)
-    if table is None or np.count_nonzero(table[0]) > most or is_surely_inside(stated, program):
+    if table is None or np.count_nonzero(table[0]) > most or _has_few_zeros(*table):
         return None
     (allowed, rows, columns), graphs = table, scipy.sparse.csgraph
     (starts, ends), count = allowed.nonzero(), sum(allowed.shape)

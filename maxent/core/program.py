@@ -221,6 +221,11 @@ class Program:
         """All the outcomes at once, for work that cannot be done chunk by chunk."""
         return self.rows.sample(self.rows.count).whole
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether it has only hard equalities, under one total with no caps."""
+        return self.normaliser.is_simplex and self.targets.all_equal and not self.targets.any_soft
+
     def evened(self) -> "Program":
         """With the same prior on every outcome that has any."""
         even = self.rows.changed(lambda c: c.with_prior(np.where(c.log_h > -np.inf, 0.0, -np.inf)))

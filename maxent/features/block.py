@@ -24,7 +24,6 @@ class Block(ABC):
     indicators = False  # whether every entry is 0 or 1
     precision = 0.0  # the relative rounding of its entries, for a block that a front made
     drawn_share = 1 / 16  # of the outcomes, from which a rough Hessian is worth gathering
-    is_two_way = False  # whether it has the margins of a full matrix, and nothing else
 
     @abstractmethod
     def times(self, vector: Array) -> Array:

@@ -48,6 +48,7 @@ class Crossed(Block):
         self.parts = list(starmap(slice, pairwise([0, *accumulate(sizes)])))
         self.height, self.width = math.prod(shape), sum(sizes)
         self.line = self.height // max(shape[0], 1)
+        # Whether it has the margins of a full matrix, and nothing else.
         self.is_two_way = len(shape) == 2 and tuple(sizes) == shape
         self.is_two_way &= all(map(np.array_equal, codes, np.ogrid[: shape[0], : shape[-1]]))
 

@@ -98,7 +98,7 @@ class Sheet:
         return [str(name).strip() for name in self.cells.columns]
 
     def find(self, name: str) -> str | None:
-        return name if self.names.count(name) == 1 else find_column(name, self.names)
+        return find_column(name, self.names)
 
     def named(self, name: str) -> str:
         found = self.find(name)

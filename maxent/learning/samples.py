@@ -84,8 +84,11 @@ class Sample(Likelihood):
         first = means[totals.argmax()]
         return first + totals @ (means - first) / totals.sum(), float(totals.sum())
 
+    def _means_under(self, counts: Array) -> tuple[Array, float]:
+        return self.own_means if counts is self.counts else self._means(counts)
+
     def means(self, counts: Array) -> Array:
-        return (self.own_means if counts is self.counts else self._means(counts))[0]
+        return self._means_under(counts)[0]
 
     def _exact_mean(self, tree: Node, counts: Array) -> Fraction | None:
         """A polynomial's, from central moments, where raw ones may lose the digits that matter."""
@@ -112,9 +115,7 @@ class Sample(Likelihood):
         return {name for name, x in some if abs(x.mean()) > 2 * x.std() or self.counts.strides[0]}
 
     def problem(self, counts: Array, penalty: Penalty) -> Problem:
-        targets = penalty.targets(
-            *(self.own_means if counts is self.counts else self._means(counts))
-        )
+        targets = penalty.targets(*self._means_under(counts))
         constraints = [
             matching(Statistic(tree), targets, at, exact=self._exact_mean(tree, counts))
             for at, tree in enumerate(self.features.trees)

@@ -50,8 +50,9 @@ class Batch:
     def __init__(self, features: Array, rounding: Array, shares: Array | None = None) -> None:
         shares = np.full(len(features), 1 / len(features)) if shares is None else shares
         self.centre = shares @ features
-        self.transform = _whitening((features - self.centre) * np.sqrt(shares)[:, None], rounding)
-        self.white = white = (features - self.centre) @ self.transform
+        centred = features - self.centre
+        self.transform = _whitening(centred * np.sqrt(shares)[:, None], rounding)
+        self.white = white = centred @ self.transform
         self.pairs = np.triu_indices(white.shape[1])
         self.terms = np.vstack(
             [np.ones(len(white)), white.T, (white[:, self.pairs[0]] * white[:, self.pairs[1]]).T]

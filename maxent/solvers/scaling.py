@@ -177,10 +177,9 @@ def scaling(program: Program, tol: float, start: Proposal | None) -> Proposal | 
     """None unless the features are many levels of margins, each of which adds up to the whole."""
     rows, targets, block = program.rows, program.targets, program.rows.pattern
     widest = WIDEST_FOR_NEWTON if isinstance(block, Crossed) else WIDEST_HESSIAN
-    plain = targets.all_equal and not targets.any_soft and program.normaliser.is_simplex
-    if not (isinstance(block, Crossed | Categorical) and isinstance(rows, LocalRows) and plain):
+    if not (isinstance(block, Crossed | Categorical) and isinstance(rows, LocalRows)):
         return None
-    if block.width <= widest:
+    if block.width <= widest or not program.is_exact:
         return None
     log_h, eta = rows.whole.log_h, np.zeros(block.width) if start is None else start.eta.copy()
     peak = float(log_h.max())

@@ -61,6 +61,8 @@ def find_column(name: str, names: Sequence[str]) -> str | None:
     """A column's own spelling, forgiving case and stray spaces where that is unambiguous."""
     if names.count(name) > 1:
         raise ProblemError(f"Two columns are called '{shorten(name)}'. Rename one.")
+    if name in names:
+        return name
     position = match_levels("the header", [name], names)[0]
     return None if position < 0 else names[position]
 

@@ -135,7 +135,7 @@ class BlocksBackend(UnlistedPrior, FactoredBackend):
             nodes = [_without_weightless(own.checked) for own in found]
             readout = solve_program(self._on(found, nodes), method, tol)
             checked = replace(readout, eta=checked.eta, faces=checked.faces)
-        checked = self._certified(checked, found, tol)
+        checked = self._certified(checked, solver.program(), found, tol)
         densities = [
             QuadratureDistribution(own.integrand, own.grid, each.rays, own.checked)
             for own, each in zip(found, solver.solvers, strict=True)
@@ -150,11 +150,10 @@ class BlocksBackend(UnlistedPrior, FactoredBackend):
             [Nodes(chunk, block.features, at.integrand.targets.origin) for chunk, block, at in own]
         )
 
-    def _certified(self, checked: Checked, found: list[OnGrid], tol: float) -> Checked:
+    def _certified(
+        self, checked: Checked, stated: Program, found: list[OnGrid], tol: float
+    ) -> Checked:
         """On nodes that played no part in finding it."""
-        stated = self._on(
-            found, [replace(own.integrand, faces=()).on(own.grid).local for own in found]
-        )
         checked = Gate(stated, stated.targets.origin, checked.faces)(checked, tol)
         chunks, blur = [], 0.0
         for own in found:
