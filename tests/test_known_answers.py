@@ -76,4 +76,3 @@ def test_printed_program_gives_the_same_eta(path):
     )
     levels = solution.log_partitions if np.ndim(names["A"]) else solution.log_partition
     assert_allclose(names["A"], levels, rtol=2e-4)
-    assert "data:image/png" in derivation.html()

@@ -6,7 +6,7 @@ from typing import Any
 
 from maxent.api.problem import Problem, backend_of
 from maxent.api.solution import Solution, answer_of
-from maxent.errors import ProblemError
+from maxent.errors import MaxEntError, ProblemError
 from maxent.report import plots as drawn
 from maxent.report.plots import plot_balance as plot_balance
 from maxent.report.plots import plot_weighting as plot_weighting
@@ -35,6 +35,14 @@ plot_exponential_form = _of_a_solution(drawn.plot_exponential_form)
 def plot_feasible(
     problem: Problem | Solution, ax: Any = None, *, constraints: Sequence[int] | None = None
 ) -> Any:
-    """The values that one or two moments can take together, and where the targets are."""
-    backend = backend_of(problem.problem if isinstance(problem, Solution) else problem)
-    return drawn.plot_feasible(backend, ax, constraints=constraints)
+    """The values that one or two moments can take together, and where the targets are.
+
+    If two targets are out of reach, it draws the line that proves so.
+    """
+    backend, proof = backend_of(problem.problem if isinstance(problem, Solution) else problem), None
+    try:
+        if isinstance(problem, Problem):
+            problem.solve("auto" if backend.functions else "newton")
+    except MaxEntError as verdict:
+        proof = getattr(verdict, "proof", None)
+    return drawn.plot_feasible(backend, ax, constraints=constraints, proof=proof)

@@ -162,7 +162,6 @@ class Named(ExponentialFamily):
     fixed: ClassVar[tuple[str, ...]] = ()
     positive: ClassVar[tuple[str, ...]] = ()
     shares: ClassVar[tuple[str, ...]] = ()
-    formulas: ClassVar[dict[str, str]] = {}  # the usual parameters from η, in LaTeX
 
     def __post_init__(self) -> None:
         for name, value in self.parameters.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -49,7 +49,6 @@ class Beta(Named):
     b: float
 
     positive = ("a", "b")
-    formulas: ClassVar = {"a": r"\eta_1 + 1", "b": r"\eta_2 + 1"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -81,7 +80,6 @@ class TruncatedNormal(Named):
     hi: float
 
     fixed, positive = ("lo", "hi"), ("sigma",)
-    formulas: ClassVar = Normal.formulas
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -109,10 +107,6 @@ class VonMises(Named):
     lo: float = -np.pi
 
     fixed, positive = ("lo",), ("kappa",)
-    formulas: ClassVar = {
-        "mu": r"\operatorname{atan2}(\eta_2, \eta_1)",
-        "kappa": r"\sqrt{\eta_1^2 + \eta_2^2}",
-    }
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy
@@ -22,7 +22,6 @@ class Binomial(Named):
     p: float
 
     fixed, shares = ("n",), ("p",)
-    formulas: ClassVar = {"p": r"1 / (1 + e^{-\eta_1})"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -65,7 +64,6 @@ class Categorical(Named):
     values: Any
 
     fixed, positive = ("values",), ("p",)
-    formulas: ClassVar = {"p": r"e^{\eta_k} / (1 + \sum_j e^{\eta_j})"}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,7 +103,6 @@ class Geometric(Named):
     lo: int = 0
 
     fixed, shares = ("lo",), ("p",)
-    formulas: ClassVar = {"p": r"1 - e^{\eta_1}"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -131,7 +128,6 @@ class Poisson(Named):
     rate: float
 
     positive = ("rate",)
-    formulas: ClassVar = {"rate": r"e^{\eta_1}"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy
@@ -19,7 +19,6 @@ class Exponential(Named):
     lo: float = 0.0
 
     fixed, positive = ("lo",), ("rate",)
-    formulas: ClassVar = {"rate": r"-\eta_1"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -46,7 +45,6 @@ class Gamma(Named):
     rate: float
 
     positive = ("shape", "rate")
-    formulas: ClassVar = {"shape": r"\eta_2 + 1", "rate": r"-\eta_1"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -76,7 +74,6 @@ class LogNormal(Named):
     sigma: float
 
     positive = ("sigma",)
-    formulas: ClassVar = Normal.formulas
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -100,7 +97,6 @@ class Pareto(Named):
     lo: float = 1.0
 
     fixed, positive = ("lo",), ("alpha", "lo")
-    formulas: ClassVar = {"alpha": r"-\eta_1 - 1"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -126,7 +122,6 @@ class Rayleigh(Named):
     sigma: float
 
     positive = ("sigma",)
-    formulas: ClassVar = {"sigma": r"\sqrt{-1 / (2\eta_1)}"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -153,7 +148,6 @@ class InverseGaussian(Named):
     shape: float
 
     positive = ("mu", "shape")
-    formulas: ClassVar = {"mu": r"\sqrt{\eta_2 / \eta_1}", "shape": r"-2\eta_2"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:

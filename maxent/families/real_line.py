@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -23,7 +23,6 @@ class Normal(Named):
     sigma: float
 
     positive = ("sigma",)
-    formulas: ClassVar = {"mu": r"-\eta_1 / (2\eta_2)", "sigma": r"\sqrt{-1 / (2\eta_2)}"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -61,7 +60,6 @@ class Laplace(Named):
     centre: float = 0.0
 
     fixed, positive = ("centre",), ("scale",)
-    formulas: ClassVar = {"scale": r"-1 / \eta_1"}
 
     @classmethod
     def form_of(cls, **fixed: Any) -> Form:
@@ -88,8 +86,6 @@ class MultivariateNormal(Named):
 
     mu: Any
     cov: Any
-
-    formulas: ClassVar = {"cov": r"(-2\eta_{xx})^{-1}", "mu": r"(-2\eta_{xx})^{-1} \eta_x"}
 
     def __post_init__(self) -> None:
         cov = np.asarray(self.cov, dtype=float)

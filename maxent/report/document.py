@@ -2,28 +2,26 @@
 
 import base64
 import io
+import math
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from html import escape
 from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from maxent.report import typesetting
+from maxent.report.notation import latex_number
 from maxent.report.plots.style import SIZE
-from maxent.report.summary import cells, table_html, table_text
+from maxent.report.summary import cell, cells, table_html, table_text
+from maxent.report.typesetting import Formula, Prose
 
 
 class Heading(NamedTuple):
-    text: str
-
-
-class Formula(NamedTuple):
-    """`latex` is ours alone; it never holds anything that a user wrote, beyond plain names."""
-
-    latex: str
     text: str
 
 
@@ -36,21 +34,24 @@ class Picture(NamedTuple):
     caption: str
 
 
-Part: TypeAlias = str | Heading | Formula | Code | Picture | pd.DataFrame
+Part: TypeAlias = str | Prose | Heading | Formula | Code | Picture | pd.DataFrame
 
+LONGEST_WORD = 16  # letters; a longer one may be broken, to fit a table on a phone
+WIDTH = 88  # of the text form
 STYLE = """
-.maxent{max-width:46rem;margin:0 auto;padding:1rem 1.2rem 3rem;font:17px/1.55 Georgia,serif}
+.maxent{max-width:44rem;margin:0 auto;padding:1rem min(1.2rem,2vw) 3rem;
+font:clamp(16px,4vw,17px)/1.55 Georgia,serif}
 .maxent h1{font-size:1.7em;line-height:1.2}
 .maxent h2{font-size:1.2em;margin-top:2em;border-bottom:1px solid #8884}
-.maxent p{white-space:pre-line;overflow-wrap:anywhere}
-.maxent .wide{overflow:auto hidden;margin:.6em 0;padding:.4em 0}
-.maxent math{font:1.1em 'Latin Modern Math','STIX Two Math','Cambria Math',math}
-.maxent pre{background:#8881;padding:.8em 1em;overflow-x:auto;font-size:.76em;line-height:1.45}
-.maxent table{border-collapse:collapse;margin:0 auto;font:.82em/1.4 system-ui,sans-serif;
-border-top:2px solid;border-bottom:2px solid;font-variant-numeric:tabular-nums}
-.maxent th{border-bottom:1px solid}.maxent td,.maxent th{padding:.25em .8em}
-.maxent figure{margin:1.4em 0;text-align:center}.maxent img{width:34rem;max-width:100%}
-.maxent figcaption{font-size:.85em;opacity:.8}
+.maxent p{white-space:pre-line}
+.maxent :is(p,h1,pre,.long){overflow-wrap:anywhere}
+.maxent pre{background:#8881;padding:.8em 1em;white-space:pre-wrap;font-size:.74em;line-height:1.45}
+.maxent pre span{display:inline-block;padding-left:6ch;text-indent:-6ch}
+.maxent table{border-collapse:collapse;margin:0 auto;font-size:min(.94em,3.7vw);line-height:1.35;
+font-variant-numeric:lining-nums tabular-nums;border-top:2px solid;border-bottom:2px solid}
+.maxent th{border-bottom:1px solid;font-weight:600;vertical-align:bottom}
+.maxent figure{margin:1.4em 0;text-align:center}.maxent img{width:31rem;max-width:100%}
+.maxent figcaption{font-size:.85em;opacity:.8;max-width:34rem;margin:auto}
 """
 _LATEX_LETTERS = {
     **{letter: rf"\{letter}" for letter in "&%$#_{}"},
@@ -60,6 +61,7 @@ _LATEX_LETTERS = {
     "[": "{[}", "]": "{]}", "*": "{*}", "…": r"\ldots{}", "-": "-{}", "−": "$-$", "²": "$^2$",
     "η": r"$\eta$", "φ": r"$\phi$", "λ": r"$\lambda$", "ν": r"$\nu$", "Σ": r"$\Sigma$",
     "∇": r"$\nabla$", "∂": r"$\partial$", "·": r"$\cdot$", "≥": r"$\ge$", "≤": r"$\le$",
+    "•": r"$\bullet$", "“": "``", "”": "''",
     "×": r"$\times$", "₁": "$_1$", "₂": "$_2$", "±": r"$\pm$",
 }  # fmt: skip
 
@@ -78,10 +80,52 @@ def _image(picture: Picture) -> str:
 
     figure, data = Figure(SIZE, layout="constrained"), io.BytesIO()
     picture.draw(figure.subplots())
-    figure.savefig(data, format="png", dpi=170, metadata={"Software": None})
+    figure.savefig(data, format="png", dpi=190, metadata={"Software": None})
     source, caption = base64.b64encode(data.getvalue()).decode(), escape(picture.caption)
     image = f'<img alt="{caption}" src="data:image/png;base64,{source}">'
     return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+
+
+def _as_prose(value: object) -> Prose:
+    """A paragraph, or a cell of a table."""
+    if isinstance(value, Prose | Formula):
+        return Prose.of(value)
+    if isinstance(value, float) and math.isnan(value):
+        return Prose.of("none")
+    if not isinstance(value, float):
+        return Prose.of(cell(value))
+    text = latex_number(value)
+    return Prose.of(Formula(text) if "\\" in text or "^" in text else text.replace("-", "−"))
+
+
+def _with_dollars(escaped: Callable[[str], str], value: object) -> str:
+    pieces = _as_prose(value).pieces
+    return "".join(escaped(p) if isinstance(p, str) else f"${p.latex.strip()}$" for p in pieces)
+
+
+def _html(value: object) -> str:
+    pieces, markup = list(_as_prose(value).pieces), []
+    for at, piece in enumerate(pieces):
+        if isinstance(piece, str):
+            breakable = any(len(word) > LONGEST_WORD for word in piece.split())
+            markup.append(
+                f'<span class="long">{escape(piece)}</span>' if breakable else escape(piece)
+            )
+            continue
+        after, tail = pieces[at + 1 :][:1], ""
+        if after and isinstance(after[0], str):
+            pieces[at + 1] = rest = after[0].lstrip(".,:;)")
+            tail = after[0][: len(after[0]) - len(rest)]
+        markup.append(piece.html(tail=tail))
+    return "".join(markup)
+
+
+def _wrapped(paragraph: Prose) -> str:
+    """A short formula stays on one line."""
+    texts = ((str(piece), isinstance(piece, Formula)) for piece in paragraph.pieces)
+    glued = (t.replace(" ", "\N{NBSP}") if own and len(t) < WIDTH / 2 else t for t, own in texts)
+    lines = (textwrap.fill(line, WIDTH) for line in "".join(glued).splitlines())
+    return "\n".join(lines).replace("\N{NBSP}", " ")
 
 
 @dataclass(repr=False)
@@ -96,23 +140,34 @@ class Derivation:
         """The CVXPY program; empty where no finite set of nodes could pose the problem."""
         return next((part.text for part in self.parts if isinstance(part, Code)), "")
 
+    def _blocks(self) -> Iterator[Part]:
+        return (Prose.of(part) if isinstance(part, str) else part for part in self.parts)
+
     def text(self) -> str:
-        blocks = [f"{self.title}\n{'=' * min(len(self.title), 88)}"]
-        for part in self.parts:
-            if isinstance(part, str):
-                blocks.append("\n".join(textwrap.fill(line, 88) for line in part.splitlines()))
+        blocks = [f"{self.title}\n{'=' * min(len(self.title), WIDTH)}"]
+        for part in self._blocks():
+            if isinstance(part, Prose):
+                blocks.append(_wrapped(part))
             elif isinstance(part, Heading):
                 blocks.append(f"{part.text}\n{'-' * len(part.text)}")
-            elif not isinstance(part, Picture):
-                body = table_text(part) if isinstance(part, pd.DataFrame) else part.text
-                blocks.append(textwrap.indent(body, "    "))
+            elif isinstance(part, Formula):
+                terms = re.sub(" (?![+−=] |subject)", "\N{NBSP}", str(part))
+                wrapped = textwrap.fill(
+                    terms, WIDTH - 4, subsequent_indent="    ", break_long_words=False
+                )
+                blocks.append(textwrap.indent(wrapped.replace("\N{NBSP}", " "), "    "))
+            elif isinstance(part, Code):
+                blocks.append(textwrap.indent(part.text, "    "))
+            elif isinstance(part, pd.DataFrame):
+                table = table_text(part, show=lambda value: str(_as_prose(value)))
+                blocks.append(textwrap.indent(table, "    "))
         return "\n\n".join(blocks)
 
     def markdown(self) -> str:
-        blocks = [f"# {_markdown(self.title)}"]
-        for part in self.parts:
-            if isinstance(part, str):
-                blocks.append(_markdown(part))
+        blocks, words = [f"# {_markdown(self.title)}"], partial(_with_dollars, _markdown)
+        for part in self._blocks():
+            if isinstance(part, Prose):
+                blocks.append(words(part))
             elif isinstance(part, Heading):
                 blocks.append(f"## {_markdown(part.text)}")
             elif isinstance(part, Formula):
@@ -121,26 +176,27 @@ class Derivation:
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", part.text))])
                 blocks.append(f"{fence}python\n{part.text}\n{fence}")
             elif isinstance(part, pd.DataFrame):
-                rows, numeric = cells(part)
-                lines = [" | ".join(map(_markdown, row)) for row in rows]
+                rows, numeric = cells(part, show=words)
+                lines = [" | ".join(row) for row in rows]
                 lines.insert(1, " | ".join("--:" if right else ":--" for right in numeric))
                 blocks.append("\n".join(f"| {line} |" for line in lines))
         return "\n\n".join(blocks) + "\n"
 
     def latex(self) -> str:
+        words = partial(_with_dollars, _latex)
         blocks = [
             "\\documentclass{article}\n\\usepackage[T1]{fontenc}\n\\usepackage{amsmath}\n"
             "\\usepackage[margin=2.2cm]{geometry}\n\\setlength{\\parindent}{0pt}\n"
-            "\\setlength{\\parskip}{1ex}\n\\begin{document}",
+            "\\setlength{\\parskip}{1ex}\n\\sloppy\n\\begin{document}",
             f"\\section*{{{_latex(self.title)}}}",
         ]
-        for part in self.parts:
-            if isinstance(part, str):
-                blocks.append(_latex(part).replace("\n", "\n\n"))
+        for part in self._blocks():
+            if isinstance(part, Prose):
+                blocks.append(words(part).replace("\n", "\n\n"))
             elif isinstance(part, Heading):
                 blocks.append(f"\\subsection*{{{_latex(part.text)}}}")
-            elif isinstance(part, Formula):
-                blocks.append(f"\\[ {part.latex} \\]")
+            elif isinstance(part, Formula):  # TeX breaks a long one only if it is inline
+                blocks.append(f"\\begin{{center}}$\\displaystyle {part.latex}$\\end{{center}}")
             elif isinstance(part, Code):
                 lines = (
                     r"\mbox{}" + _latex(line).replace(" ", r"\ ") for line in part.text.splitlines()
@@ -149,32 +205,31 @@ class Derivation:
                     "{\\footnotesize\\ttfamily\\raggedright\n" + "\\\\\n".join(lines) + "\\par}"
                 )
             elif isinstance(part, pd.DataFrame):
-                (header, *rows), numeric = cells(part)
+                (header, *rows), numeric = cells(part, show=words)
                 columns = "".join("lr"[right] for right in numeric)
-                body = "".join(" & ".join(map(_latex, row)) + " \\\\\n" for row in rows)
+                body = "".join(" & ".join(row) + " \\\\\n" for row in rows)
                 blocks.append(
                     f"\\begin{{center}}\\small\\begin{{tabular}}{{{columns}}}\n"
-                    f"\\hline\n{' & '.join(map(_latex, header))} \\\\\n\\hline\n{body}"
+                    f"\\hline\n{' & '.join(header)} \\\\\n\\hline\n{body}"
                     "\\hline\n\\end{tabular}\\end{center}"
                 )
         return "\n\n".join([*blocks, "\\end{document}\n"])
 
     def _repr_html_(self) -> str:
-        from latex2mathml.converter import convert
-
-        blocks = [f"<style>{STYLE}</style>", f"<h1>{escape(self.title)}</h1>"]
-        for part in self.parts:
-            if isinstance(part, str):
-                blocks.append(f"<p>{escape(part)}</p>")
+        blocks = [f"<style>{typesetting.STYLE}{STYLE}</style>", f"<h1>{escape(self.title)}</h1>"]
+        for part in self._blocks():
+            if isinstance(part, Prose):
+                blocks.append(f"<p>{_html(part)}</p>")
             elif isinstance(part, Heading):
                 blocks.append(f"<h2>{escape(part.text)}</h2>")
             elif isinstance(part, Formula):
-                blocks.append(f'<div class="wide">{convert(part.latex, display="block")}</div>')
+                blocks.append(part.html(display=True))
             elif isinstance(part, Code):
-                blocks.append(f"<pre><code>{escape(part.text)}</code></pre>")
+                lines = (f"<span>{escape(line)}</span>" for line in part.text.splitlines())
+                blocks.append("<pre><code>" + "\n".join(lines) + "</code></pre>")
             elif isinstance(part, pd.DataFrame):
-                blocks.append(f'<div class="wide">{table_html(part)}</div>')
-            elif find_spec("matplotlib"):
+                blocks.append(table_html(part, _html))
+            elif isinstance(part, Picture) and find_spec("matplotlib"):
                 blocks.append(_image(part))
             else:
                 blocks.append('<p>(For a picture here, run: pip install ".[plot]")</p>')

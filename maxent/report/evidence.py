@@ -1,14 +1,14 @@
 """The figures that a derivation shows. Each is computed afresh; none is assumed."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy
 
-from maxent.arrays import ROUNDOFF, Array, scaled_columns, zeroed
+from maxent.arrays import EPS, ROUNDOFF, TINY, Array, scaled_columns, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.region.distribution import QuadratureDistribution
@@ -16,17 +16,22 @@ from maxent.core.cliques import CliqueRows, Consistent
 from maxent.core.dual import Detail
 from maxent.core.junction import JunctionTree
 from maxent.core.program import Targets
-from maxent.core.tolerances import CONIC_RESOLVED, DEFAULT_TOL
-from maxent.errors import ConvergenceError
+from maxent.core.tolerances import CONIC_RESOLVED, DEFAULT_TOL, ROOT_ROUNDING
+from maxent.errors import ConvergenceError, MaxEntError
 from maxent.features.factored import incidence
 from maxent.features.rows import Chunk
+from maxent.language.tree import Name, call, names_in
+from maxent.report.notation import DIGITS
 from maxent.solvers.newton import Search
+from maxent.supports.partitions import Partitions
 from maxent.supports.ranges import Simplex
 
 LARGEST_FOR_CVXPY = 150_000  # entries
 DRAWN = 200  # outcomes
+FEW_OUTCOMES = 30  # that a reader would count, so that none may go missing
 WIDEST_FOR_CVXPY = 1000  # features, on a junction tree
 MOST_CHECKED = 6  # features
+LARGEST_SWEPT = 30_000  # entries
 STEP = 1e-4  # in spreads
 
 
@@ -51,6 +56,8 @@ class ConicForm(NamedTuple):
     logs: Array  # log(p/h), from CVXPY's p; each group's is moved to the mean of the levels
     log_partition: float
     misfit: float  # of the best linear function of φ, as a root mean square under p
+    first: Array  # the first feature
+    resolved: Array  # whether p is large enough for CVXPY to have its digits
 
 
 def _drawn(tree: JunctionTree, cells: Chunk, tables: Array) -> tuple[Array, Array]:
@@ -71,18 +78,19 @@ def conic_form(answer: Answer) -> ConicForm | None:
     level, eta = program.normaliser.mean(conic.cvxpy.log_partition), conic.eta
     if isinstance(program.normaliser, Consistent):
         features, logs = _drawn(program.normaliser.tree, program.local, p)
-        kept = np.arange(len(p := np.full(len(logs), 1 / len(logs))))
+        p = np.full(len(logs), 1 / len(logs))
     else:
-        kept = np.flatnonzero(p > CONIC_RESOLVED * p.max())
-        outcomes = program.local.rows(kept)
-        features, logs = outcomes.features.dense(), np.log(p[kept]) - outcomes.log_h
+        allowed = program.local.log_h > -np.inf
+        faintest = 0.0 if allowed.sum() <= FEW_OUTCOMES else CONIC_RESOLVED * p.max()
+        kept = np.flatnonzero(allowed & (p > faintest))
+        outcomes, p = program.local.rows(kept), p[kept]
+        features, logs = outcomes.features.dense(), np.log(p) - outcomes.log_h
         logs += program.normaliser.spread(conic.cvxpy.log_partition - level, outcomes)
-    basis = np.column_stack([scaled_columns(features), np.ones(len(kept))])
-    roots = np.sqrt(p[kept])
+    basis, roots = np.column_stack([scaled_columns(features), np.ones(len(p))]), np.sqrt(p)
     fitted = basis @ np.linalg.lstsq(basis * roots[:, None], logs * roots)[0]
-    scores = features @ eta + program.targets.origin @ eta
-    misfit = float(np.linalg.norm(roots * (logs - fitted)))
-    return ConicForm(scores, logs, conic.log_partition, misfit)
+    origin, misfit = program.targets.origin, float(np.linalg.norm(roots * (logs - fitted)))
+    scores, first = features @ eta + origin @ eta, (features + origin)[:, :1].sum(axis=1)
+    return ConicForm(scores, logs, conic.log_partition, misfit, first, p > CONIC_RESOLVED * p.max())
 
 
 def _dual_value(targets: Targets, eta: Array, log_partition: float) -> float:
@@ -112,6 +120,45 @@ class Evidence:
         usable = np.flatnonzero(self.finite & (self.spreads > 0))
         order = np.argsort(-abs(self.eta * self.spreads)[usable], kind="stable")
         return np.sort(usable[order[:MOST_CHECKED]])
+
+    @cached_property
+    def conic(self) -> Answer | None:
+        return by_cvxpy(self.answer) if self.in_memory else None
+
+    @property
+    def in_memory(self) -> bool:
+        return not isinstance(self.answer.backend.support, Partitions)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it can be solved many times over, for a picture."""
+        rows = self.answer.program.rows if self.answer.program else None
+        return rows is None or (
+            self.in_memory and rows.count * rows.entries_per_row <= LARGEST_SWEPT
+        )
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Of each feature's usual values."""
+        return np.asarray(abs(self.means + self.targets.origin) + self.spreads + TINY)
+
+    @cached_property
+    def shown_eta(self) -> Array:
+        """With what is only rounding as zero. A rare feature is small, but not where it holds."""
+        return np.asarray(zeroed(self.eta, DEFAULT_TOL / np.maximum(self.sizes, 1.0)))
+
+    @cached_property
+    def digits(self) -> int:
+        """Enough for the answer as written to be right to four, although its terms may cancel."""
+        answer = self.answer
+        size = max(abs(self.eta * self.sizes).max(initial=0.0), abs(answer.log_partition))
+        # A variance is about its mean, whose digits count for as far as it is from zero.
+        rewritten = (item for item in answer.backend.requirements if not item.is_plain)
+        for name in names_in(*(part.feature for item in rewritten for part in item.parts)):
+            with suppress(MaxEntError):
+                own = answer.distribution.statistics([call(op, Name(name)) for op in ("E", "Std")])
+                size = max(size, abs(own[0]) / own[1] if own[1] > 0 else 0.0)
+        return int(min(DIGITS + np.log10(max(size, 10.0)) - 1, 16))
 
     def target(self, feature: int) -> float:
         return float(self.targets.nearest(self.means)[feature] + self.targets.origin[feature])
@@ -154,34 +201,19 @@ class Evidence:
         """A small step in one multiplier."""
         return np.where(np.arange(len(self.eta)) == feature, 3 * STEP / self.spreads[feature], 0.0)
 
-    def derivatives(self) -> pd.DataFrame:
-        """Central differences of A, beside the moments that they should equal."""
-        rows, centre = [], self._log_partition(self.eta)
-        for feature in self.checked if len(self.eta) < 3000 else ():
-            step = self._nudge(feature)
-            up = self._log_partition(self.eta + step)
-            down = self._log_partition(self.eta - step)
-            size = step[feature]
-            origin = self.targets.origin[feature]
-            first, second = (up - down) / (2 * size), (up + down - 2 * centre) / size**2
-            mean, variance = self.means[feature] + origin, self.spreads[feature] ** 2
-            rows.append((self.labels[feature], first + origin, mean, second, variance))
-        return pd.DataFrame(rows, columns=["φ", "∂A/∂η", "E[φ]", "∂²A/∂η²", "Var[φ]"])
-
-    def mixed_derivative(self) -> tuple[float, float] | None:
-        """∂²A/∂η₁∂η₂ by differences and Cov[φ₁, φ₂], for the first two checked features."""
-        if len(self.checked) < 2 or len(self.eta) > 600:
-            return None
-        pair = self.checked[:2]
-        a, b = map(self._nudge, pair)
-        at = self._log_partition
-        corners = sum(s * t * at(self.eta + s * a + t * b) for s in (1, -1) for t in (1, -1))
-        return corners / (4 * a.sum() * b.sum()), float(
-            self.answer.backend.covariance(self.answer)[pair[0], pair[1]]
+    def derivatives(self, feature: int) -> tuple[float, float, float, float]:
+        """The slope of A by central differences, and the mean; its curvature, and the variance."""
+        step, spread = self._nudge(feature), self.spreads[feature]
+        up, centre, down = (self._log_partition(self.eta + way * step) for way in (1, 0, -1))
+        size, origin = step[feature], self.targets.origin[feature]
+        firsts = np.array([(up - down) / (2 * size), self.means[feature]]) + origin
+        slope, mean = zeroed(
+            firsts, ROOT_ROUNDING * spread * (abs(firsts[1]) < DEFAULT_TOL * spread)
         )
+        return slope, mean, (up + down - 2 * centre) / size**2, spread**2
 
     def likelihood_gap(self) -> float:
-        """How far a general optimiser's maximum of η·mean − A(η) is from our η, in spreads."""
+        """The divergence from our answer to a general optimiser's maximum of η·mean − A(η)."""
         chosen = self.checked
 
         def loss(steps: Array) -> tuple[float, Array]:
@@ -196,15 +228,12 @@ class Evidence:
             result = scipy.optimize.minimize(
                 loss, start, jac=True, method="BFGS", tol=DEFAULT_TOL / 10
             )
-        return float(np.sqrt(abs(result.x @ loss(result.x)[1])))
+        return max(float(abs(result.x @ loss(result.x)[1])) / 2, EPS)
 
-    def prices(self) -> pd.DataFrame:
-        rows = []
-        for feature in self.checked:
-            step = STEP * self.spreads[feature]
-            up, down = (self.best_entropy(feature, move) for move in (step, -step))
-            binds = bool(self.targets.equal[feature] or self.eta[feature])
-            text = self.answer.layout.entries[self.answer.layout.owners[feature]].text
-            noise = DEFAULT_TOL / self.spreads[feature]
-            rows.append((text, binds, *zeroed([-self.eta[feature], (up - down) / 2 / step], noise)))
-        return pd.DataFrame(rows, columns=["constraint", "binds", "−η", "slope, by solving again"])
+    def price(self, feature: int) -> Array:
+        """−η, and the slope of the best entropy in that target by solving again."""
+        step = STEP / 5 * self.spreads[feature]
+        up, down = (self.best_entropy(feature, move) for move in (step, -step))
+        own = self.shown_eta[feature]
+        noise = (DEFAULT_TOL if own else ROOT_ROUNDING) / self.spreads[feature]
+        return np.asarray(zeroed([-own, (up - down) / 2 / step], noise))

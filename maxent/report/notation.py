@@ -2,12 +2,22 @@
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+import numpy as np
 
 from maxent.language.evaluate import CONSTANTS
-from maxent.language.tree import COMPARISONS, Call, Name, Node, Number, Text
+from maxent.language.tree import COMPARISONS, LOGICAL, Call, Name, Node, Number, Text
 
+DIGITS = 6  # that are worth reading
+MOST_TYPED = 12  # digits; a longer number came from arithmetic, and is rounded
+LONGEST_FRACTION = 45  # characters of LaTeX above or below the bar, where no line can break
 _RELATIONS = {"==": "=", "!=": r"\ne", "<": "<", "<=": r"\le", ">": ">", ">=": r"\ge"}
+_JOINTS = {"and": r" \;\text{and}\; ", "or": r" \;\text{or}\; "}
+_OURS = {*"pAhHLDEPS"}  # a variable with such a name is set in another face
+_FUNCTIONS = {"abs": r"\lvert %s \rvert", "sqrt": r"\sqrt{%s}", "lgamma": r"\log\Gamma(%s)"}
+_FUNCTIONS |= {"floor": r"\lfloor %s \rfloor", "ceil": r"\lceil %s \rceil"}
 _TAKEN = {"cp", "np", "p", "phi", "eta", "A", "w", "t", "s", "a", "b", "edges", "unit", "miss"}
 _CALLED = {"abs", "len", "print", "moments", "total", "special", "entropy"}
 
@@ -16,63 +26,113 @@ class UnprintableError(Exception):
     """The tree holds an array, a callable, or a name that is not plain."""
 
 
-def latex_number(value: float, digits: int = 6) -> str:
+def rounded(value: float, digits: int = DIGITS) -> float:
+    """A stated number: as it is if someone could have typed it, and otherwise to these digits."""
+    short = float(f"{value:.{MOST_TYPED}g}")
+    return short if short == float(f"{value:.15g}") else float(f"{value:.{digits}g}")
+
+
+def latex_number(value: float, digits: int = DIGITS) -> str:
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     if exponent:
-        return f"{mantissa} \\times 10^{{{int(exponent)}}}".removeprefix("1 \\times ")
+        return re.sub(r"^(-?)1 \\times ", r"\1", f"{mantissa} \\times 10^{{{int(exponent)}}}")
     return mantissa.replace("inf", r"\infty")
 
 
-def latex(node: Node, within: int = 0) -> str:
+def latex_stated(value: float, digits: int = DIGITS) -> str:
+    if abs(value) in (np.pi, 2 * np.pi):
+        return f"{value / np.pi:g}".removesuffix("1") + r"\pi"
+    return str(value) if type(value) is int else latex_number(rounded(value, digits), 15)
+
+
+def in_few_digits(text: str) -> str:
+    """A user's words, with each very long decimal cut short."""
+
+    def cut(found: re.Match[str]) -> str:
+        long = len(found[0].replace(".", "").strip("0")) > MOST_TYPED
+        return found[0][: max(found[0].index(".") + 2, DIGITS + 2)] + "…" if long else found[0]
+
+    return re.sub(r"\d+\.\d+", cut, text)
+
+
+def latex_name(name: str) -> str:
+    if name in ("pi", "π"):
+        return r"\pi"
+    if plain := re.fullmatch(r"([A-Za-z])_?([0-9]{0,4})", name):
+        letter = rf"\mathtt{{{plain[1]}}}" if plain[1] in _OURS else plain[1]
+        return f"{letter}_{{{plain[2]}}}" if plain[2] else letter
+    return _words(name)
+
+
+def _words(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9 _.+-]{0,23}", text):
+        raise UnprintableError
+    return r"\text{" + text.replace("_", r"\_") + "}"
+
+
+def latex_product(left: str, right: str) -> str:
+    """With a dot wherever the two would otherwise run together."""
+    runs_on = re.match(r"[\d.]|\\(text|mathbf|frac)", right) or re.search(r"\\text{[^}]*}$", left)
+    return rf"{left} \cdot {right}" if runs_on else rf"{left} \, {right}"
+
+
+def latex_sum(terms: Iterable[str]) -> str:
+    return " + ".join(terms).replace("+ -", "- ") or "0"
+
+
+def latex(node: Node, within: int = 0, digits: int = DIGITS) -> str:
     """`within` is 1 inside a product and 2 under a power, where brackets may be needed."""
     if isinstance(node, Number):
-        text = latex_number(node.value)
-        return f"({text})" if within and (node.value < 0 or "^" in text) else text
-    if plain := re.fullmatch(r"([A-Za-z]{1,12})([0-9]{0,3})", getattr(node, "name", "")):
-        word = plain[1] if len(plain[1]) == 1 else rf"\mathrm{{{plain[1]}}}"
-        word = r"\pi" if plain[0] == "pi" else word
-        return f"{word}_{{{plain[2]}}}" if plain[2] else word
-    if not isinstance(node, Call) or node.op in ("in", "not"):
+        text = latex_stated(node.value, digits)
+        return f"({text})" if within and (node.value < 0 or "^" in text * (within - 1)) else text
+    if isinstance(node, Name):
+        return latex_name(node.name)
+    if isinstance(node, Text):
+        return _words(node.value)
+    if not isinstance(node, Call):
         raise UnprintableError
-    op, parts = node.op, node.args
-    if op in (*COMPARISONS, "and", "or"):
-        return rf"\mathbf{{1}}\{{{_condition(node)}\}}"
-    if op in ("+", "neg"):
-        text = "-" + latex(parts[0], 1) if op == "neg" else " + ".join(map(latex, parts))
-        text = text.replace("+ -", "- ")
-        return f"({text})" if within else text
-    if op in ("*", "when"):
-        left, right = (latex(part, 1) for part in parts)
-        words = right.startswith(r"\mathrm") and not isinstance(parts[0], Number)
-        times = r"\cdot" if words or isinstance(parts[1], Number) else r"\,"
-        text = f"{left} {times} {right}"
-        return f"({text})" if within > 1 else text
-    if op == "/":
-        text = rf"\frac{{{latex(parts[0])}}}{{{latex(parts[1])}}}"
-        return rf"\left({text}\right)" if within > 1 else text
-    if op == "^":
-        text = f"{latex(parts[0], 2)}^{{{latex(parts[1])}}}"
-        return f"({text})" if within > 1 else text
-    inner = ", ".join(map(latex, parts))
-    forms = {"abs": "|%s|", "sqrt": r"\sqrt{%s}", "lgamma": r"\log\Gamma(%s)"}
-    forms |= {
-        "floor": r"\lfloor %s \rfloor",
-        "ceil": r"\lceil %s \rceil",
-        "mod": r"\mathrm{mod}(%s)",
-    }
-    return forms.get(op, rf"\{op}(%s)") % inner
+    op, parts, inner = node.op, node.args, partial(latex, digits=digits)
+    if op in LOGICAL:
+        return rf"\mathbf{{1}}\{{{_condition(node, digits)}\}}"
+    if op == "denoised":
+        return inner(parts[0], within)
+    if op == "neg":
+        text, loosest = "-" + inner(parts[0], 1), 0
+    elif op == "+":
+        text, loosest = latex_sum(map(inner, parts)), 0
+    elif op in ("*", "when"):
+        left, right = parts if op == "*" else parts[::-1]
+        text, loosest = latex_product(inner(left, not isinstance(left, Number)), inner(right, 1)), 1
+        loosest *= not text.startswith("-")
+    elif op == "/":
+        above, below = map(inner, parts)
+        if max(len(above), len(below)) <= LONGEST_FRACTION:
+            text = rf"\frac{{{above}}}{{{below}}}"
+            return rf"\left({text}\right)" if within > 1 else text
+        text, loosest = f"{inner(parts[0], 1)} / {inner(parts[1], 2)}", 0
+    elif op == "^":
+        text, loosest = f"{inner(parts[0], 2)}^{{{inner(parts[1])}}}", 1
+    else:
+        form = _FUNCTIONS.get(op, rf"\operatorname{{{op}}}(%s)")
+        text, loosest = form % ", ".join(map(inner, parts)), 1 + (op in ("abs", "floor", "ceil"))
+    return f"({text})" if within > loosest else text
 
 
 def _compares(node: Node) -> bool:
     return isinstance(node, Call) and node.op in COMPARISONS
 
 
-def _condition(node: Node) -> str:
-    if isinstance(node, Call) and node.op in COMPARISONS:
-        return f"{latex(node.args[0])} {_RELATIONS[node.op]} {latex(node.args[1])}"
-    if isinstance(node, Call) and node.op in ("and", "or") and all(map(_compares, node.args)):
-        return (r" \wedge " if node.op == "and" else r" \vee ").join(map(_condition, node.args))
-    raise UnprintableError
+def _condition(node: Node, digits: int, *, nested: bool = False) -> str:
+    if not isinstance(node, Call) or node.op not in LOGICAL:
+        return rf"{latex(node, 0, digits)} \ne 0"
+    if node.op in ("and", "or", "not"):
+        inner = [_condition(part, digits, nested=True) for part in node.args]
+        text = rf"\text{{not }}({inner[0]})" if node.op == "not" else _JOINTS[node.op].join(inner)
+        return f"({text})" if nested and node.op != "not" else text
+    first, *rest = (latex(part, 0, digits) for part in node.args)
+    if node.op == "in":
+        return rf"{first} \in \{{{', '.join(rest)}\}}"
+    return f"{first} {_RELATIONS[node.op]} {rest[0]}"
 
 
 def identifier(name: str, position: int) -> str:
@@ -83,6 +143,8 @@ def identifier(name: str, position: int) -> str:
 
 
 def python_number(value: float) -> str:
+    if abs(value) == np.pi:
+        return "np.pi" if value > 0 else "-np.pi"
     return repr(float(value) + 0.0).removesuffix(".0").replace("inf", "np.inf")
 
 

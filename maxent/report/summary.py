@@ -1,6 +1,7 @@
 """The short account that a result prints, as text or as HTML."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
 
@@ -15,6 +16,7 @@ from maxent.errors import shorten
 MOST_ROWS = 30
 GROUPED, WHOLE = (1e5, 1e12), 1e-4  # sizes shown with commas; without decimals if this near
 MOST_OUTCOMES_SHOWN = 12
+CELL_STYLE = "padding:.2em min(.7em,1.5vw)"
 
 
 def cell(value: object) -> str:
@@ -28,33 +30,41 @@ def cell(value: object) -> str:
     return shorten(" ".join(str(value).split()), 70)
 
 
-def cells(table: pd.DataFrame, most: int = MOST_ROWS) -> tuple[list[list[str]], list[bool]]:
+def cells(
+    table: pd.DataFrame, most: int = MOST_ROWS, show: Callable[[object], str] = cell
+) -> tuple[list[list[str]], list[bool]]:
     """The header and rows as text, cut to length, and whether each column holds numbers."""
-    rows = [[cell(value) for value in row] for row in table.head(most).itertuples(index=False)]
+    rows = [table.columns, *table.head(most).itertuples(index=False)]
     if len(table) > most:
         rows.append([f"… {len(table) - most:,} more"] + [""] * (table.shape[1] - 1))
-    return [list(map(str, table.columns)), *rows], [dtype.kind in "iuf" for dtype in table.dtypes]
+    return [list(map(show, row)) for row in rows], [dtype.kind in "iuf" for dtype in table.dtypes]
 
 
-def table_text(table: pd.DataFrame, most: int = MOST_ROWS) -> str:
-    rows, numeric = cells(table, most)
+def table_text(
+    table: pd.DataFrame, most: int = MOST_ROWS, show: Callable[[object], str] = cell
+) -> str:
+    rows, numeric = cells(table, most, show)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     layouts = [f"{'<>'[right]}{width}" for right, width in zip(numeric, widths, strict=True)]
     return "\n".join("  ".join(map(format, row, layouts)).rstrip() for row in rows)
 
 
-def table_html(table: pd.DataFrame) -> str:
-    (header, *rows), numeric = cells(table)
+def table_html(
+    table: pd.DataFrame, markup: Callable[[object], str] = lambda value: escape(cell(value))
+) -> str:
+    """It brings its own spacing, because some notebooks give a table none."""
+    (header, *rows), numeric = cells(table, show=markup)
 
     def line(row: list[str], tag: str) -> str:
         parts = (
-            f'<{tag} style="text-align:{"right" if right else "left"}">{escape(text)}</{tag}>'
+            f'<{tag} style="{CELL_STYLE};text-align:{"right" if right else "left"}">{text}</{tag}>'
             for text, right in zip(row, numeric, strict=True)
         )
         return f"<tr>{''.join(parts)}</tr>"
 
-    body = "".join(line(row, "td") for row in rows)
-    return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+    head, body = line(header, "th"), "".join(line(row, "td") for row in rows)
+    whole = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    return f'<div style="overflow:auto hidden;margin:.7em 0">{whole}</div>'
 
 
 @dataclass

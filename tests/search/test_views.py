@@ -83,7 +83,7 @@ def test_what_is_proved_is_optimal_and_the_rest_is_local(returns, constraints, s
     found = solve(returns, constraints)
     assert found.status == status and ("not proved best" in repr(found)) == (status == "local")
     assert_allclose(found.constraints["achieved"], found.constraints["target"], atol=1e-9)
-    assert "The linear problem that this comes to" in found.explain().text()
+    assert "as stated" in found.explain().text()
 
 
 def test_pinning_costs_more(returns):

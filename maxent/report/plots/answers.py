@@ -1,6 +1,8 @@
 """Pictures of the distribution itself."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,19 @@ from maxent.arrays import Array
 from maxent.backends.answer import Answer
 from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.listed.distribution import FiniteDistribution
-from maxent.errors import ProblemError
+from maxent.errors import ProblemError, shorten
 from maxent.language.linear import Requirement
 from maxent.language.tree import Given, Name, walk
 from maxent.report.plots.geometry import CORNERS
-from maxent.report.plots.groups import plot_groups
-from maxent.report.plots.interactions import plot_interactions
-from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, plain, prepared
+from maxent.report.plots.groups import plot_groups, shares_by_group
+from maxent.report.plots.interactions import ARCS, couplings, draw_arcs
+from maxent.report.plots.style import ANSWER, INK, PRIOR, legend, naming_the_prior, plain, prepared
 from maxent.supports.finite import Outcomes, Product
+from maxent.supports.partitions import Partitions
 from maxent.supports.ranges import Simplex
 from maxent.supports.region import Region
 
-MOST_BARS = 60
+MOST_BARS, MOST_JOINT_BARS = 60, 32
 FEW_VARIABLES = 4
 DRAWS = 40_000  # for a marginal that has no grid
 
@@ -42,22 +45,48 @@ def _variable(answer: Answer, variable: str | None) -> str:
     return variable or next((name for name in mentioned if name in names), names[0])
 
 
+def view_of(answer: Answer, variable: str | None = None) -> tuple[Callable[[Any], Any], str]:
+    """How to draw the answer, and a sentence that says what the picture shows."""
+    support, names = answer.backend.support, answer.distribution.names
+    if variable is None:
+        if (table := shares_by_group(answer)) is not None:
+            return partial(plot_groups, table), "The probabilities within each group."
+        if isinstance(support, Product | Region) and len(names) == 2:
+            return partial(plot_heatmap, answer), "The joint distribution of the two variables."
+        if isinstance(support, Simplex) and len(names) == 3:
+            return partial(_triangle, answer), "The density. Each share is 1 at its own corner."
+        if isinstance(support, Product) and len(names) > 2:
+            if len(names) <= FEW_VARIABLES and support.size <= MOST_JOINT_BARS:
+                return partial(_joint, answer), "The probability of each outcome."
+            with suppress(ProblemError):  # there are none, or the features are arrays
+                return partial(draw_arcs, names, couplings(answer)), ARCS
+    name = _variable(answer, variable)
+    if isinstance(support, Partitions):
+        raise ProblemError("This picture needs the outcomes in memory. Plot a sample of the rows.")
+    alone = " alone, whatever the other variables are" * (len(names) > 1)
+    return partial(_marginal, answer, name), f"The distribution of {shorten(name, 40)}{alone}."
+
+
 def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) -> Any:
     """The answer against the prior: by group, as a heat map, or else as one variable's marginal.
 
-    A product of five or more variables is shown by its interactions, unless `variable` is given.
+    A product of three or more variables is shown outcome by outcome if it is small, and otherwise
+    by its interactions, unless `variable` is given.
     """
-    support, distribution = answer.backend.support, answer.distribution
-    if variable is None and (drawn_by_group := plot_groups(answer, ax)):
-        return drawn_by_group
-    if variable is None and isinstance(support, Product | Region) and len(support.axes) == 2:
-        return plot_heatmap(answer, ax)
-    if variable is None and isinstance(support, Simplex) and len(support.names) == 3:
-        return _triangle(answer, ax)
-    if variable is None and isinstance(support, Product) and len(support.axes) > FEW_VARIABLES:
-        with suppress(ProblemError):  # there are none, or the features are arrays
-            return plot_interactions(answer, ax)
-    name, prior = _variable(answer, variable), answer.backend.prior
+    return naming_the_prior(view_of(answer, variable)[0](ax), answer.backend.statement.has_prior)
+
+
+def _joint(answer: Answer, ax: Any) -> Any:
+    support, prior = answer.backend.support, answer.backend.prior
+    assert prior is not None
+    labels = [", ".join(map(str, outcome)) for outcome in support.index]
+    return _bars(
+        ax, ", ".join(support.names), labels, answer.distribution.probabilities, prior.probabilities
+    )
+
+
+def _marginal(answer: Answer, name: str, ax: Any) -> Any:
+    support, distribution, prior = answer.backend.support, answer.distribution, answer.backend.prior
     if isinstance(answer.backend, FactoredBackend) and name not in getattr(support, "ranges", ()):
         shares = distribution.marginal([name])
         start = None if prior is None else prior.marginal([name]).to_numpy()
@@ -67,8 +96,6 @@ def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) 
         values = support.frame().iloc[:, support.position(name)]
         by_row = not isinstance(support, Product) or _on_arrays(answer)
         return _listed(ax, name, values, distribution.p, prior.p, by_row=by_row)
-    if not isinstance(support, Region | Simplex):
-        raise ProblemError("This picture needs the outcomes in memory. Plot a sample of the rows.")
     if len(support.names) > 1:
         drawn = distribution.draw(DRAWS, np.random.default_rng(0))[name]
         return _listed(ax, name, drawn, np.full(DRAWS, 1 / DRAWS), None, by_row=True)
@@ -115,7 +142,11 @@ def _bars(ax: Any, name: str, values: Any, p: Any, prior: Any) -> Any:
     gaps = np.diff(x) if x.dtype.kind in "iuf" else np.zeros(0)
     if not len(gaps) or gaps.min() < np.ptp(x) / 100:
         x, gaps = np.arange(len(x)), np.ones(1)
-        ax.set_xticks(x, [plain(value, 16) for value in values], rotation=90 * (len(x) > 10))
+        ax.set_xticks(
+            x,
+            [plain(value, 16) for value in values],
+            rotation=90 * (len("".join(map(str, values))) > 40),
+        )
     elif len(x) <= 12:
         ax.set_xticks(x)
     elif x.dtype.kind in "iu":
@@ -123,7 +154,8 @@ def _bars(ax: Any, name: str, values: Any, p: Any, prior: Any) -> Any:
     ax.bar(x, p, 0.7 * gaps.min(), color=ANSWER, label="answer")
     if prior is not None:
         ax.plot(x, prior, "o", color=INK, markerfacecolor="white", markersize=5, label="prior")
-    return legend(ax)
+    ax.set_ylim(0, 1.15 * ax.get_ylim()[1])  # room for the legend
+    return legend(ax, ncols=2)
 
 
 def _curves(ax: Any, name: str, height: str, x: Any, answer: Any, prior: Any) -> Any:

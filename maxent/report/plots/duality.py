@@ -15,21 +15,36 @@ from maxent.search.choice import compile_statement
 from maxent.search.sensitivity import with_target_moved
 from maxent.solvers.newton import Search
 
+FLAT = 0.01  # nats; an axis that spanned less would only magnify the solver's noise
 NARROWEST_VALLEY = 1e-6  # in curvature, beside the steepest direction; it keeps the mesh finite
 
 
 def plot_exponential_form(answer: Answer, ax: Any = None) -> Any:
-    """log(p/h) from CVXPY's own p, against η·φ. The exponential form is the straight line."""
+    """log(p/h) from CVXPY's own p, against a lone feature or else η·φ. It is a straight line."""
     form = conic_form(answer)
     if form is None:
         raise ProblemError("This picture needs a problem that is small enough for CVXPY.")
-    ax = prepared(ax, "η·φ(x)", "log(p / h)" + " + A_g − A" * np.ndim(answer.level))
-    ends = np.array([form.scores.min(), form.scores.max()])
-    ends += np.array([-1, 1]) * (0.05 * np.ptp(ends) or 1.0)
-    ax.plot(ends, ends - form.log_partition, color=PRIOR, label="η·φ − A")
-    step = max(len(form.scores) // 150, 1)
-    size = 6 if len(form.scores) < 30 else 3
-    ax.plot(form.scores[::step], form.logs[::step], "o", color=ANSWER, ms=size, label="CVXPY's p")
+    height = "log(p / h)" if answer.backend.statement.has_prior else "log p"
+    height += ", with the groups levelled" * np.ndim(answer.level)
+    x, slope, across = form.scores, 1.0, "the exponent, without its constant"
+    if len(answer.eta) == 1:
+        x, slope, across = form.first, answer.eta[0], answer.layout.entries[0].feature
+    ax = prepared(ax, across, height)
+    ends = np.array([x.min(), x.max()]) + np.array([-1, 1]) * 0.05 * np.ptp(x)
+    if np.ptp(x) == 0 or (len(answer.eta) != 1 and np.ptp(x) < FLAT):
+        ends = x.mean() + np.array([-0.5, 0.5])
+    ax.plot(ends, slope * ends - form.log_partition, color=PRIOR, label="exponential form")
+    step, size = max(len(x) // 150, 1), 6 if len(x) < 30 else 3
+    kinds = (
+        (form.resolved, ANSWER, "CVXPY's p"),
+        (~form.resolved, "white", "near CVXPY's tolerance"),
+    )
+    for own, face, label in kinds:
+        if own.any():
+            dots = x[own][::step], form.logs[own][::step]
+            ax.plot(*dots, "o", color=ANSWER, markerfacecolor=face, ms=size, label=label)
+    if np.ptp(ax.get_ylim()) < FLAT:
+        ax.set_ylim(form.logs.mean() + np.array([-0.5, 0.5]))
     return legend(ax)
 
 
@@ -77,8 +92,8 @@ def plot_dual(answer: Answer, ax: Any = None) -> Any:
         low = np.where(tilts > 0.1, np.maximum(low, 0.25 * evidence.eta), low)
         high = np.where(tilts < -0.1, np.minimum(high, 0.25 * evidence.eta), high)
     if len(labels) == 1:
-        ax, grid = prepared(ax, labels[0], "A(η) − η·b"), np.linspace(low, high, 200)
-        ax.plot(grid[:, 0], [*map(evidence.objective, grid)], color=ANSWER, label="dual function")
+        ax, grid = prepared(ax, labels[0], "dual function"), np.linspace(low, high, 200)
+        ax.plot(grid[:, 0], [*map(evidence.objective, grid)], color=ANSWER)
         steps = path[:, 0], values
     else:
         ax = prepared(ax, *labels)
@@ -123,7 +138,7 @@ def plot_entropy_curve(answer: Answer, ax: Any = None, *, constraint: int = 0) -
     ax.plot(target + moves, curve, color=ANSWER, label="best entropy")
     known = moves[np.isfinite(curve)]
     near = np.array([-1, 1]) * (np.ptp(known) / 5 or evidence.spreads[feature] / 5)
-    slope = 0.0 - evidence.eta[feature]
+    slope = 0.0 - evidence.shown_eta[feature]
     label = plain(f"slope −η = {slope:.4g}")
     ax.plot(target + near, best + slope * near, color=ACCENT, label=label)
     ax.set_ylim(np.array(ax.get_ylim()) + np.array([-1e-3, 1e-3]))

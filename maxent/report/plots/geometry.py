@@ -14,7 +14,16 @@ from maxent.core.program import Program
 from maxent.core.tolerances import DEFAULT_TOL
 from maxent.errors import ProblemError
 from maxent.features.rows import Chunk
-from maxent.report.plots.style import ACCENT, ANSWER, INK, PRIOR, legend, plain, prepared
+from maxent.report.plots.style import (
+    ACCENT,
+    ANSWER,
+    INK,
+    PRIOR,
+    legend,
+    naming_the_prior,
+    plain,
+    prepared,
+)
 
 CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(3) / 2]])
 MOST_DOTS = 300
@@ -54,7 +63,7 @@ def plot_simplex(answer: Answer, ax: Any = None) -> Any:
         ax.text(*(corner + np.array([0, lift])), plain(describe(outcome), 24), ha="center")
     ax.set(aspect="equal", xlim=(-0.1, 1.45), ylim=(-0.1, 0.95))
     ax.set_axis_off()
-    return legend(ax, loc="upper right")
+    return naming_the_prior(legend(ax, loc="upper right"), backend.statement.has_prior)
 
 
 def _outline(program: Program, moments: Array, outcomes: Chunk) -> Array:
@@ -69,9 +78,12 @@ def _outline(program: Program, moments: Array, outcomes: Chunk) -> Array:
 
 
 def plot_feasible(
-    backend: Backend, ax: Any = None, *, constraints: Sequence[int] | None = None
+    backend: Backend, ax: Any = None, *, constraints: Sequence[int] | None = None, proof: Any = None
 ) -> Any:
-    """The values that one or two moments can take together, and where the targets are."""
+    """The values that one or two moments can take together, and where the targets are.
+
+    A `proof` of infeasibility that needs only these two is drawn, as the line between them.
+    """
     if isinstance(backend, FactoredBackend):
         backend = backend.listed
     owners, program = backend.layout.owners, backend.sketch()
@@ -108,4 +120,18 @@ def plot_feasible(
     else:
         box = np.array([lower, [upper[0], lower[1]], upper, [lower[0], upper[1]]])
         ax.fill(*box.T, facecolor=ACCENT + "30", edgecolor=ACCENT, linewidth=2, label="targets")
+    weights = np.zeros(len(owners)) if proof is None else np.asarray(proof)[owners]
+    if len(chosen) == 2 and weights.any() and not np.delete(weights, chosen).any():
+        _separating_line(ax, weights[chosen], outline, np.where(weights[chosen] > 0, lower, upper))
     return legend(ax)
+
+
+def _separating_line(ax: Any, weights: Array, outline: Array, corner: Array) -> None:
+    """Half-way between the most that weights·E[φ] can be, and what the targets demand."""
+    point = (outline[np.argmax(outline @ weights)] + corner) / 2
+    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+    along = np.array([-weights[1], weights[0]])
+    along /= abs(along / np.ptp([*limits.values()], axis=1)).max()
+    ends = point + np.outer([-2, 2], along)
+    ax.plot(*ends.T, "--", color=INK, linewidth=1.2, label="separating line")
+    ax.set(**limits)

@@ -13,7 +13,7 @@ from maxent.report.plots.style import ANSWER, legend, plain, prepared
 MOST_GROUPS, MOST_SHARES, MOST_OUTCOMES = 60, 8, 20_000
 
 
-def _shares(answer: Answer) -> pd.DataFrame | None:
+def shares_by_group(answer: Answer) -> pd.DataFrame | None:
     """A row a group, if one variable with a few values tells the outcomes of each apart."""
     backend, distribution = answer.backend, answer.distribution
     names = within_names(backend.statement.within)
@@ -27,14 +27,13 @@ def _shares(answer: Answer) -> pd.DataFrame | None:
         if 1 < frame[name].nunique() <= MOST_SHARES and not frame.duplicated([*names, name]).any():
             table = pd.crosstab(keys, frame[name].to_numpy(), distribution.p, aggfunc="sum")
             table = table.div(table.sum(axis=1), axis=0).dropna(how="all").fillna(0.0)
-            return table.rename_axis(index=names, columns=name)
+            return (
+                table.rename_axis(index=names, columns=name) if len(table) <= MOST_GROUPS else None
+            )
     return None
 
 
-def plot_groups(answer: Answer, ax: Any = None) -> Any:
-    """None if there is no such picture."""
-    if (table := _shares(answer)) is None or len(table) > MOST_GROUPS:
-        return None
+def plot_groups(table: pd.DataFrame, ax: Any = None) -> Any:
     across, name = ", ".join(table.index.names), table.columns.name
     if table.shape[1] == 2:
         ax = prepared(ax, across, f"P[{name} == {table.columns[1]}] in each group")

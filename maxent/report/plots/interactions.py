@@ -1,8 +1,9 @@
 """A picture of which variables of a product interact, and how strongly."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,16 @@ from maxent.supports.finite import Product
 
 MOST_LABELS, MOST_DOTS = 30, 150
 ARC = np.linspace(0, np.pi, 25)
+ARCS = (
+    "Which variables interact. An arc joins each pair that does, and is as high as their coupling: "
+    "the size of the part of the exponent that needs both."
+)
 Tables = dict[tuple[str, ...], Any]
+
+
+class Couplings(NamedTuple):
+    heights: dict[tuple[str, ...], float]
+    forced: set[tuple[str, ...]]  # the sets of variables that have forced zeros
 
 
 def _exponent(structure: Structure, eta: Array) -> Tables:
@@ -59,11 +69,7 @@ def _strength(structure: Structure, names: tuple[str, ...], part: Array) -> floa
     )
 
 
-def plot_interactions(answer: Answer, ax: Any = None) -> Any:
-    """An arc between variables that interact, as high as their coupling.
-
-    That is the root mean square of the part of η·φ that needs them all: η itself, for two spins.
-    """
+def couplings(answer: Answer) -> Couplings:
     backend = answer.backend
     if not isinstance(backend.support, Product):
         raise ProblemError("Interactions are drawn for a product of variables with listed values.")
@@ -74,9 +80,19 @@ def plot_interactions(answer: Answer, ax: Any = None) -> Any:
         raise ProblemError("No constraint joins two variables, so there is no interaction to draw.")
     endless = ~np.isfinite(answer.eta_values)[answer.layout.owners[order]]
     forced = {own for own, table in _exponent(structure, endless * 1.0).items() if np.any(table)}
-    names = backend.support.names
-    places = {name: at for at, name in enumerate(names)}
-    heights = {own: _strength(structure, own, part) for own, part in parts.items()}
+    return Couplings({own: _strength(structure, own, part) for own, part in parts.items()}, forced)
+
+
+def plot_interactions(answer: Answer, ax: Any = None) -> Any:
+    """An arc between variables that interact, as high as their coupling.
+
+    That is the root mean square of the part of η·φ that needs them all: η itself, for two spins.
+    """
+    return draw_arcs(answer.distribution.names, couplings(answer), ax)
+
+
+def draw_arcs(names: Sequence[str], found: Couplings, ax: Any) -> Any:
+    (heights, forced), places = found, {name: at for at, name in enumerate(names)}
     top = max(map(abs, heights.values())) or 1.0
     ax, arcs = prepared(ax, "variable", "coupling"), defaultdict[str, list[Array]](list)
     for own, height in heights.items():
@@ -94,6 +110,6 @@ def plot_interactions(answer: Answer, ax: Any = None) -> Any:
         ax.plot(
             np.zeros(len(names)), "o", color=INK, markersize=4 if len(names) <= MOST_LABELS else 2
         )
-    ticks = np.arange(0, len(names), 1 if len(names) <= MOST_LABELS else len(names) // 10)
+    ticks = range(0, len(names), 1 if len(names) <= MOST_LABELS else len(names) // 10)
     ax.set_xticks(ticks, [plain(names[at], 12) for at in ticks], rotation=90 * (len(ticks) > 12))
     return legend(ax) if arcs.keys() - {"pair"} else ax

@@ -5,7 +5,7 @@ from typing import Any
 from maxent.errors import import_extra, shorten
 
 ANSWER, PRIOR, ACCENT, INK = "#1f62a8", "#8a8f98", "#d1561b", "#222222"
-SIZE = (6.2, 3.9)
+SIZE = (5.2, 3.4)  # inches: small, so that the words can be read on a phone
 
 
 def new_figure(columns: int = 1, size: tuple[float, float] = SIZE) -> tuple[Any, Any]:
@@ -28,4 +28,11 @@ def plain(text: object, width: int = 60) -> str:
 
 def legend(ax: Any, **placement: Any) -> Any:
     ax.legend(edgecolor="none", framealpha=0.85, fontsize="small", **placement)
+    return ax
+
+
+def naming_the_prior(ax: Any, is_given: bool) -> Any:
+    """Where the user gave none, the legend calls it what it is."""
+    for text in ax.get_legend().get_texts() if ax.get_legend() and not is_given else ():
+        text.set_text("uniform" if text.get_text() == "prior" else text.get_text())
     return ax

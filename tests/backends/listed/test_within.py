@@ -65,7 +65,7 @@ def test_the_edge_and_beyond_it(rows):
     with pytest.raises(InfeasibleError, match="each group keeps its share") as caught:
         problem.solve()
     assert caught.value.ranges["greatest"].item() == pytest.approx(best.mean())
-    assert f"E[d·φ] is only {best.mean():.7g}"[:-1] in " ".join(problem.explain().text().split())
+    assert f"that mean is {best.mean():.6g}" in " ".join(problem.explain().text().split())
 
 
 def test_a_feature_that_is_constant_in_each_group_is_implied(rows):
@@ -87,7 +87,7 @@ def test_the_derivation_reaches_the_logit_and_its_program_runs(rows):
     derivation = solve(rows, planted(rows, [0.8, -1.5])[1], prior="h", within="case").explain()
     exec(derivation.code, names := {})
     assert_allclose(names["eta"], [0.8, -1.5], rtol=1e-3)
-    assert "p(x | g) = h(x) exp(η1·x + η2·y) /" in derivation.text()
+    assert "to h(z) exp(η₁ x + η₂ y). This is the logit" in " ".join(derivation.text().split())
 
 
 def test_a_solution_on_a_table_has_a_formula_at_new_rows(rows):

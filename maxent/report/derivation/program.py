@@ -1,11 +1,15 @@
 """A short CVXPY program that poses the problem at hand and runs as printed."""
 
+import re
 import textwrap
 from collections.abc import Iterable
+from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from maxent.arrays import Array
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
 from maxent.backends.factored.backend import FactoredBackend
@@ -13,6 +17,7 @@ from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.backends.simplex.backend import SimplexBackend
+from maxent.backends.statement import Statement
 from maxent.core.program import Program
 from maxent.core.tolerances import FULL_PRECISION
 from maxent.features.groups import Even, groups_of
@@ -20,13 +25,22 @@ from maxent.language.constraints import column_or_node
 from maxent.language.linear import Requirement
 from maxent.language.tree import Node, walk
 from maxent.quadrature.landmarks import Scanner
-from maxent.report.notation import UnprintableError, identifier, numpy, python_number
+from maxent.report.notation import (
+    MOST_TYPED,
+    UnprintableError,
+    identifier,
+    numpy,
+    python_number,
+    rounded,
+)
 from maxent.supports.finite import Product
 
 MOST_NUMBERS = 300  # written out
 CUT_TAIL = 1e-10  # the mass that a printed program leaves out, far below what CVXPY resolves
 MOST_PRINTED = 20_000
 MOST_FEATURES = 30
+PRINTED_DIGITS = 8
+SIMPLEST = 1000  # the largest denominator that is printed
 RULE = [
     "t = np.linspace(-3, 3, 121)  # tanh-sinh quadrature on each piece",
     "s = 1 / (1 + np.exp(-np.pi * np.sinh(t)))",
@@ -36,8 +50,15 @@ RULE = [
 ]
 
 
+def _item(value: float) -> str:
+    """A sixth is 1/6, which is exact and short."""
+    text = python_number(value)
+    ratio = Fraction(float(value)).limit_denominator(SIMPLEST) if len(text) > MOST_TYPED else None
+    return str(ratio) if ratio is not None and float(ratio) == value else text
+
+
 def _array(values: Iterable[Any]) -> str:
-    items = [ascii(v) if isinstance(v, str) else python_number(v) for v in values]
+    items = [ascii(v) if isinstance(v, str) else _item(v) for v in values]
     if len(items) > MOST_NUMBERS:
         raise UnprintableError
     lines, line = [], ""
@@ -48,6 +69,18 @@ def _array(values: Iterable[Any]) -> str:
         line += f"{item}, "
     block = textwrap.indent("\n".join([*lines, line.rstrip()]), "    ")
     return f"[\n{block}\n]" if lines else f"[{line[:-2]}]"
+
+
+def _weights(logs: Array) -> str:
+    """log h, by way of h itself where someone typed that."""
+    with np.errstate(over="ignore"):
+        weights = [float(f"{weight:.6g}") for weight in np.exp(logs)]
+    if (
+        0 < min(weights) <= max(weights) < np.inf
+        and abs(np.log(weights) - logs).max() < FULL_PRECISION
+    ):
+        return f"np.log({_array(weights)})"
+    return f"np.array({_array(logs)})"
 
 
 def _varies(node: Node, names: dict[str, str]) -> bool:
@@ -132,6 +165,15 @@ def _share_nodes(names: list[str]) -> list[str]:
     return [*rule, f"{', '.join(names)} = {shares[0]}", *shares[1:]]
 
 
+def _log_prior(statement: Statement, in_logarithms: Node, names: dict[str, str]) -> str:
+    """In the user's own words, unless those could underflow."""
+    with suppress(UnprintableError):
+        stated = numpy(column_or_node(statement.given_prior, names), names)
+        if statement.log_prior is not None or "np.exp" not in stated:
+            return stated if statement.log_prior is not None else f"np.log({stated})"
+    return numpy(in_logarithms, names, 1)
+
+
 def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]:
     """Lines that make phi, and log_h if the second result says so, from the user's own words."""
     weighted = False
@@ -161,12 +203,12 @@ def _symbolic(backend: Backend, answer: Answer | None) -> tuple[list[str], bool]
     terms = ["np.log(w)"] * weighted
     if isinstance(backend, QuadratureBackend | SimplexBackend) and backend.statement.has_prior:
         assert backend.log_prior is not None
-        terms.insert(0, numpy(backend.log_prior, names, 1))
+        terms.insert(0, _log_prior(backend.statement, backend.log_prior, names))
     elif isinstance(backend, MemoryBackend) and backend.log_prior is not None:
         node = column_or_node(given, names)
         worded = isinstance(given, str) and given not in names and _varies(node, names)
-        shown = numpy(node, names) if worded else f"np.array({_array(backend.log_prior)})"
         logged = backend.statement.log_prior is not None
+        shown = numpy(node, names) if worded else _weights(backend.log_prior)
         terms.append(f"np.log({shown})" if worded and not logged else shown)
     lines += [f"log_h = {' + '.join(terms)}"] if terms else []
     return [*lines, "", f"p = cp.Variable(len({first}))"], bool(terms)
@@ -180,7 +222,7 @@ def _written_out(program: Program) -> tuple[list[str], bool]:
     lines = ["phi = np.array([", *(textwrap.indent(_array(r), "    ") + "," for r in rows), "])"]
     lines = lines if len(rows) else []
     if outcomes.log_prior is not None:
-        lines.append(f"log_h = np.array({_array(outcomes.log_prior)})")
+        lines.append(f"log_h = {_weights(outcomes.log_prior)}")
     count = outcomes.features.height
     note = "  # only the outcomes that the prior allows" * (count < program.rows.count)
     return [*lines, "", f"p = cp.Variable({count}){note}"], outcomes.log_prior is not None
@@ -235,6 +277,9 @@ def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
         lines.append("q = np.exp(log_h) / np.exp(log_h).sum()" if has_prior else "q = 1 / p.size")
         names += [f"p >= {python_number(low)} * q"]
         names += [f"p <= {python_number(high)} * q"] * (high < np.inf)
+    if backend.statement.p_bounds is not None:
+        low, high = backend.statement.p_bounds
+        names += [f"p >= {python_number(low)}"] + [f"p <= {python_number(high)}"] * (high < np.inf)
     lines += [
         f"entropy = {objective}",
         f"cp.Problem(cp.Maximize(entropy), [{', '.join(names)}]).solve(cp.CLARABEL)",
@@ -272,7 +317,25 @@ def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
     return [*lines, "", "duals = [constraint.dual_value for constraint in model.constraints]"]
 
 
-def cvxpy_program(backend: Backend, answer: Answer | None) -> str:
+def _in_few_digits(lines: list[str]) -> list[str]:
+    """CVXPY has no use for more. But a comparison could tell, so the data for one keep all."""
+    code = "\n".join(lines)
+    if not re.search(
+        r"1\.0 \* (\(|np.isin)|np\.(floor|ceil|mod|where)|'", code.replace("'ij'", "")
+    ):
+        return _shortened(code).splitlines()
+    start = next(at for at, line in enumerate(lines) if line.startswith("p = "))
+    return [*lines[:start], *map(_shortened, lines[start:])]
+
+
+def _shortened(code: str) -> str:
+    return re.sub(
+        r"\d+\.\d+(e-?\d+)?", lambda found: repr(rounded(float(found[0]), PRINTED_DIGITS)), code
+    )
+
+
+def cvxpy_program(backend: Backend, answer: Answer | None, *, rounding: bool = False) -> str:
+    """`rounding` says that no large terms cancel, so that long decimals can be cut."""
     try:
         correlated = backend.layout.targets().correlation is not None
         if (
@@ -295,4 +358,6 @@ def cvxpy_program(backend: Backend, answer: Answer | None) -> str:
         model = [*posing, f"best = {solving}", "print(best)  # -inf means infeasible"]
     imports = ["import cvxpy as cp", "import numpy as np"]
     imports += ["from scipy import special"] * any("special.gammaln" in line for line in lines)
-    return "\n".join([*imports, "", *lines, *model])
+    body = [*lines, *model]
+    on_edge = answer is None or answer.boundary or answer.redundant
+    return "\n".join([*imports, "", *(_in_few_digits(body) if rounding and not on_edge else body)])
