@@ -1,6 +1,7 @@
 """Run maxent from a checkout with nothing but Python 3.11 or later.
 
     python run.py solve problems/brandeis_die.toml    any maxent command
+    python run.py lesson 1                            a lesson, in your browser
     python run.py test                                the tests
 
 The first run installs what it needs into .venv, beside this file.
@@ -38,7 +39,7 @@ def main(arguments: list[str]) -> int:
         return subprocess.call(
             [PYTHON, "-m", "pytest", "-q", "-n", "auto", *arguments[1:]], cwd=ROOT
         )
-    install("plot,parquet")
+    install("lessons" if arguments[:1] == ["lesson"] else "plot,parquet")
     return subprocess.call([PYTHON, "-m", "maxent", *arguments])
 
 

@@ -2,7 +2,8 @@
 
 import marimo
 
-app = marimo.App()
+__generated_with = "0.26.1"
+app = marimo.App(app_title="Lesson 3: the normal from two moments")
 
 
 @app.cell
@@ -20,12 +21,19 @@ def _(mo):
     mo.md(r"""
     # The normal from two moments
 
-    On the real line, fix $E[x]$ and $E[x^2]$. Sums become integrals, and the argument is unchanged:
+    Now $x$ is any real number, and $p(x)$ is a density. Write $E$ for a mean under $p$. Suppose
+    that we know the mean $\mu$ and the standard deviation $\sigma$, so that
+
+    $$E[x] = \mu, \qquad E[x^2] = \mu^2 + \sigma^2.$$
+
+    Give these the multipliers $\eta_1$ and $\eta_2$. Sums become integrals, and the argument of
+    lesson 2 is unchanged, with $A$ the constant that makes the total 1:
 
     $$p(x) = \exp(\eta_1 x + \eta_2 x^2 - A).$$
 
-    Complete the square, and this is a normal with $\eta_1 = \mu/\sigma^2$ and
-    $\eta_2 = -1/(2\sigma^2)$.
+    Complete the square, and this is the normal density, with
+
+    $$\eta_1 = \frac{\mu}{\sigma^2}, \qquad \eta_2 = -\frac{1}{2\sigma^2}.$$
     """)
     return
 
@@ -33,26 +41,25 @@ def _(mo):
 @app.cell
 def _(mo):
     mu = mo.ui.slider(-3, 3, step=0.25, value=1, label="μ", show_value=True)
-    sigma = mo.ui.slider(0.5, 3, step=0.25, value=2, label="σ", show_value=True)
-    mo.hstack([mu, sigma], justify="start")
-    return (
-        mu,
-        sigma,
-    )
+    sigma = mo.ui.slider(0.5, 3, step=0.25, value=1.5, label="σ", show_value=True)
+    mo.hstack([mu, sigma], justify="start", wrap=True)
+    return mu, sigma
 
 
 @app.cell
 def _(maxent, mo, mu, plots, sigma):
     _moments = [f"E[x] == {mu.value}", f"E[x^2] == {mu.value**2 + sigma.value**2}"]
     bell = maxent.solve(maxent.Interval(), _moments, method="cvxpy")
-    _formulas = [mu.value / sigma.value**2, -0.5 / sigma.value**2]
-    mo.vstack(
-        [
-            mo.plain(bell.cvxpy.duals.assign(formula=_formulas)),
-            str(bell.family),
-            plots.plot_answer(bell),
-        ]
-    )
+    _first, _second = bell.cvxpy.eta
+    _table = mo.md(f"""
+    | | from CVXPY | by the formula |
+    |--|--:|--:|
+    | η₁ | {_first:z.3f} | {mu.value / sigma.value**2:z.3f} |
+    | η₂ | {_second:z.3f} | {-0.5 / sigma.value**2:z.3f} |
+    """)
+    _curve = plots.plot_answer(bell)
+    _curve.set(xlim=(-10, 10), ylim=(0, 0.85))  # fixed, so that the bell is seen to move
+    mo.vstack([_curve, _table])
     return (bell,)
 
 
@@ -61,7 +68,8 @@ def _(mo):
     mo.md(r"""
     ## Both moments are needed
 
-    With the mean alone, $e^{\eta x}$ has no finite integral for any $\eta$, and the solver says so.
+    With the mean alone, the form is $e^{\eta x - A}$, which has no finite integral for any $\eta$.
+    A wider distribution always has more entropy, and the solver says so:
     """)
     return
 
@@ -77,11 +85,8 @@ def _(maxent, mo, mu):
 
 
 @app.cell(hide_code=True)
-def _(mo):
-    answers = mo.ui.dictionary(
-        {name: mo.ui.number(step=0.001) for name in ("normal-eta", "normal-entropy")}
-    )
-    mo.md("## Exercises")
+def _(exercises):
+    answers = exercises.boxes("normal-eta", "normal-entropy")
     return (answers,)
 
 

@@ -2,7 +2,8 @@
 
 import marimo
 
-app = marimo.App()
+__generated_with = "0.26.1"
+app = marimo.App(app_title="Lesson 4: the log-partition function and maximum likelihood")
 
 
 @app.cell
@@ -20,9 +21,14 @@ def _(mo):
     mo.md(r"""
     # The log-partition function and maximum likelihood
 
-    $A(\eta) = \log \sum_x h(x) e^{\eta \phi(x)}$ looks like a mere normaliser, but its
-    derivatives are the moments: $A' = E[\phi]$ and $A'' = \mathrm{Var}[\phi]$. Here is a die,
-    with $\phi = x$.
+    The loaded die of lesson 2 has $p(x) = e^{\eta x - A}$. For the total to be 1, $A$ must depend
+    on the multiplier $\eta$:
+
+    $$A(\eta) = \log \sum_x e^{\eta x}.$$
+
+    This *log-partition function* looks like a mere normaliser. But differentiate it, and the
+    moments appear: its slope $A'(\eta)$ is the mean of $x$, and its curvature $A''(\eta)$ is the
+    variance.
     """)
     return
 
@@ -40,10 +46,12 @@ def _(eta, maxent, mo):
     _below, member, _above = (_family.with_natural([eta.value + d]) for d in (-0.001, 0, 0.001))
     _slope = (_above.log_partition - _below.log_partition) / 0.002
     _bend = (_above.log_partition + _below.log_partition - 2 * member.log_partition) / 0.001**2
-    mo.md(
-        f"The slope of A is {_slope:.4f}, and the mean is {member.mean_parameters[0]:.4f}. "
-        f"Its curvature is {_bend:.4f}, and the variance is {member.covariance[0, 0]:.4f}."
-    )
+    mo.md(f"""
+    | From A, by differences | | From the probabilities | |
+    |:--|--:|:--|--:|
+    | slope | {_slope:.4f} | mean | {member.mean_parameters[0]:.4f} |
+    | curvature | {_bend:.4f} | variance | {member.covariance[0, 0]:.4f} |
+    """)
     return (member,)
 
 
@@ -52,8 +60,14 @@ def _(mo):
     mo.md(r"""
     ## Likelihood is the dual
 
-    A sample's log-likelihood per throw is $\eta \bar{x} - A(\eta)$: minus the dual function of the
-    maximum-entropy problem whose target is $\bar{x}$. Throw the die above, and fit $\eta$ back.
+    Throw that die many times, and call the mean of the throws $\bar{x}$. Their log-likelihood, for
+    each throw, is $\eta \bar{x} - A(\eta)$. Its negative is called the *dual function*:
+
+    $$D(\eta) = A(\eta) - \eta \bar{x}.$$
+
+    $D$ is least where $A'(\eta) = \bar{x}$. So the likeliest $\eta$ is the one whose die has the
+    mean that was seen, and that is the maximum-entropy die for that mean. Throw the die, and fit
+    $\eta$ back.
     """)
     return
 
@@ -66,19 +80,25 @@ def _(mo):
 
 
 @app.cell
-def _(maxent, member, mo, plots, throws):
+def _(eta, maxent, member, mo, plots, throws):
     _sample = member.numerical.rvs(throws.value, random_state=1)
     fitted = maxent.fit(_sample, "x", support=range(1, 7))
-    mo.vstack([fitted, plots.plot_dual(fitted.solution)])
+    _rows = [
+        f"| {x} | {(_sample == x).mean():.3f} | {fitted.solution.pmf(x):.3f} |" for x in range(1, 7)
+    ]
+    _table = "\n".join(["| face | share of throws | fitted p |", "|--:|--:|--:|", *_rows])
+    _words = (
+        f"The throws have the mean {_sample.mean():.3f}. The likeliest η is "
+        f"**{fitted.eta.iloc[0]:z.3f}**, with a standard error of "
+        f"{fitted.standard_errors.iloc[0]:.3f}; the die's own is {eta.value:z.1f}."
+    )
+    mo.vstack([mo.md(_words), plots.plot_dual(fitted.solution), mo.md(_table)])
     return (fitted,)
 
 
 @app.cell(hide_code=True)
-def _(mo):
-    answers = mo.ui.dictionary(
-        {name: mo.ui.number(step=0.001) for name in ("poisson-curvature", "waiting-times")}
-    )
-    mo.md("## Exercises")
+def _(exercises):
+    answers = exercises.boxes("poisson-curvature", "waiting-times")
     return (answers,)
 
 

@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 for command in (
     solving.solve, solving.explain, fitting.fit, raking.rake, tables.rake_many, balancing.balance,
-    tables.table, examples.examples,
+    tables.table, examples.examples, examples.lesson,
 ):  # fmt: skip
     app.command()(command)
 

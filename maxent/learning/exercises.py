@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
+from html import escape
 from typing import Any, NamedTuple
 
 from maxent.api.problem import Problem, solve
-from maxent.errors import ProblemError, import_extra, suggestion
+from maxent.errors import ProblemError, import_extra, shorten, suggestion
+from maxent.language.evaluate import CONSTANTS, Evaluator
+from maxent.language.parser import parse_expression
+from maxent.language.tree import LOGICAL, MOMENTS, Name, Number, Text, names_in, rewritten, walk
 from maxent.learning.fitting import fit
 from maxent.supports.columns import as_floats
 from maxent.supports.ranges import Integers, Interval
 
-DIE = range(1, 7)
+DIE, TWO_DOSES = range(1, 7), {"x": [0, 1], "y": [0, 1]}
 THREE_FIGURES, NEAR_ZERO = 4e-3, 1e-6  # how far off a right answer may be: relative, and absolute
+TYPING_PAUSE = 300  # milliseconds before an answer is marked
+PROMPT = "Type a number to three figures, or an expression such as 2/3 or log(5)."
 
 
 class Exercise(NamedTuple):
@@ -22,6 +29,11 @@ class Exercise(NamedTuple):
 
 def _first_eta(*arguments: Any, **options: Any) -> float:
     return float(solve(*arguments, **options).eta.iloc[0])
+
+
+def _chain(*correlations: float) -> tuple[dict[str, list[int]], list[str]]:
+    bonds = [f"E[s{at} * s{at + 1}] == {c}" for at, c in enumerate(correlations, 1)]
+    return {f"s{at + 1}": [-1, 1] for at in range(len(bonds) + 1)}, bonds
 
 
 EXERCISES = {
@@ -46,7 +58,7 @@ EXERCISES = {
         "In the ratio of two exponentials, A cancels.",
     ),
     "coin": Exercise(
-        "On the outcomes 0 and 1 with E[x] = 0.8, what is η?",
+        "On the outcomes 0 and 1 with a mean of 0.8, what is η?",
         lambda: _first_eta([0, 1], "E[x] == 0.8"),
         "p(1) / p(0) = exp(η).",
     ),
@@ -61,22 +73,22 @@ EXERCISES = {
         "Doubling σ halves the density everywhere.",
     ),
     "poisson-curvature": Exercise(
-        "For h = 1/x! on 0, 1, 2, ... and E[x] = 5, what is A''(η)?",
+        "A count has p(x) = exp(ηx − A) / x! for x = 0, 1, 2, …, and its mean is 5. What is A″(η)?",
         lambda: float(solve(Integers(0), "E[x] == 5", log_prior="-lgamma(x + 1)").var()),
-        "A(η) = exp(η), and A'' is the variance.",
+        "Sum the series to find A(η), and then differentiate it twice.",
     ),
     "waiting-times": Exercise(
-        "Waiting times 1, 2 and 9 are fitted with φ = x on [0, ∞). What is η?",
+        "The density exp(ηx − A) on x ≥ 0 is fitted to the waiting times 1, 2 and 9. What is η?",
         lambda: float(fit([1, 2, 9], "x", support=Interval(0)).eta.iloc[0]),
         "Match the mean. An exponential with rate −η has mean −1/η.",
     ),
     "slack": Exercise(
-        "For a die with E[x] >= 3, what is η?",
+        "For a die with E[x] ≥ 3, what is η?",
         lambda: _first_eta(DIE, "E[x] >= 3"),
         "Does the fair die already meet the constraint?",
     ),
     "markov": Exercise(
-        "A die has mean 2. What is the most that P[x == 6] can be?",
+        "A die has mean 2. What is the most that the probability of a 6 can be?",
         lambda: Problem(DIE, "E[x] == 2").bounds("x == 6").greatest,
         "Put all the rest of the mass on 1.",
     ),
@@ -84,6 +96,32 @@ EXERCISES = {
         "A die has mean 3.5. What is the least that E[x²] can be?",
         lambda: Problem(DIE, "E[x] == 3.5").bounds("x^2").least,
         "The variance cannot be zero, because 3.5 is not a face.",
+    ),
+    "logit-intercept": Exercise(
+        "A quarter of the beetles die, and nothing is known of the doses. What is the η of y?",
+        lambda: _first_eta(TWO_DOSES, "E[y] == 0.25", within="x"),
+        "In each group, p(y = 1) / p(y = 0) = exp(η).",
+    ),
+    "logit-slope": Exercise(
+        "Half of the beetles die at x = 0, and 80% at x = 1. What is the η of x·y?",
+        lambda: _first_eta(TWO_DOSES, ["E[x * y] == 0.4", "E[y] == 0.65"], within="x"),
+        "It is the change in the log odds from one dose to the other.",
+    ),
+    "chain-coupling": Exercise(
+        "In a chain, two neighbours have the correlation 0.6. What is their coupling?",
+        lambda: _first_eta(*_chain(0.6)),
+        "They agree with probability 0.8, and the odds of agreeing are exp(2η).",
+    ),
+    "chain-correlation": Exercise(
+        "In a chain, all neighbours have the correlation 0.5. What is E[s₁s₄]?",
+        lambda: float(solve(*_chain(0.5, 0.5, 0.5)).expect("s1 * s4")),
+        "s₁s₄ is the product of the three bonds between them, and the bonds are independent.",
+    ),
+    "chain-entropy": Exercise(
+        "In a chain of 3 spins, the neighbours' correlations are 1 and 0. What is its entropy in "
+        "bits?",
+        lambda: solve(*_chain(1, 0)).entropy / math.log(2),
+        "Count the coins that are left to toss.",
     ),
 }
 
@@ -98,19 +136,59 @@ def question(name: str) -> str:
     return _exercise(name).question
 
 
-def check(name: str, answer: float | None) -> str:
-    """Say whether an answer is right to about three figures, and give a hint if it is not."""
+@cache
+def _right_answer(name: str) -> float:
+    return _exercise(name).answer()
+
+
+def _value_of(text: str) -> float:
+    """Through the constraint language, so that nothing is run as code. It also knows e."""
+    tree = rewritten(
+        parse_expression(text), lambda leaf: Number(math.e) if leaf == Name("e") else leaf
+    )
+    if unknown := names_in(tree) - CONSTANTS.keys():
+        raise ProblemError(f"'{shorten(min(unknown), 20)}' is not a number.")
+    if any(
+        getattr(part, "op", "") in (*LOGICAL, *MOMENTS, "prior") or isinstance(part, Text)
+        for part in walk(tree)
+    ):
+        raise ProblemError("Give only the value, as a number or as arithmetic on numbers.")
+    return float(Evaluator(None)(tree))
+
+
+def check(name: str, answer: float | str | None) -> str:
+    """Say whether an answer is right to about three figures, and give a hint if it is not.
+
+    It may be a number, or text such as "1/5" or "log(4)".
+    """
     exercise = _exercise(name)
-    if answer is None:
-        return "Type an answer, to three figures."
-    given = float(as_floats(answer))
-    if math.isclose(given, exercise.answer(), rel_tol=THREE_FIGURES, abs_tol=NEAR_ZERO):
+    if answer is None or not str(answer).strip():
+        return PROMPT
+    try:
+        given = _value_of(answer) if isinstance(answer, str) else float(as_floats(answer))
+    except ProblemError as unread:
+        return f"That cannot be read yet. {unread}"
+    if math.isclose(given, _right_answer(name), rel_tol=THREE_FIGURES, abs_tol=NEAR_ZERO):
         return "Right."
     return f"Not yet. {exercise.hint}"
 
 
-def marked(boxes: Any) -> Any:
-    """For a lesson: each question, the marimo box for its answer, and the verdict."""
+def boxes(*names: str) -> Any:
+    """For a lesson: a marimo box for the answer to each of these exercises."""
     mo = import_extra("marimo", "lessons")
-    rows = [[mo.md(question(name)), box, check(name, box.value)] for name, box in boxes.items()]
-    return mo.vstack([mo.vstack(row) for row in rows], gap=2)
+    own = {name: mo.ui.text(placeholder="your answer", debounce=TYPING_PAUSE) for name in names}
+    return mo.ui.dictionary(own)
+
+
+def marked(answers: Any) -> Any:
+    """For a lesson: each question, its box, and the verdict on what is in the box now."""
+    mo = import_extra("marimo", "lessons")
+    rows = [mo.md(f"## Exercises\n\n{PROMPT}")]
+    for name, box in answers.items():
+        verdict = check(name, box.value).removeprefix(PROMPT)
+        look = "margin:0;min-height:1.5em" + ";color:#1a7f37;font-weight:600" * (
+            verdict == "Right."
+        )
+        shown = mo.Html(f'<p class="verdict" role="status" style="{look}">{escape(verdict)}</p>')
+        rows.append(mo.vstack([mo.md(question(name)), box, shown]))
+    return mo.vstack(rows)

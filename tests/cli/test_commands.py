@@ -56,7 +56,7 @@ def test_an_example_is_copied_solved_written_and_explained(command):
     assert pd.read_csv("p.csv").prod(axis=1).sum() == pytest.approx(4.5)
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     command("explain", "brandeis_die.toml", "--bits", "--markdown", "d.md")
-    assert "2.32791 bits" in Path("d.md").read_text(encoding="utf-8")
+    assert "2.32791$ bits" in Path("d.md").read_text(encoding="utf-8")
 
 
 def test_table_commands_agree_with_the_library(command, survey):
@@ -135,3 +135,10 @@ def test_ctrl_c_while_writing_shows_progress_and_leaves_no_file(tmp_path):
                 shown += rest.read(4096)
     assert process.returncode == 130 and b"Traceback" not in shown
     assert not list(tmp_path.iterdir())
+
+
+def test_a_lesson_goes_by_its_number_and_a_wrong_one_is_named(command):
+    assert "marimo run 7_ising_chain.py" in command("examples", "7").output
+    assert "Wrote normal.toml" in command("examples", "normal").output
+    wrong = command("lesson", "logistics")
+    assert wrong.exit_code == 2 and "Did you mean '6_logistic'?" in wrong.output
