@@ -37,6 +37,7 @@ class Picture(NamedTuple):
 Part: TypeAlias = str | Prose | Heading | Formula | Code | Picture | pd.DataFrame
 
 LONGEST_WORD = 16  # letters; a longer one may be broken, to fit a table on a phone
+LONGEST_CELL = 70  # characters of LaTeX, past which a column wraps
 WIDTH = 88  # of the text form
 STYLE = """
 .maxent{max-width:44rem;margin:0 auto;padding:1rem min(1.2rem,2vw) 3rem;
@@ -206,7 +207,13 @@ class Derivation:
                 )
             elif isinstance(part, pd.DataFrame):
                 (header, *rows), numeric = cells(part, show=words)
-                columns = "".join("lr"[right] for right in numeric)
+                long = [
+                    max(map(len, own)) > LONGEST_CELL for own in zip(header, *rows, strict=True)
+                ]
+                columns = "".join(
+                    "p{7cm}" if wraps else "lr"[right]
+                    for wraps, right in zip(long, numeric, strict=True)
+                )
                 body = "".join(" & ".join(row) + " \\\\\n" for row in rows)
                 blocks.append(
                     f"\\begin{{center}}\\small\\begin{{tabular}}{{{columns}}}\n"

@@ -20,7 +20,7 @@ from maxent.core.tolerances import CONIC_RESOLVED, DEFAULT_TOL, ROOT_ROUNDING
 from maxent.errors import ConvergenceError, MaxEntError
 from maxent.features.factored import incidence
 from maxent.features.rows import Chunk
-from maxent.language.tree import Name, call, names_in
+from maxent.language.tree import Name, call, names_in, show
 from maxent.report.notation import DIGITS
 from maxent.solvers.newton import Search
 from maxent.supports.partitions import Partitions
@@ -30,7 +30,7 @@ LARGEST_FOR_CVXPY = 150_000  # entries
 DRAWN = 200  # outcomes
 FEW_OUTCOMES = 30  # that a reader would count, so that none may go missing
 WIDEST_FOR_CVXPY = 1000  # features, on a junction tree
-MOST_CHECKED = 6  # features
+MOST_CHECKED, MOST_CONDITIONED = 5, 300  # features
 LARGEST_SWEPT = 30_000  # entries
 STEP = 1e-4  # in spreads
 
@@ -81,7 +81,8 @@ def conic_form(answer: Answer) -> ConicForm | None:
         p = np.full(len(logs), 1 / len(logs))
     else:
         allowed = program.local.log_h > -np.inf
-        faintest = 0.0 if allowed.sum() <= FEW_OUTCOMES else CONIC_RESOLVED * p.max()
+        few = allowed.sum() <= FEW_OUTCOMES and conic.distribution.listed
+        faintest = 0.0 if few else CONIC_RESOLVED * p.max()
         kept = np.flatnonzero(allowed & (p > faintest))
         outcomes, p = program.local.rows(kept), p[kept]
         features, logs = outcomes.features.dense(), np.log(p) - outcomes.log_h
@@ -104,8 +105,20 @@ class Evidence:
         self.answer = answer
         self.dual, self.targets = answer.backend.dual(answer), answer.targets
         self.eta, self.means = answer.eta, answer.means
-        self.labels = [answer.layout.entries[owner].feature for owner in answer.layout.owners]
         self.finite = np.isfinite(answer.eta_values)[answer.layout.owners]
+
+    def label(self, feature: int) -> str:
+        """A quantile has two features, and its entry names only the first."""
+        owners = self.answer.layout.owners
+        entry, part = (
+            self.answer.layout.entries[owners[feature]],
+            np.sum(owners[:feature] == owners[feature]),
+        )
+        return (
+            show(entry.requirement.parts[part].feature)
+            if part and entry.requirement
+            else str(entry.feature)
+        )
 
     @cached_property
     def spreads(self) -> Array:
@@ -230,9 +243,26 @@ class Evidence:
             )
         return max(float(abs(result.x @ loss(result.x)[1])) / 2, EPS)
 
+    def room(self, feature: int) -> float:
+        """How far it can move alone: the part of its spread that the binding others leave."""
+        others = np.flatnonzero((self.targets.equal | (self.eta != 0)) & (self.spreads > 0))
+        others = others[others != feature]
+        if not len(others) or len(self.eta) > MOST_CONDITIONED:
+            return float(self.spreads[feature])
+        own = self._curvature[others, feature]
+        explained = own @ np.linalg.lstsq(self._curvature[np.ix_(others, others)], own)[0]
+        left = self._curvature[feature, feature] - explained
+        return float(self.spreads[feature] * np.sqrt(min(left, 1.0) if left > ROUNDOFF else 1.0))
+
+    @cached_property
+    def _curvature(self) -> Array:
+        """Of the dual function, in units of the spreads."""
+        hessian = self.answer.backend.covariance(self.answer) + self.targets.errors
+        return np.asarray(hessian / (np.outer(self.spreads, self.spreads) + TINY))
+
     def price(self, feature: int) -> Array:
         """−η, and the slope of the best entropy in that target by solving again."""
-        step = STEP / 5 * self.spreads[feature]
+        step = STEP * self.room(feature)
         up, down = (self.best_entropy(feature, move) for move in (step, -step))
         own = self.shown_eta[feature]
         noise = (DEFAULT_TOL if own else ROOT_ROUNDING) / self.spreads[feature]

@@ -76,6 +76,15 @@ def latex_product(left: str, right: str) -> str:
     return rf"{left} \cdot {right}" if runs_on else rf"{left} \, {right}"
 
 
+def latex_times(coefficient: str, factor: str) -> str:
+    """A coefficient of 1 is not written."""
+    return (
+        coefficient[:-1] + factor
+        if coefficient in ("1", "-1")
+        else latex_product(coefficient, factor)
+    )
+
+
 def latex_sum(terms: Iterable[str]) -> str:
     return " + ".join(terms).replace("+ -", "- ") or "0"
 

@@ -113,6 +113,9 @@ def _form(symbols: Symbols, evidence: Evidence) -> Iterator[Part]:
         ratio=symbols.fill("p" if symbols.flat else "(p / h)"),
     )
     caption = "The logarithms of CVXPY's probabilities fall on a straight line."
+    caption += " A hollow one is too small for the solver to place well." * (
+        not form.resolved.all()
+    )
     yield Picture(partial(plots.plot_exponential_form, conic), caption)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from maxent.report.derivation.primal import caps, less_miss, normalisation, objective, soft_features
 from maxent.report.derivation.symbols import Symbols
 from maxent.report.document import Part
-from maxent.report.notation import latex_sum
+from maxent.report.notation import latex_sum, latex_times
 from maxent.report.typesetting import Formula, Prose, series
 
 DELTA, EPSILON = r"\delta", r"\varepsilon"
@@ -17,9 +17,14 @@ def of_the_group(symbols: Symbols, letter: str) -> str:
     return symbols.fill(letter + "_{@g}" * symbols.grouped)
 
 
+def _weight(symbols: Symbols, exponent: str) -> str:
+    brackets = r"\Bigl(@exponent\Bigr)" if r"\sum" in exponent else "(@exponent)"
+    return symbols.fill(r"@h \exp" + brackets, exponent=exponent)
+
+
 def form(symbols: Symbols, exponent: str) -> Iterator[Formula]:
     """p, given all that stands in the exponential."""
-    weight = symbols.fill(r"@h \exp(@exponent)", exponent=exponent)
+    weight = _weight(symbols, exponent)
     if not symbols.capped:
         yield symbols.math("p(@x) = @weight", weight=weight)
         return
@@ -122,9 +127,7 @@ def lagrangian_parts(symbols: Symbols) -> Iterator[Part]:
 
 def _levels(symbols: Symbols) -> Iterator[Part]:
     say, math = symbols.say, symbols.math
-    weight = symbols.fill(
-        r"@h \exp(@exponent)", exponent=symbols.exponent if symbols.count else "0"
-    )
+    weight = _weight(symbols, symbols.exponent if symbols.count else "0")
     if not symbols.grouped:
         yield say(
             "The total must be 1, and that fixes $A$, which is called the log-partition function:"
@@ -169,18 +172,15 @@ def _normalisation_alone(symbols: Symbols) -> Iterator[Part]:
 
 
 def _dual_function(symbols: Symbols) -> str:
-    def priced(at: int | None) -> str:
-        bound = symbols.bound(at)
-        return (
-            ""
-            if bound == "0"
-            else f"-{bound} \\, {symbols.eta(at)}".replace("--", "").replace("-1 \\, ", "-")
-        )
-
     if symbols.spelled:
-        terms = list(filter(None, map(priced, symbols.each)))
+        bounds = ((symbols.bound(at), symbols.eta(at)) for at in symbols.each)
+        terms = [
+            f"-{latex_times(bound, eta)}".removeprefix("--")
+            for bound, eta in bounds
+            if bound != "0"
+        ]
     else:
-        terms = ["-" + symbols.over_features([rf"{symbols.bound(None)} \, {symbols.eta()}"])]
+        terms = ["-" + symbols.over_features([latex_times(symbols.bound(None), symbols.eta())])]
     if symbols.targets.correlation is not None:
         terms.append(r"\tfrac{1}{2} \eta^\top S \, \eta")
     elif symbols.targets.any_soft:

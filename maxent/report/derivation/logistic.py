@@ -8,9 +8,9 @@ from maxent.arrays import Array
 from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.listed.within import within_names
 from maxent.language.tree import Call, Name, Node, Number, names_in
-from maxent.report.derivation.symbols import MOST_LISTED, Symbols, times
+from maxent.report.derivation.symbols import MOST_LISTED, Symbols
 from maxent.report.document import Part
-from maxent.report.notation import UnprintableError, latex, latex_name, latex_sum
+from maxent.report.notation import UnprintableError, latex, latex_name, latex_sum, latex_times
 from maxent.supports.finite import Product
 
 
@@ -49,7 +49,9 @@ def logistic_parts(symbols: Symbols, eta: Array) -> Iterator[Part]:
     except UnprintableError:
         return
     pairs = zip(eta[used], factors, strict=True)
-    terms = (symbols.figure(own) if f == "1" else times(own, f, digits) for own, f in pairs)
+    terms = (
+        symbols.figure(own) if f == "1" else latex_times(symbols.figure(own), f) for own, f in pairs
+    )
     yield symbols.say(
         "A group has two outcomes, so divide one by the other, and $A_{@g}$ cancels. The log odds "
         "of $@name = 1$ within a group are",

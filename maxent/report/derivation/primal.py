@@ -183,12 +183,10 @@ def primal_parts(symbols: Symbols) -> Iterator[Part]:
         f"{opening} least committal {'' if known else 'distribution '}is the one with {measure}"
     )
     yield symbols.math(r"H(p) = -@sum p(@x) \log @ratio @dx")
-    also = ", subject also to what is known," * known
-    yield f"Logarithms are natural, so the unit of entropy is the nat. The problem{also} is to"
+    yield "Logarithms are natural, so the unit of entropy is the nat. The problem is to"
+    total = " = ".join(normalisation(symbols)) + r" \; \text{for each } @g" * symbols.grouped
     yield symbols.math(
-        r"\text{maximise } @goal \quad \text{subject to } @total = @share@groups",
+        rf"\text{{maximise }} @goal \quad \text{{subject to }} {total}"
+        + r" \; \text{and what is known}" * known,
         goal=objective(symbols),
-        total=normalisation(symbols)[0],
-        share=normalisation(symbols)[1],
-        groups=symbols.fill(r"\;\text{for each } @g") * symbols.grouped,
     )

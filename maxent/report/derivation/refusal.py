@@ -96,10 +96,11 @@ def refusal_parts(backend: Backend, error: MaxEntError) -> Iterator[Part]:
             "stated means. So no distribution of this form fits."
         )
     yield _verdict(error)
-    yield from _feasible_picture(backend, (), "The targets themselves are within reach.")
+    unbounded = isinstance(error, UnboundedError)
+    if not unbounded:
+        yield from _feasible_picture(backend, (), "The targets themselves are within reach.")
     windows = _windows(backend)
     if len(windows) > 2:
-        unbounded = isinstance(error, UnboundedError)
         trend = "grows without limit" if unbounded else "creeps up to a limit that none reaches"
         yield (
             "Cut down to a window, the problem has an answer, but that is an artefact of the "

@@ -24,6 +24,7 @@ from maxent.report.notation import (
     latex_product,
     latex_stated,
     latex_sum,
+    latex_times,
 )
 from maxent.report.typesetting import Formula, Prose, fill, prose
 from maxent.supports.region import Region
@@ -186,10 +187,7 @@ class Symbols:
         """Of the features' weighted sum, with dots for the middle of many; and which are shown."""
         used = np.flatnonzero(weights).tolist()
         shown = used if len(used) <= MOST_LISTED else [*used[: SHOWN_OF_MANY - 1], used[-1]]
-        terms = [times(weights[at], self.feature(at, 1), digits) for at in shown]
+        terms = [
+            latex_times(latex_number(weights[at], digits), self.feature(at, 1)) for at in shown
+        ]
         return terms if shown is used else [*terms[:-1], r"\cdots", terms[-1]], shown
-
-
-def times(coefficient: float, factor: str, digits: int) -> str:
-    number = latex_number(coefficient, digits)
-    return number[:-1] + factor if number in ("1", "-1") else latex_product(number, factor)

@@ -78,7 +78,8 @@ def plot_dual(answer: Answer, ax: Any = None) -> Any:
     evidence = Evidence(answer)
     if not len(evidence.eta) or answer.boundary or answer.backend.statement.is_capped:
         raise ProblemError("This picture needs finite multipliers, and no ratio bounds.")
-    path, labels = _newton_path(evidence), [f"η for {label}" for label in evidence.labels]
+    path = _newton_path(evidence)
+    labels = [f"η for {evidence.label(at)}" for at in range(min(len(evidence.eta), 3))]
     values = np.array([evidence.objective(point) for point in path])
     if len(labels) > 2:
         ax = prepared(ax, "Newton step", "dual function above its minimum")
@@ -122,9 +123,9 @@ def plot_entropy_curve(answer: Answer, ax: Any = None, *, constraint: int = 0) -
     features = np.flatnonzero(answer.layout.owners == constraint)
     if not len(features) or not np.isfinite(answer.eta_values[constraint]):
         raise ProblemError(f"There is no constraint {constraint} with a finite multiplier.")
-    feature = int(features[0])
+    feature = int(features[np.argmax(abs(evidence.eta[features]))])
     listed = answer.distribution.listed
-    moves = np.linspace(-1, 1, 61) * evidence.spreads[feature] * (2.5 if listed else 0.35)
+    moves = np.linspace(-1, 1, 61) * evidence.room(feature) * (2.5 if listed else 0.35)
     entries = answer.layout.entries
     # A variance's feature is centred on the mean, so it has to move when the mean does.
     restate = entries[constraint].is_plain and not all(entry.is_plain for entry in entries)
@@ -134,7 +135,7 @@ def plot_entropy_curve(answer: Answer, ax: Any = None, *, constraint: int = 0) -
     curve = np.array([best_at(move) for move in moves])
     target, best = evidence.target(feature), evidence.best_entropy(feature, 0.0)
     name = "entropy relative to h" if answer.backend.statement.has_prior else "entropy"
-    ax = prepared(ax, f"target for E[{evidence.labels[feature]}]", name)
+    ax = prepared(ax, f"target for E[{evidence.label(feature)}]", name)
     ax.plot(target + moves, curve, color=ANSWER, label="best entropy")
     known = moves[np.isfinite(curve)]
     near = np.array([-1, 1]) * (np.ptp(known) / 5 or evidence.spreads[feature] / 5)

@@ -17,6 +17,7 @@ def new_figure(columns: int = 1, size: tuple[float, float] = SIZE) -> tuple[Any,
 def prepared(ax: Any, x: str, y: str) -> Any:
     ax = new_figure()[1] if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
+    ax.locator_params(axis="x", nbins=6)  # so that long numbers do not run together
     ax.set(xlabel=plain(x), ylabel=plain(y))
     return ax
 
