@@ -1,5 +1,6 @@
 """Putting "no distribution can" in the user's words."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.arrays import ROUNDOFF, Array
-from maxent.backends.layout import Layout
+from maxent.backends.layout import Entry, Layout
 from maxent.backends.pipeline import OutOfReachError
 from maxent.certify.diagnosis import Diagnosis
 from maxent.certify.extremes import conditional_range, feature_range, mean_range, nearest_moments
@@ -22,10 +23,12 @@ from maxent.core.program import Program
 from maxent.core.tolerances import ROOT_ROUNDING, SHOWN_AS_ZERO
 from maxent.errors import ConvergenceError, InfeasibleError, shorten
 from maxent.language.evaluate import Evaluator
-from maxent.language.tree import Node, conditional_mean, show, show_number
+from maxent.language.linear import RANKS
+from maxent.language.tree import Node, conditional_mean, names_in, show, show_number, walk
 from maxent.supports.finite import Outcomes
 
 QUICK_TO_ADVISE = 2e7  # outcomes × features²; above this, the smallest cap is found only on request
+HELD = 1e-4  # of its unit, so that such a target moves only if nothing else will do
 MOST_NAMED = 12
 
 
@@ -57,6 +60,12 @@ class Limit(NamedTuple):
         value = distinct(greatest, lower) if too_high else distinct(least, upper)
         fixed = abs(greatest - least) < SHOWN_AS_ZERO * min(abs(least), abs(greatest))
         return f"{'fixed at' if fixed else 'at most' if too_high else 'at least'} {hedge}{value}"
+
+
+def _rank(entry: Entry) -> int:
+    """0 for a mean, and more for a moment that leans on those of lower rank."""
+    moments = walk(entry.subject) if entry.subject else ()
+    return max((RANKS.get(getattr(part, "op", ""), 0) for part in moments), default=0)
 
 
 class Conflict:
@@ -97,6 +106,28 @@ class Conflict:
     def nearest_moments(self, units: Array) -> Array:
         return nearest_moments(self.diagnosis.hull, self.diagnosis.hard, units)[0]
 
+    def _anchors(self, positions: Iterable[int]) -> list[int]:
+        """Equalities that one of these is centred on, as a variance is on its mean.
+
+        Its feature would change with them, so no linear program can move them.
+        """
+        entries = self.layout.entries
+        centred = [(_rank(entries[at]), names_in(entries[at].subject)) for at in positions]
+        centred = [(rank, names) for rank, names in centred if rank]
+        return [
+            at
+            for at, entry in enumerate(entries if centred else ())
+            if entry.lower == entry.upper
+            and any(
+                _rank(entry) < rank and names & names_in(entry.subject) for rank, names in centred
+            )
+        ]
+
+    @cached_property
+    def limited(self) -> int:
+        """The last constraint of the conflict that has a range."""
+        return max({*self.positions} - {*self._anchors(self.positions)})
+
     def range_of(self, position: int) -> tuple[str, float, float, float, float]:
         """A quantity, its least and greatest value given the rest of the conflict, its bounds."""
         entry, own = self.layout.entries[position], self._features([position])
@@ -119,7 +150,12 @@ class Conflict:
 
     @cached_property
     def ranges(self) -> pd.DataFrame:
-        rows = [(self.layout.entries[at].text, *self.range_of(at)[:3]) for at in self.positions]
+        entries, anchors = self.layout.entries, self._anchors(self.positions)
+        ranges = (
+            (entries[at].quantity, np.nan, np.nan) if at in anchors else self.range_of(at)[:3]
+            for at in self.positions
+        )
+        rows = [(entries[at].text, *own) for at, own in zip(self.positions, ranges, strict=True)]
         return pd.DataFrame(rows, self.positions, ["constraint", "quantity", "least", "greatest"])
 
     def _spreads(self) -> Array:
@@ -141,8 +177,15 @@ class Conflict:
         with np.errstate(all="ignore"):
             spreads = self._spreads()
             units = np.where(spreads > ROOT_ROUNDING * hull.scale, spreads, hull.scale)
+            held = self._features(self._anchors(range(len(self.layout.entries))))
+            units[held] *= HELD
             moments = self.nearest_moments(units)
         closest = targets.nearest(moments)
+        if np.any(abs(moments - closest)[held] > ROOT_ROUNDING * hull.scale[held]):
+            raise ConvergenceError(
+                "The nearest targets would move a mean that a variance or a covariance is taken "
+                "about, which changes that too. Correct the means first."
+            )
         stated, changes = (closest + targets.origin)[hard], (moments - closest)[hard]
         rows = []
         for feature, target, change in zip(hard, stated, changes, strict=True):
@@ -160,13 +203,13 @@ class Conflict:
 
     @cached_property
     def limit(self) -> Limit | None:
-        """Of the last constraint, given the others. The verdict stands without it."""
+        """Of one constraint, given the others. The verdict stands without it."""
         with suppress(ConvergenceError):
-            return Limit(*self.range_of(self.positions[-1])) if self.minimal else None
+            return Limit(*self.range_of(self.limited)) if self.minimal else None
         return None
 
     def _limit(self, limit: Limit) -> str:
-        entry, quantity = self.layout.entries[self.positions[-1]], limit.quantity
+        entry, quantity = self.layout.entries[self.limited], limit.quantity
         normaliser = self.program.normaliser
         grouped = isinstance(normaliser, GroupTotals)
         alone = len(self.positions) == 1 and not normaliser.capped and not grouped

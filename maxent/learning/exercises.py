@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 from maxent.api.problem import Problem, solve
 from maxent.errors import ProblemError, import_extra, shorten, suggestion
-from maxent.language.evaluate import CONSTANTS, Evaluator
+from maxent.language.evaluate import Evaluator
 from maxent.language.parser import parse_expression
 from maxent.language.tree import LOGICAL, MOMENTS, Name, Number, Text, names_in, rewritten, walk
 from maxent.learning.fitting import fit
-from maxent.supports.columns import as_floats
 from maxent.supports.ranges import Integers, Interval
 
 DIE, TWO_DOSES = range(1, 7), {"x": [0, 1], "y": [0, 1]}
@@ -146,7 +145,7 @@ def _value_of(text: str) -> float:
     tree = rewritten(
         parse_expression(text), lambda leaf: Number(math.e) if leaf == Name("e") else leaf
     )
-    if unknown := names_in(tree) - CONSTANTS.keys():
+    if unknown := names_in(tree) - {"pi", "π"}:
         raise ProblemError(f"'{shorten(min(unknown), 20)}' is not a number.")
     if any(
         getattr(part, "op", "") in (*LOGICAL, *MOMENTS, "prior") or isinstance(part, Text)
@@ -165,7 +164,7 @@ def check(name: str, answer: float | str | None) -> str:
     if answer is None or not str(answer).strip():
         return PROMPT
     try:
-        given = _value_of(answer) if isinstance(answer, str) else float(as_floats(answer))
+        given = _value_of(str(answer))
     except ProblemError as unread:
         return f"That cannot be read yet. {unread}"
     if math.isclose(given, _right_answer(name), rel_tol=THREE_FIGURES, abs_tol=NEAR_ZERO):

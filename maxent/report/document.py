@@ -5,6 +5,7 @@ import io
 import math
 import re
 import textwrap
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -54,16 +55,23 @@ font-variant-numeric:lining-nums tabular-nums;border-top:2px solid;border-bottom
 .maxent figure{margin:1.4em 0;text-align:center}.maxent img{width:31rem;max-width:100%}
 .maxent figcaption{font-size:.85em;opacity:.8;max-width:34rem;margin:auto}
 """
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return f"$\\{name.title() if letter.isupper() else name.lower()}$"
+
+
 _LATEX_LETTERS = {
     **{letter: rf"\{letter}" for letter in "&%$#_{}"},
     **{letter: f"${letter}$" for letter in "<>|"},
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     "`": r"\textasciigrave{}", "'": r"\textquotesingle{}", '"': r"\textquotedbl{}",
     "[": "{[}", "]": "{]}", "*": "{*}", "…": r"\ldots{}", "-": "-{}", "−": "$-$", "²": "$^2$",
-    "η": r"$\eta$", "φ": r"$\phi$", "λ": r"$\lambda$", "ν": r"$\nu$", "Σ": r"$\Sigma$",
     "∇": r"$\nabla$", "∂": r"$\partial$", "·": r"$\cdot$", "≥": r"$\ge$", "≤": r"$\le$",
-    "•": r"$\bullet$", "“": "``", "”": "''",
-    "×": r"$\times$", "₁": "$_1$", "₂": "$_2$", "±": r"$\pm$",
+    "•": r"$\bullet$", "“": "``", "”": "''", "×": r"$\times$", "₁": "$_1$", "₂": "$_2$",
+    "±": r"$\pm$",
+    **{letter: _greek(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"},
 }  # fmt: skip
 
 

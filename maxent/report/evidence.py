@@ -32,6 +32,7 @@ FEW_OUTCOMES = 30  # that a reader would count, so that none may go missing
 WIDEST_FOR_CVXPY = 1000  # features, on a junction tree
 MOST_CHECKED, MOST_CONDITIONED = 5, 300  # features
 LARGEST_SWEPT = 30_000  # entries
+RAREST = 0.01  # mean deviation over spread, that finite differences can resolve
 STEP = 1e-4  # in spreads
 
 
@@ -130,7 +131,10 @@ class Evidence:
     @cached_property
     def checked(self) -> Array:
         """A few features that vary, those that matter most first."""
-        usable = np.flatnonzero(self.finite & (self.spreads > 0))
+        # A rare event's spread is far above its mean deviation, and too little of A depends on it.
+        rare = self.answer.certificate.units < RAREST * self.spreads
+        rare &= self.answer.program is not None
+        usable = np.flatnonzero(self.finite & (self.spreads > 0) & ~rare)
         order = np.argsort(-abs(self.eta * self.spreads)[usable], kind="stable")
         return np.sort(usable[order[:MOST_CHECKED]])
 

@@ -15,11 +15,11 @@ MOST_TYPED = 12  # digits; a longer number came from arithmetic, and is rounded
 LONGEST_FRACTION = 45  # characters of LaTeX above or below the bar, where no line can break
 _RELATIONS = {"==": "=", "!=": r"\ne", "<": "<", "<=": r"\le", ">": ">", ">=": r"\ge"}
 _JOINTS = {"and": r" \;\text{and}\; ", "or": r" \;\text{or}\; "}
-_OURS = {*"pAhHLDEPS"}  # a variable with such a name is set in another face
+_OURS = {*"pAhHLDESe"}  # a variable with such a name is set in typewriter, or in backticks
 _FUNCTIONS = {"abs": r"\lvert %s \rvert", "sqrt": r"\sqrt{%s}", "lgamma": r"\log\Gamma(%s)"}
 _FUNCTIONS |= {"floor": r"\lfloor %s \rfloor", "ceil": r"\lceil %s \rceil"}
 _TAKEN = {"cp", "np", "p", "phi", "eta", "A", "w", "t", "s", "a", "b", "edges", "unit", "miss"}
-_CALLED = {"abs", "len", "print", "moments", "total", "special", "entropy"}
+_CALLED = {"abs", "len", "print", "moments", "total", "special", "entropy", "float"}
 
 
 class UnprintableError(Exception):
@@ -59,7 +59,7 @@ def latex_name(name: str) -> str:
     if name in ("pi", "π"):
         return r"\pi"
     if plain := re.fullmatch(r"([A-Za-z])_?([0-9]{0,4})", name):
-        letter = rf"\mathtt{{{plain[1]}}}" if plain[1] in _OURS else plain[1]
+        letter = rf"\mathtt{{{plain[1]}}}" if name in _OURS else plain[1]
         return f"{letter}_{{{plain[2]}}}" if plain[2] else letter
     return _words(name)
 

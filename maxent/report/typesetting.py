@@ -99,6 +99,8 @@ def _script(mark: str, text: str) -> str:
 def _plain(element: Element) -> str:
     tag, parts = element.tag, [re.sub(" +", " ", _plain(child)) for child in element]
     own = _SPELLED.get(element.text or "") or unicodedata.normalize("NFKC", element.text or "")
+    if tag == "mi" and "MONOSPACE" in unicodedata.name((element.text or " ")[0], ""):
+        return f"`{own}`"
     if tag == "mo":
         if own == "\N{FUNCTION APPLICATION}":
             return " " * ("lspace" in element.attrib)

@@ -4,7 +4,7 @@ import pytest
 
 from maxent.report.document import Picture
 from tests.browser.measuring import NARROW, WIDE, faults_at, in_firefox
-from tests.report.catalogue import EVERY, WORKED
+from tests.report.catalogue import CANCELLING, EVERY, WORKED
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -15,7 +15,7 @@ def test_nothing_is_cut_off_on_a_phone_or_a_desktop(name, page):
     assert page.locator("math").count() > 1 and page.locator("script, link").count() == 0
     assert page.locator("h1").inner_text() == derivation.title
     assert page.locator("img").count() > 1 or name not in WORKED or name == "normalisation_only"
-    if name != "far from zero":
+    if name not in CANCELLING:
         assert not re.findall(r"\d\.\d{11,}", page.locator("body").inner_text())
 
 

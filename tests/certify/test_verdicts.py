@@ -154,3 +154,13 @@ def test_the_other_families_of_the_long_run(family):
 )
 def test_targets_that_agree_to_rounding_do_not_narrow_bounds(support, constraints, f, greatest):
     assert maxent.Problem(support, constraints).bounds(f).greatest == pytest.approx(greatest)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_mean_that_a_variance_is_taken_about_is_not_moved_without_it(order):
+    with pytest.raises(maxent.InfeasibleError, match=r"Var\[x\] is at most 4\.") as caught:
+        maxent.solve(range(1, 7), ["E[x] == 2", "Var[x] == 5"][::order])
+    ranges, nearest = caught.value.ranges[::order], caught.value.nearest[::order]
+    assert np.isnan(ranges["greatest"].iloc[0])
+    assert ranges["greatest"].iloc[1] == pytest.approx((2 - 1) * (6 - 2))
+    assert nearest["nearest"].tolist() == pytest.approx([2, 4])

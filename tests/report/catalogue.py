@@ -64,10 +64,15 @@ SOLVABLE = {
     "a fair mean": lambda: Problem(DIE, "E[x] == 3.5"),
     "a median": lambda: Problem(DIE, "Median[x] == 5"),
     "a tangent": lambda: Problem(DIE, "Skew[x] == -0.5"),
+    "a large offset": lambda: Problem(1e8 + np.arange(6), "E[x] == 100000003.5"),
+    "a pole": lambda: Problem(Interval(0), ["E[x] == 1", "E[log(x)] == -5"]),
     "a SciPy prior": lambda: Problem(stats.gamma(3, scale=2), "E[x] == 8"),
 }
 OTHERS = {
     "edge": lambda: Problem(DIE, ["E[x] == 3.25", "E[x^2] == 10.75"]),
+    "only just too high": lambda: Problem(Interval(), ["E[x] == 100", "E[x^2] == 9999.99"]),
+    "an empty condition": lambda: Problem(DIE, "E[x | x > 5] == 2"),
+    "rare": lambda: Problem(DIE, "P[x == 6] == 1e-12"),
     "too high": lambda: Problem(DIE, "E[x] == 7"),
     "conflict": lambda: Problem(DIE, ["E[x] == 4", "P[x == 4] >= 0.1", "E[x^2] == 15.9"]),
     "past the caps": lambda: Problem(DIE, ["E[x] == 5", "E[x^2] <= 30"], ratio_bounds=(0.5, 2)),
@@ -98,3 +103,4 @@ OTHERS = {
     ),
 }
 EVERY = WORKED | SOLVABLE | OTHERS
+CANCELLING = {"far from zero", "a large offset"}  # which need long decimals

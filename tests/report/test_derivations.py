@@ -11,7 +11,7 @@ import maxent
 from maxent import Integers, Interval, Problem, families
 from maxent.report.derivation.family import USUAL
 from maxent.report.typesetting import Formula, prose
-from tests.report.catalogue import DIE, EVERY, SOLVABLE
+from tests.report.catalogue import CANCELLING, DIE, EVERY, SOLVABLE
 from tests.report.reading import formulas, value_of
 
 # How each symbol or term is used, and the words that must be in the first paragraph that has it.
@@ -29,8 +29,10 @@ PHRASES = {
     "too high": "demands E[x] ≥ 7. But x is at most 6 on every outcome",
     "conflict": "f(x) = 7 x − x² The same combination of the targets demands E[f] ≥ 12.1. But f is "
     "at most 12",
-    "past the caps": "within ratio_bounds",
     "negative variance": "at least about 4",
+    "only just too high": "E[x^2] 9999.99 10000",
+    "past the caps": "E[x] ≥ 5. But within the bounds, that mean is at most 4.5",
+    "rare": "too coarse to fix them well",
     "unbounded": "grows without limit",
     "not attained": "creeps up",
     "bent": "bend p",
@@ -80,7 +82,7 @@ def test_it_reads_as_a_textbook_does(name):
         first = next((own for own in paragraphs if re.search(symbol, own)), None)
         assert first is None or re.search(introduction, first), (symbol, first)
     assert "spreads" not in steps and PHRASES.get(name, "") in words(derivation)
-    if name != "far from zero":  # whose terms cancel, so that it needs them
+    if name not in CANCELLING:
         assert not re.findall(r"\d\.\d{11,}", derivation.text())
     assert len(derivation.text().splitlines()) < 260
     assert derivation.latex().isascii()
@@ -161,6 +163,26 @@ def test_the_evidence_is_computed_and_agrees():
     assert_allclose(tables["information, bits"].iloc[:, -1], -np.log2(die.p))
     gap = re.search("ends within (.*) nats", words(derived("normal")))[1]
     assert value_of(gap) < 1e-12
+
+
+def test_nothing_is_claimed_that_does_not_hold():
+    assert "CVXPY" not in derived("an empty condition").text()  # to which the rewriting is feasible
+    assert "finite differences" not in words(derived("rare"))
+    lowest = formulas(derived("a pole"), "The answer")[-1].partition("nats ")[2]
+    shape = maxent.solve(Interval(0), ["E[x] == 1", "E[log(x)] == -5"]).family
+    assert value_of(" ".join(lowest.split()[:3])) == pytest.approx(shape.scipy.ppf(0.01), rel=1e-4)
+
+
+def test_the_programs_eta_is_in_the_order_stated():
+    stated = [maxent.margin("s", {"F": 0.6, "M": 0.4}), "E[y] == 1.5"]
+    found = maxent.solve({"s": ["F", "M"], "y": [0, 1, 2]}, stated)
+    exec(found.explain().code, names := {})
+    assert names["eta"][2] == pytest.approx(found.eta.iloc[2], rel=1e-3)
+
+
+def test_a_variable_is_told_from_a_symbol_of_the_same_name():
+    assert "exp(η `A` − A)" in maxent.solve({"A": [1, 2, 3]}, "E[A] == 2.3").explain().text()
+    assert maxent.solve({"μ": [1, 2, 3]}, "E[μ] == 2.3").explain().latex().isascii()
 
 
 def test_an_error_explains_itself():

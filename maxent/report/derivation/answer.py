@@ -127,7 +127,7 @@ def _values(symbols: Symbols, answer: Answer, unit: str) -> Iterator[Part]:
         columns, logs = {heading: places}, distribution.log_p[rows]
     elif symbols.is_one_variable and isinstance(answer.backend.support, Region):
         x = np.unique(distribution.quantiles(LEVELS, upper=False))
-        x = zeroed(x, SHOWN_AS_ZERO * np.ptp(x))
+        x = zeroed(x, SHOWN_AS_ZERO * np.ptp(x) * (x.min() < 0 < x.max()))
         which = "Here are the quartiles, and the points that cut off 1% at each end"
         digits = DIGITS + int(np.log10(max(abs(x).max() / (np.ptp(x) or 1.0), 1.0)))
         places = [Prose.of(Formula(latex_number(value, digits))) for value in x]

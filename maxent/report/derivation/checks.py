@@ -23,11 +23,7 @@ def _checked(symbols: Symbols, evidence: Evidence) -> tuple[list[int], str]:
     chosen = np.flatnonzero(np.isin(symbols.order, evidence.checked)).tolist()
     if len(chosen) == symbols.count:
         return chosen, ""
-    return (
-        chosen,
-        f" The table has the {len(chosen)} of the {symbols.count:,} that matter most, of those "
-        "that vary.",
-    )
+    return chosen, f" The table has only {len(chosen)} of the {symbols.count:,} constraints."
 
 
 def price_parts(symbols: Symbols, evidence: Evidence) -> Iterator[Part]:

@@ -1,5 +1,6 @@
 """The name of an answer, and its usual parameters from the multipliers."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -152,7 +153,8 @@ def _matched(symbols: Symbols, answer: Answer, family: Named, usual: Usual) -> I
     yield "Matching the two forms term by term gives"
     for name, formula in usual.parameters.items():
         formula = formula.replace(r"\eta_1", r"\eta") if len(eta) == 1 else formula
-        value = latex_number(fixed[name], symbols.digits if name == "mu" else DIGITS)
+        number = math.remainder(fixed[name], math.tau) if "atan2" in formula else fixed[name]
+        value = latex_number(number, symbols.digits if name == "mu" else DIGITS)
         yield Formula(f"{formula.replace(ETA, letter)} = {value}")
 
 

@@ -218,7 +218,10 @@ def dual_parts(symbols: Symbols) -> Iterator[Part]:
     signs = ", among multipliers of the right signs," * (not symbols.targets.all_equal)
     yield say(
         f"Differentiating $A$ shows {moments}. So $D$, which is convex, is least{signs} exactly "
-        f"where the constraint{'s hold' if several else ' holds'}.",
+        f"where the constraint{'s hold' if several else ' holds'}"
+        + ", misses included: the squared terms have minus the miss as their slope"
+        * symbols.targets.any_soft
+        + ".",
         eta=symbols.eta(),
         slope=slope,
     )

@@ -21,6 +21,7 @@ from maxent.report.evidence import Evidence
 from maxent.report.notation import DIGITS, latex_number
 from maxent.report.typesetting import Formula, Prose, prose, series
 
+ROUGH = 0.005  # a dual that is further than this from its multiplier gets a remark
 MOST_DRAWN = 50  # multipliers
 
 
@@ -30,9 +31,8 @@ def _by_cvxpy(symbols: Symbols, answer: Answer, raw: ConicDuals | None) -> Itera
         isinstance(backend, FactoredBackend) and not is_posed(backend)
     ):
         return
-    nodes = (
-        " An integral becomes a sum over nodes, whose weights join the prior." * symbols.continuous
-    )
+    nodes = " An integral becomes a sum over nodes, and the last digits depend on their choice."
+    nodes *= symbols.continuous
     opening = "CVXPY needs none of this reasoning." if symbols.count else "CVXPY can confirm this."
     yield f"{opening} It is given the problem of step 1, with every probability free.{nodes}"
     yield Code(cvxpy_program(backend, answer, rounding=symbols.digits == DIGITS))
@@ -59,6 +59,20 @@ def _read_back(symbols: Symbols, answer: Answer, raw: ConicDuals) -> Prose:
         figures = {"level": raw.log_partition, "height": np.exp(-raw.log_partition)}
     figures |= {"dual": raw.normalisation, "multiplier": raw.multiplier}
     return symbols.say(words, **{name: latex_number(value) for name, value in figures.items()})
+
+
+def _polish(symbols: Symbols, evidence: Evidence) -> str:
+    assert evidence.conic and evidence.conic.readout
+    if not (symbols.count and evidence.answer.exponential):
+        return ""
+    if not _is_unique(evidence.answer):
+        return " Newton's method then polishes the multipliers:"
+    errors = abs(evidence.conic.readout.eta - evidence.eta)
+    if np.any((errors > ROUGH * abs(evidence.eta)) & (evidence.shown_eta != 0)):
+        return (
+            " Here the solver's tolerance is too coarse to fix them well, and Newton's method does:"
+        )
+    return " The duals are good to a few digits, and Newton's method polishes them:"
 
 
 def _table(symbols: Symbols, evidence: Evidence) -> Iterator[Part]:
@@ -115,10 +129,7 @@ def multiplier_parts(symbols: Symbols, evidence: Evidence) -> Iterator[Part]:
             yield Picture(partial(plots.plot_dual, answer), caption)
     yield from _by_cvxpy(symbols, answer, raw)
     if raw is not None:
-        polish = " The duals are good to about five digits, and Newton's method polishes them:"
-        yield Prose.of(
-            _read_back(symbols, answer, raw), polish * bool(symbols.count and answer.exponential)
-        )
+        yield Prose.of(_read_back(symbols, answer, raw), _polish(symbols, evidence))
     elif not evidence.in_memory:
         yield "That would need every row in memory. Newton's method does not, and it gives:"
     elif answer.program is None:

@@ -90,11 +90,18 @@ def _in_words(symbols: Symbols, at: int) -> Prose:
     return prose(words, low=symbols.stated(lower), high=symbols.stated(upper))
 
 
+def _described(symbols: Symbols, at: int) -> Formula | str:
+    label = symbols.label(at)
+    return (
+        "given by its values" if isinstance(label, Formula) and not symbols.written(at) else label
+    )
+
+
 def _tabulated(symbols: Symbols) -> Iterator[Part]:
     shown, targets = first_of(symbols.count), symbols.targets
     columns: dict[object, object] = {
         symbols.math("@j"): [at + 1 for at in shown],
-        Formula(symbols.feature()): [*map(symbols.label, shown)],
+        Formula(symbols.feature()): [_described(symbols, at) for at in shown],
         "target for its mean": [_in_words(symbols, at) for at in shown],
     }
     if targets.any_soft:

@@ -19,7 +19,7 @@ from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.backends.simplex.backend import SimplexBackend
 from maxent.backends.statement import Statement
 from maxent.core.program import Program
-from maxent.core.tolerances import FULL_PRECISION
+from maxent.core.tolerances import CONIC_RESOLVED, FULL_PRECISION
 from maxent.features.groups import Even, groups_of
 from maxent.language.constraints import column_or_node
 from maxent.language.linear import Requirement
@@ -40,6 +40,8 @@ CUT_TAIL = 1e-10  # the mass that a printed program leaves out, far below what C
 MOST_PRINTED = 20_000
 MOST_FEATURES = 30
 PRINTED_DIGITS = 8
+FAR = 1e4  # from zero, in extents of the feature
+NEAREST_NODE = 1e-12  # to an end, as a share of the interval
 SIMPLEST = 1000  # the largest denominator that is printed
 RULE = [
     "t = np.linspace(-3, 3, 121)  # tanh-sinh quadrature on each piece",
@@ -117,7 +119,7 @@ def _allowed_outcomes(backend: MemoryBackend, names: dict[str, str]) -> str:
     if not isinstance(prior, str) or len(names) < 2:
         raise UnprintableError
     h = numpy(column_or_node(prior, names), names, 1)
-    return f"{together} = (v[{h} > 0] for v in ({together}))"
+    return f"{together} = (all_of[{h} > 0] for all_of in ({together}))"
 
 
 def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[list[str], bool]:
@@ -135,6 +137,11 @@ def _nodes(backend: QuadratureBackend, answer: Answer | None, x: str) -> tuple[l
         if high - low > MOST_PRINTED:
             raise UnprintableError
         return [f"{x} = np.arange({low:.1f}, {high + 1:.1f})  # all but {CUT_TAIL} a side"], False
+    edge = np.array(
+        [answer.distribution.quantiles(CONIC_RESOLVED, upper=own) for own in (False, True)]
+    )
+    if abs(edge - [ends.lo, ends.hi]).min() < NEAREST_NODE * (high - low):
+        raise UnprintableError  # so does a pole at an end
     digits = int(2 - np.floor(np.log10(high - low)))
     room = (high - low) / 2
     low = ends.lo if low - room < ends.lo else round(low, digits)
@@ -248,16 +255,34 @@ def _totals(program: Program, *, has_prior: bool) -> list[str]:
     ]
 
 
+def _in_stated_order(backend: Backend) -> list[str]:
+    """The solver keeps matrices and margins last."""
+    order = np.argsort(backend.layout.owners, kind="stable")
+    if (np.diff(order) == 1).all():
+        return []
+    if len(order) > MOST_NUMBERS:
+        return ["# eta has the other constraints first, then the matrices, then the margins."]
+    return [f"eta = eta[{_array(order)}]  # in the order stated"]
+
+
 def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
     stated = backend.layout.targets()
     count = len(stated.lower)
     objective = "cp.sum(cp.entr(p))" + " + log_h @ p" * has_prior
     lines, moments = _totals(program, has_prior=has_prior), "phi @ p"
+    listed = isinstance(backend, MemoryBackend)
+    centred = listed and bool(
+        np.any((abs(stated.centres) > FAR * program.extent) & (program.extent > 0))
+    )
+    if centred:
+        lines.append(f"centre = np.array({_array(stated.centres)})  # a large offset costs digits")
+        lines.append("phi = phi - centre[:, None]")
+        stated = stated.moved(stated.centres)
     if stated.any_soft:
         lines.append(f"miss = cp.Variable({count})  # in units of each soft target's spread")
         moments += f" - cp.multiply({_array(np.sqrt(stated.softness))}, miss)"
         objective += " - cp.sum_squares(miss) / 2"
-    sizes = abs(stated.centres) + program.extent * isinstance(backend, MemoryBackend)
+    sizes = abs(stated.centres) + program.extent * listed
     scaled = count and (sizes.max() > 1e3 or (0 < sizes.max() < 1e-3))
     if scaled:
         lines.append("unit = abs(phi).max(axis=1)  # the solver prefers numbers near 1")
@@ -288,7 +313,8 @@ def _model(backend: Backend, program: Program, *, has_prior: bool) -> list[str]:
         signs = [signs[0].replace("eta -= ", "eta = -")]
     else:
         signs.insert(0, f"eta = np.zeros({count})")
-    return [*lines, "", *signs, "A = total.dual_value + 1"]
+    level = "A = total.dual_value + 1" + " + eta @ centre" * centred
+    return [*lines, "", *signs, level, *_in_stated_order(backend)]
 
 
 def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
@@ -313,7 +339,7 @@ def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
             total = "model.solution.opt_val + eta @ model.constraints[1].args[1].value"
             level = [] if targets.any_soft else [f"A = {total}"]
             return [*lines, "", f"eta = -{eta}", *level]
-        return [*lines, "", f"eta = -{eta}", f"A = {total} + 1"]
+        return [*lines, "", f"eta = -{eta}", f"A = {total} + 1", *_in_stated_order(backend)]
     return [*lines, "", "duals = [constraint.dual_value for constraint in model.constraints]"]
 
 
@@ -355,7 +381,8 @@ def cvxpy_program(backend: Backend, answer: Answer | None, *, rounding: bool = F
         return "\n".join(_from_the_library(backend, solved=answer is not None))
     if answer is None:
         *posing, solving = model[: model.index("")]
-        model = [*posing, f"best = {solving}", "print(best)  # -inf means infeasible"]
+        posed = solving.removesuffix(".solve(cp.CLARABEL)")
+        model = [*posing, f"model = {posed}", "model.solve(cp.CLARABEL)", "print(model.status)"]
     imports = ["import cvxpy as cp", "import numpy as np"]
     imports += ["from scipy import special"] * any("special.gammaln" in line for line in lines)
     body = [*lines, *model]

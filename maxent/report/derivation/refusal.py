@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maxent.arrays import ROUNDOFF, TINY, zeroed
+from maxent.arrays import ROUNDOFF, TINY, Array, zeroed
 from maxent.backends.answer import Answer
 from maxent.backends.backend import Backend
 from maxent.backends.listed.memory import MemoryBackend
@@ -18,15 +18,16 @@ from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.certify.proofs import reach
 from maxent.core.direction import Direction
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, UnboundedError
+from maxent.language.tree import Number, call, scaled
 from maxent.report import plots
 from maxent.report.derivation.lagrangian import lagrangian_parts
 from maxent.report.derivation.primal import primal_parts
 from maxent.report.derivation.program import cvxpy_program
 from maxent.report.derivation.symbols import MOST_LISTED, Symbols
 from maxent.report.document import Code, Heading, Part, Picture
-from maxent.report.notation import DIGITS, in_few_digits, latex_number, latex_sum
+from maxent.report.notation import DIGITS, MOST_TYPED, in_few_digits, latex_number, latex_sum
 from maxent.report.plots.style import ANSWER, prepared
-from maxent.report.typesetting import series
+from maxent.report.typesetting import Formula, series
 from maxent.search.choice import compile_statement
 from maxent.supports.conversion import read_support
 from maxent.supports.ranges import Integers, Interval
@@ -110,8 +111,31 @@ def refusal_parts(backend: Backend, error: MaxEntError) -> Iterator[Part]:
         yield Picture(partial(_plot_windows, windows), "The best entropy within a window.")
 
 
+def _digits_apart(size: float, gap: float) -> int:
+    """Enough to show a gap between numbers of this size."""
+    return int(np.clip(3 + np.log10((abs(size) + TINY) / (abs(gap) + TINY)), DIGITS, 17))
+
+
+def _greatest(symbols: Symbols, weights: Array, demanded: float) -> float | None:
+    """The most that the mean of this combination can be, with no target at all."""
+    backend = symbols.backend
+    if not symbols.capped and not isinstance(backend, UnlistedBackend):
+        program = backend.posed()
+        direction = Direction.of(program, weights[np.argsort(symbols.order)])
+        return demanded + float(np.mean(reach(program, direction)[:2]))
+    terms = [(weights[at], symbols.trees[at]) for at in np.flatnonzero(weights)]
+    with suppress(MaxEntError):
+        if all(tree for _, tree in terms):
+            combination = call(
+                "+", Number(0.0), *(scaled(float(w), tree) for w, tree in terms if tree)
+            )
+            greatest = backend.restated([]).mean_range(combination)[1]
+            return greatest if greatest < demanded else None
+    return None
+
+
 def _proof(symbols: Symbols, proof: pd.Series) -> Iterator[Part]:
-    backend, targets, owners = symbols.backend, symbols.targets, symbols.layout.owners
+    targets, owners = symbols.targets, symbols.layout.owners
     weights = proof.to_numpy()[owners[symbols.order]]
     weights = np.where(
         np.isfinite(targets.pressed(weights)), weights, 0.0
@@ -119,14 +143,11 @@ def _proof(symbols: Symbols, proof: pd.Series) -> Iterator[Part]:
     used = weights != 0
     if (least := abs(weights[used]).min()) > 1 / MOST_WHOLE:  # so that they are often whole numbers
         weights = weights / least
-    demanded, best, digits = weights[used] @ targets.pressed(weights)[used], None, DIGITS
-    if not symbols.capped and not isinstance(backend, UnlistedBackend):
-        program = backend.posed()
-        direction = Direction.of(program, weights[np.argsort(symbols.order)])
-        shortfall = float(np.mean(reach(program, direction)[:2]))
-        size = abs(weights[used]) @ abs(targets.pressed(weights)[used])
-        best = float(zeroed(demanded + shortfall, ROUNDOFF * size))
-        digits = int(np.clip(3 + np.log10((size + TINY) / (abs(shortfall) + TINY)), DIGITS, 17))
+    pressed = np.where(used, targets.pressed(weights), 0.0)
+    demanded, size = weights @ pressed, abs(weights) @ abs(pressed)
+    best = _greatest(symbols, weights, demanded)
+    best = best and float(zeroed(best, ROUNDOFF * size))
+    digits = MOST_TYPED if best is None else _digits_apart(size, demanded - best)
     terms, shown = symbols.terms(weights, digits)
     yield Heading("The proof")
     function, way = symbols.letters["f"], 1.0
@@ -144,6 +165,8 @@ def _proof(symbols: Symbols, proof: pd.Series) -> Iterator[Part]:
     if best is None:
         within = "within the bounds" if symbols.capped else "on these outcomes"
         limit = f"no distribution {within} gives it so {much}"
+    elif symbols.capped:
+        limit = f"within the bounds, that mean is at {most} $@best$"
     elif symbols.grouped:
         limit = "even with each group's share on its best outcome, that mean is $@best$"
     else:
@@ -164,26 +187,38 @@ def _infeasible(symbols: Symbols, error: InfeasibleError) -> Iterator[Part]:
     yield Heading("Why no distribution fits")
     yield _verdict(error)
     yield from _feasible_picture(backend, error.conflict, "The targets lie outside.", error.proof)
+    if error.proof is None:
+        return
     if isinstance(backend, MemoryBackend):
         yield "CVXPY reaches the same verdict:"
         yield Code(cvxpy_program(backend, None))
-    if error.proof is None:
-        return
     yield from _proof(symbols, error.proof)
     yield Heading("What would work")
     try:
-        if len(error.conflict) <= MOST_LISTED:
-            others = "Given the rest of the conflict, each" if error.conflict[1:] else "It"
-            yield f"{others} can lie in this range:"
-            yield error.ranges.drop(columns="constraint").map(_tidy)
+        changed = error.nearest.query("target != nearest")
+        digits = max(
+            map(_digits_apart, changed["target"], changed["target"] - changed["nearest"]),
+            default=DIGITS,
+        )
         yield "These are the nearest targets that can be met:"
-        yield error.nearest.query("target != nearest").drop(columns="constraint").map(_tidy)
+        yield _shown(changed, digits)
+        if len(error.conflict) <= MOST_LISTED:
+            others = "Given the rest of the conflict, each of these" if error.conflict[1:] else "It"
+            yield f"{others} can lie in this range:"
+            yield _shown(error.ranges.dropna(), digits)
     except ConvergenceError as unchecked:
         yield str(unchecked)
 
 
-def _tidy(value: object) -> object:
-    return in_few_digits(value) if isinstance(value, str) else value
+def _shown(table: pd.DataFrame, digits: int) -> pd.DataFrame:
+    def shown(value: object) -> object:
+        return (
+            Formula(latex_number(value, digits))
+            if isinstance(value, float)
+            else in_few_digits(str(value))
+        )
+
+    return table.drop(columns="constraint").map(shown)
 
 
 def _windows(backend: Backend) -> pd.DataFrame:

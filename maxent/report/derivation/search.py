@@ -14,7 +14,7 @@ from maxent.report.document import Heading, Part
 from maxent.report.notation import in_few_digits
 
 PROOFS = {
-    "linear": "it is that same problem, once its equalities are used.",
+    "linear": "it comes to that problem once its equalities, and any choice above, are used.",
     "convex": "each constraint that binds is convex on that side, so nothing is better.",
     "covered": (
         "it is not convex. But fixing one number makes it linear, and bounds from the dual "
@@ -38,7 +38,10 @@ def on_linearising(symbols: Symbols) -> Iterator[Part]:
             "stated."
         )
     elif not any(item.thresholds for item in items):
-        yield "Each can be rewritten as one, as it is below."
+        given = ", provided that its condition keeps some probability" * any(
+            i.condition is not None for i in items
+        )
+        yield f"Each can be rewritten as one{given}, as it is below."
     for tail, threshold in {pair: None for item in items for pair in item.thresholds.items()}:
         f, level = map(show, unconditioned(tail)[0].args)
         yield (

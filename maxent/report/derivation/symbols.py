@@ -1,5 +1,6 @@
 """The notation of one derivation. A few plain features are spelled out; others become φ_j."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -156,8 +157,12 @@ class Symbols:
 
     def label(self, at: int) -> Formula | str:
         """For a table."""
-        own = self.written(at)
-        return Formula(own) if own else shorten(in_few_digits(self.entry(at).feature), 50)
+        name = self.entry(at).feature
+        if self.written(at) or re.fullmatch(
+            r"f\d*", name
+        ):  # as a nameless array or function is called
+            return Formula(self.feature(at))
+        return shorten(in_few_digits(name), 50)
 
     def mean(self, at: int | None = None) -> str:
         return rf"\mathrm{{E}}[{self.feature(at)}]"
