@@ -38,7 +38,7 @@ def _(mo):
     $$p(x) = e^{\lambda - 1}.$$
 
     No $x$ is left on the right, so every face gets the same probability, $1/k$. The solver, CVXPY,
-    is told none of this. Move the slider, and compare its multiplier with $1/k$.
+    is told none of this. Move the slider, and compare its $e^{\lambda - 1}$ with $1/k$.
     """)
     return
 
@@ -56,8 +56,8 @@ def _(k, math, maxent, mo, plots):
     _multiplier = fair.cvxpy.multiplier
     _height = math.exp(_multiplier - 1)
     _words = mo.md(f"""
-    CVXPY gives λ = {_multiplier:.5f}, so exp(λ − 1) = **{_height:.5f}**. And 1/k =
-    **{1 / k.value:.5f}**.
+    CVXPY reports a multiplier with the opposite sign to ours: {-_multiplier:.5f}. So λ =
+    {_multiplier:.5f}, and exp(λ − 1) = **{_height:.5f}**. And 1/k = **{1 / k.value:.5f}**.
 
     The last digit can differ, because a numerical solver stops once it is accurate to about five
     digits. maxent polishes that answer with Newton's method, and gets {fair.p[0]:.5f}.
@@ -74,8 +74,9 @@ def _(mo):
     ## Anything else has less entropy
 
     Each point of the triangle is a distribution on three outcomes; at a corner, one outcome is
-    certain. The rings are contours of entropy, which is highest in the middle. Fix the first
-    probability anywhere but at 1/3, and the best point on that line lies on a lower ring.
+    certain. The rings are contours of entropy, which is highest in the middle, at $\log 3 = 1.099$.
+    Fix the first probability anywhere but at 1/3, and the best point on that line lies on a lower
+    ring.
     """)
     return
 
@@ -89,7 +90,9 @@ def _(mo):
 
 @app.cell
 def _(first, maxent, plots):
-    plots.plot_simplex(maxent.solve([1, 2, 3], f"P[x == 1] == {first.value:.2f}"))
+    _triangle = plots.plot_simplex(maxent.solve([1, 2, 3], f"P[x == 1] == {first.value:.2f}"))
+    _triangle.get_legend().get_texts()[1].set_text(f"p(1) = {first.value:.2f}")
+    _triangle
     return
 
 

@@ -59,8 +59,8 @@ def _(mo):
     ## The form emerges
 
     CVXPY treats the six probabilities as free unknowns. Their logarithms fall on a line all the
-    same, and its slope is $\eta$. A hollow dot is a probability so small that the solver's
-    tolerance could move it.
+    same, and its slope is $\eta$. At the slider's ends, one is so small that it nears the solver's
+    tolerance, and is drawn hollow.
     """)
     return
 

@@ -54,8 +54,8 @@ def _(maxent, mo, mu, plots, sigma):
     _table = mo.md(f"""
     | | from CVXPY | by the formula |
     |--|--:|--:|
-    | η₁ | {_first:z.3f} | {mu.value / sigma.value**2:z.3f} |
-    | η₂ | {_second:z.3f} | {-0.5 / sigma.value**2:z.3f} |
+    | η₁ | {_first:z.4f} | {mu.value / sigma.value**2:z.4f} |
+    | η₂ | {_second:z.4f} | {-0.5 / sigma.value**2:z.4f} |
     """)
     _curve = plots.plot_answer(bell)
     _curve.set(xlim=(-10, 10), ylim=(0, 0.85))  # fixed, so that the bell is seen to move
@@ -66,10 +66,12 @@ def _(maxent, mo, mu, plots, sigma):
 @app.cell(hide_code=True)
 def _(mo):
     mo.md(r"""
-    ## Both moments are needed
+    ## A mean is not enough
 
     With the mean alone, the form is $e^{\eta x - A}$, which has no finite integral for any $\eta$.
-    A wider distribution always has more entropy, and the solver says so:
+    Stretching a distribution about its mean always adds entropy, so there is no greatest. The
+    solver refuses, in its own terms; the *support* is the range of $x$, and a *prior* is a weight
+    on it.
     """)
     return
 

@@ -67,7 +67,8 @@ def _(mo):
 
     $D$ is least where $A'(\eta) = \bar{x}$. So the likeliest $\eta$ is the one whose die has the
     mean that was seen, and that is the maximum-entropy die for that mean. Throw the die, and fit
-    $\eta$ back.
+    $\eta$ back. The picture shows Newton's method at work: it fits a parabola to $D$, steps to the
+    bottom, and repeats.
     """)
     return
 

@@ -22,7 +22,7 @@ def _(mo):
     # Inequalities, slackness and infeasibility
 
     Knowledge often comes as a bound. An inequality either *binds*, and acts as an equality with a
-    multiplier $\eta \ne 0$, or has room to spare, and has $\eta = 0$. That is *complementary
+    multiplier $\eta \ne 0$, or would be met anyway, and has $\eta = 0$. That is *complementary
     slackness*.
 
     Write $E$ for a mean. Raise the floor on a die's mean $E[x]$, and lower the ceiling on its mean
@@ -43,6 +43,8 @@ def _(mo):
 def _(ceiling, floor, maxent, mo, plots):
     _bounds = [f"E[x] >= {floor.value:.1f}", f"E[x^2] <= {ceiling.value:g}"]
     problem = maxent.Problem(range(1, 7), _bounds)
+    _picture = plots.plot_feasible(problem)
+    _picture.set(xlim=(0.6, 6.4), ylim=(-1.8, 38.8))
     try:
         _die = problem.solve()
     except maxent.InfeasibleError:
@@ -50,6 +52,7 @@ def _(ceiling, floor, maxent, mo, plots):
             mo.callout("No distribution meets both bounds. The dashed line proves it.", "warn")
         ]
     else:
+        _picture.plot(*_die.constraints["achieved"], "k*", markersize=11)
         _figures = zip(["E[x]", "E[x²]"], _die.constraints.itertuples(), strict=True)
         _rows = [
             f"| {name} | {row.achieved:.3f} | {row.eta:z.3f} | {'yes' if row.binds else 'no'} |"
@@ -59,8 +62,6 @@ def _(ceiling, floor, maxent, mo, plots):
             mo.md("\n".join(["| | value | η | binds |", "|:--|--:|--:|:--|", *_rows])),
             mo.accordion({"The solver's report, with the probabilities": _die}),
         ]
-    _picture = plots.plot_feasible(problem)
-    _picture.set(xlim=(0.6, 6.4), ylim=(-1.8, 38.8))
     mo.vstack([_picture, *_verdict])
     return (problem,)
 
@@ -71,7 +72,8 @@ def _(mo):
     ## Reading the picture
 
     Each dot is a die that always shows one face. The two moments of any distribution are a weighted
-    mean of the six dots, so they lie in the blue polygon. The orange box is what the bounds allow.
+    mean of the six dots, so they lie in the blue polygon. The orange box is what the bounds allow,
+    and the star is the answer.
 
     Set the floor to 5 and the ceiling to 20. The box now misses the polygon, and a dashed line
     appears between them. Every dot is on one side of it, so every distribution is too, while the

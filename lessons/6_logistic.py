@@ -49,7 +49,7 @@ def _(mo):
 @app.cell
 def _(mo):
     died = mo.ui.slider(0.2, 0.5, step=0.05, value=0.4, label="share that died", show_value=True)
-    dose = mo.ui.slider(-2.1, 2.1, step=0.1, value=2.1, label="their mean dose", show_value=True)
+    dose = mo.ui.slider(-2.1, 2.1, step=0.1, value=1.9, label="their mean dose", show_value=True)
     mo.hstack([died, dose], justify="start", wrap=True)
     return died, dose
 
@@ -63,8 +63,10 @@ def _(died, dose, maxent, mo, np, plt):
     _x, _ax = np.linspace(-4, 4, 200), plt.subplots(figsize=(5.2, 3.4), layout="constrained")[1]
     _ax.plot(_x, 1 / (1 + np.exp(-_first - _second * _x)), color="grey", label="logistic curve")
     _ax.plot(doses, len(doses) * model.p[1::2], "o", label="the solver's probabilities")
-    _ax.set(xlabel="dose x", ylabel="probability of dying", ylim=(-0.03, 1.2))
-    _ax.legend(loc="upper center", ncols=2, frameon=False, fontsize="small")
+    _ax.set(xlabel="dose x", ylabel="probability of dying", ylim=(-0.03, 1.03))
+    _ax.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small"
+    )
     mo.vstack([mo.md(f"η₁ = **{_first:z.3f}** and η₂ = **{_second:z.3f}**."), _ax])
     return doses, model
 

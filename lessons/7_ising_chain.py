@@ -60,8 +60,8 @@ def _(c, maxent, mo, np, plt):
     _words = mo.md(f"""
     The solver's couplings are all **{chain.eta.mean():z.4f}**, and artanh c =
     **{np.arctanh(c.value):z.4f}**. It sums one spin at a time, and never lists the billion
-    outcomes. Here are twelve draws, dark for 1. Any one spin is a fair coin, but neighbours are not
-    independent.
+    outcomes. Here are twelve draws, dark for 1. Any one spin is a fair coin, but unless c is 0,
+    neighbours are not independent.
     """)
     mo.vstack([_words, _ax])
     return bonds, chain, spins
@@ -72,8 +72,8 @@ def _(mo):
     mo.md(r"""
     ## Correlation is not coupling
 
-    Spins that are $d$ places apart have no coupling, yet they are correlated. Their product is the
-    product of the $d$ independent bonds between them, so its mean is $c^d$.
+    Only neighbours have a coupling, yet a correlation reaches spins that are $d$ places apart.
+    Their product is the product of the $d$ independent bonds between them, so its mean is $c^d$.
     """)
     return
 
@@ -85,7 +85,7 @@ def _(c, chain, np, plt):
     _ax.plot(_d, c.value**_d, color="grey", label="$c^d$")
     _ax.plot(_d, [chain.expect(f"s1 * s{1 + d}") for d in _d], "o", label="the solver's")
     _ax.set(xlabel="distance d", ylabel="correlation", ylim=(-1.05, 1.05), xticks=_d)
-    _ax.legend(frameon=False, loc="lower right")
+    _ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     _ax
     return
 
@@ -95,8 +95,8 @@ def _(mo):
     mo.md(r"""
     Now suppose that we also measure the correlation of $s_{10}$ and $s_{13}$. If it is the $c^3$
     that the chain already implies, it tells us nothing, and its coupling is zero. Only a *surprise*
-    needs a coupling. Each arc below is a coupling, as high as it is strong. The new one also
-    changes the three that it spans, which must keep their own correlations.
+    needs a coupling. Each arc below is a coupling, as high as it is strong. The new one, in orange,
+    also changes the three that it spans, which must keep their own correlations.
     """)
     return
 
@@ -109,7 +109,7 @@ def _(mo):
 
 
 @app.cell
-def _(bonds, c, maxent, mo, plots, spins, surprise):
+def _(bonds, c, maxent, mo, np, plots, spins, surprise):
     _implied = c.value**3
     # As far as the three bonds between them let it go.
     _least, _most = max(-1, 3 * c.value - 2), min(1, 3 * c.value + 2)
@@ -122,6 +122,8 @@ def _(bonds, c, maxent, mo, plots, spins, surprise):
     the coupling **{loop.eta.iloc[-1]:z.3f}**.
     """)
     _arcs = plots.plot_interactions(loop)
+    _turn = np.linspace(0, np.pi, 25)
+    _arcs.plot(10.5 - 1.5 * np.cos(_turn), loop.eta.iloc[-1] * np.sin(_turn), "C1", linewidth=2.5)
     _arcs.set_xlim(4, 17)
     mo.vstack([_words, _arcs])
     return (loop,)

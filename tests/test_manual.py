@@ -40,7 +40,7 @@ def test_lesson_runs_and_ends_in_exercises(path):
 @pytest.mark.parametrize("name", EXERCISES)
 def test_exercise_takes_the_closed_form_and_nothing_else(name):
     assert maxent.exercises.check(name, ANSWERS[name]) == "Right."
-    assert maxent.exercises.check(name, ANSWERS[name] + 0.1).startswith("Not yet.")
+    assert maxent.exercises.check(name, 1.1 * ANSWERS[name] + 0.2).startswith("Not yet.")
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,8 @@ def test_exercise_takes_the_closed_form_and_nothing_else(name):
         ("markov", "1/5"), ("markov", " 20% "), ("markov", ".2"), ("coin", "log(4)"),
         ("coin", "2 ln(2)"), ("waiting-times", "−1/4"), ("die-ratio", "e^0.371"),
         ("uniform-multiplier", "1 - log(4)"), ("chain-correlation", "0.5³"),
+        ("chain-coupling", "artanh(0.6)"), ("uniform-entropy", "9 / log2((8))"), ("coin", "ln 4"),
+        ("uniform-entropy", "3 bits"), ("coin", "η = 1.39"), ("coin", "2ln2"),
     ],
 )  # fmt: skip
 def test_an_answer_may_be_typed_as_it_is_written(name, typed):
@@ -56,7 +58,23 @@ def test_an_answer_may_be_typed_as_it_is_written(name, typed):
 
 
 @pytest.mark.parametrize(
-    "typed", ["log(", "0,2", "x", "E[1]", "'a'", "1 < 2", "1/2e", "__import__('os')", "(" * 9000]
+    "typed",
+    [
+        "log(",
+        "0,2",
+        "x",
+        "E[1]",
+        "'a'",
+        "1 < 2",
+        "1/2e",
+        "ln 4/2",
+        "log2(",
+        "0.2 bits",
+        "false",
+        [1, 2],
+        "__import__('os')",
+        "(" * 9000,
+    ],
 )
 def test_what_is_not_a_number_is_not_marked(typed):
     assert maxent.exercises.check("markov", typed).startswith("That cannot be read yet.")
@@ -80,3 +98,9 @@ def test_the_gallery_has_every_worked_problem_and_its_picture():
     assert sorted(p.stem for p in gallery.PICTURES.iterdir()) == sorted(
         p.stem for p in gallery.PROBLEMS
     )
+
+
+def test_two_figures_are_only_close():
+    assert {maxent.exercises.check("coin", typed) for typed in (1.4, 1.38)} == {
+        "Close. Give three figures."
+    }

@@ -1,6 +1,8 @@
 """maxent examples and maxent lesson: the worked problems and lessons that come with the package."""
 
+import os
 import runpy
+import socket
 import sys
 import tomllib
 from pathlib import Path
@@ -85,6 +87,12 @@ def lesson(
         source = _chosen(name, found, "lesson")
         for module in ("marimo", "matplotlib"):
             import_extra(module, "lessons")
+        try:  # marimo would print the address first, and fail later
+            socket.create_server(("127.0.0.1", port or 0)).close()
+        except OSError as error:
+            raise ProblemError(
+                f"Port {port} cannot be used: {os.strerror(error.errno or 0)}."
+            ) from None
     options = ["--headless"] * (not browser) + ["--port", str(port)] * (port is not None)
     sys.argv = ["marimo", "run", str(source), *options]
     runpy.run_module("marimo", run_name="__main__")  # in this process, so that one signal stops it

@@ -1,10 +1,14 @@
 """The exercises of the lessons. Each answer is worked out by the solver when it is checked."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import cache
 from html import escape
+from itertools import accumulate
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from maxent.api.problem import Problem, solve
 from maxent.errors import ProblemError, import_extra, shorten, suggestion
@@ -15,8 +19,16 @@ from maxent.learning.fitting import fit
 from maxent.supports.ranges import Integers, Interval
 
 DIE, TWO_DOSES = range(1, 7), {"x": [0, 1], "y": [0, 1]}
-THREE_FIGURES, NEAR_ZERO = 4e-3, 1e-6  # how far off a right answer may be: relative, and absolute
-TYPING_PAUSE = 300  # milliseconds before an answer is marked
+CLOSE, NEAR_ZERO = 0.03, 1e-6  # how far off an answer may be: relative, for a nudge; and absolute
+LONGEST_ANSWER = 200  # characters
+# The lessons use these, and the constraint language does not have them.
+FURTHER = {"log2": np.log2, "log10": np.log10} | dict.fromkeys(
+    ("artanh", "arctanh", "atanh"), np.arctanh
+)
+FURTHER_CALL = re.compile(rf"(?<![A-Za-z])({'|'.join(FURTHER)})(?=\()")
+BARE_LOG = re.compile(
+    r"(?<![A-Za-z])(?:ln ?|log )([0-9.]+)(?=\s*($|[-−+)]))"
+)  # where it has one reading
 PROMPT = "Type a number to three figures, or an expression such as 2/3 or log(5)."
 
 
@@ -69,7 +81,7 @@ EXERCISES = {
     "normal-entropy": Exercise(
         "How many nats does the greatest entropy gain when the variance goes from 1 to 4?",
         lambda: solve(Interval(), "E[x^2] == 4").entropy - solve(Interval(), "E[x^2] == 1").entropy,
-        "Doubling σ halves the density everywhere.",
+        "Doubling σ makes the curve twice as wide and half as high.",
     ),
     "poisson-curvature": Exercise(
         "A count has p(x) = exp(ηx − A) / x! for x = 0, 1, 2, …, and its mean is 5. What is A″(η)?",
@@ -142,40 +154,56 @@ def _right_answer(name: str) -> float:
 
 def _value_of(text: str) -> float:
     """Through the constraint language, so that nothing is run as code. It also knows e."""
-    tree = rewritten(
-        parse_expression(text), lambda leaf: Number(math.e) if leaf == Name("e") else leaf
-    )
-    if unknown := names_in(tree) - {"pi", "π"}:
-        raise ProblemError(f"'{shorten(min(unknown), 20)}' is not a number.")
-    if any(
+    while found := FURTHER_CALL.search(text):
+        depths = accumulate({"(": 1, ")": -1}.get(letter, 0) for letter in text[found.end() :])
+        end = found.end() + next((at for at, depth in enumerate(depths) if not depth), 0) + 1
+        with np.errstate(all="ignore"):
+            value = float(FURTHER[found[0]](_value_of(text[found.end() : end])))
+        text = f"{text[: found.start()]}({value!r}){text[end:]}"
+    tree = parse_expression(BARE_LOG.sub(r"log(\1)", text))
+    tree = rewritten(tree, lambda leaf: Number(math.e) if leaf == Name("e") else leaf)
+    others = (
         getattr(part, "op", "") in (*LOGICAL, *MOMENTS, "prior") or isinstance(part, Text)
         for part in walk(tree)
-    ):
-        raise ProblemError("Give only the value, as a number or as arithmetic on numbers.")
+    )
+    if any(others) or names_in(tree) - {"pi", "π"}:
+        raise ProblemError("It is not a number.")
     return float(Evaluator(None)(tree))
 
 
 def check(name: str, answer: float | str | None) -> str:
-    """Say whether an answer is right to about three figures, and give a hint if it is not.
+    """Say whether an answer is right to three figures, and give a hint if it is not.
 
-    It may be a number, or text such as "1/5" or "log(4)".
+    It may be a number, or text such as "1/5", "log(4)" or "η = 1.39".
     """
-    exercise = _exercise(name)
-    if answer is None or not str(answer).strip():
+    exercise, text = _exercise(name), "" if answer is None else str(answer).strip()
+    if not text:
         return PROMPT
+    unit = "bits?" if "bits" in exercise.question else "nats?"
     try:
-        given = _value_of(str(answer))
-    except ProblemError as unread:
-        return f"That cannot be read yet. {unread}"
-    if math.isclose(given, _right_answer(name), rel_tol=THREE_FIGURES, abs_tol=NEAR_ZERO):
+        given = _value_of(
+            re.sub(rf"^[^\W\d]\w*\s*[=≈](?!=)|\s{unit}$", "", shorten(text, LONGEST_ANSWER))
+        )
+    except ProblemError:
+        return (
+            "That cannot be read yet. Use a decimal point, * for times, and brackets: 2 * log(1.5)."
+        )
+    right = _right_answer(name)
+    third_figure = 10 ** (math.floor(math.log10(abs(right) + NEAR_ZERO)) - 2)
+    if abs(given - right) <= third_figure / 2 + NEAR_ZERO:
         return "Right."
-    return f"Not yet. {exercise.hint}"
+    return (
+        "Close. Give three figures."
+        if abs(given - right) <= CLOSE * abs(right)
+        else f"Not yet. {exercise.hint}"
+    )
 
 
 def boxes(*names: str) -> Any:
     """For a lesson: a marimo box for the answer to each of these exercises."""
     mo = import_extra("marimo", "lessons")
-    own = {name: mo.ui.text(placeholder="your answer", debounce=TYPING_PAUSE) for name in names}
+    # With a delay, marimo can write an older value back over a key that was just typed.
+    own = {name: mo.ui.text(placeholder="your answer", debounce=False) for name in names}
     return mo.ui.dictionary(own)
 
 

@@ -113,7 +113,7 @@ def test_lesson_2_keeps_six_dots_on_its_line_and_reads_what_is_typed(lesson, pag
                 lambda: np.bincount((dots(picture(page, 1))[:, 0] * 50).astype(int)).max() >= 6
             )
     box, verdict = page.get_by_placeholder("your answer").nth(2), page.locator(".verdict").nth(2)
-    box.press_sequentially("log(4)", delay=350)  # slowly, so that it is marked between the keys
+    box.press_sequentially("log(4)", delay=300)  # slowly, so that it is marked between the keys
     eventually(lambda: verdict.inner_text() == "Right.")
     assert box.input_value() == "log(4)"
     box.press("Backspace")
@@ -156,7 +156,7 @@ def test_lesson_5_draws_the_separating_line_and_takes_a_fraction(lesson, page):
         height, width, _ = image.shape
         return ndimage.label(image[: height * 3 // 4, width // 2 :].max(axis=2) < 0.3)[1]
 
-    assert dashes() == 0
+    assert dashes() == 1  # the star at the answer
     slide(page, 1, "Home")
     says(page, "No distribution meets both bounds")
     assert dashes() > 10

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -142,3 +143,9 @@ def test_a_lesson_goes_by_its_number_and_a_wrong_one_is_named(command):
     assert "Wrote normal.toml" in command("examples", "normal").output
     wrong = command("lesson", "logistics")
     assert wrong.exit_code == 2 and "Did you mean '6_logistic'?" in wrong.output
+
+
+def test_a_lesson_refuses_a_port_that_is_taken(command):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        refused = command("lesson", "1", "--port", taken.getsockname()[1])
+    assert refused.exit_code == 2 and "cannot be used" in refused.output

@@ -98,7 +98,9 @@ def _marginal(answer: Answer, name: str, ax: Any) -> Any:
         return _listed(ax, name, values, distribution.p, prior.p, by_row=by_row)
     if len(support.names) > 1:
         drawn = distribution.draw(DRAWS, np.random.default_rng(0))[name]
-        return _listed(ax, name, drawn, np.full(DRAWS, 1 / DRAWS), None, by_row=True)
+        ax = _listed(ax, name, drawn, np.full(DRAWS, 1 / DRAWS), None, by_row=True)
+        ax.get_legend().get_texts()[0].set_text(f"{DRAWS:,} draws")
+        return ax
     frame = answer.distribution.frame()
     x, density = frame.iloc[:, 0], frame.iloc[:, 1].to_numpy()
     before = None if prior is None else np.exp(prior.log_density(x))
