@@ -21,7 +21,8 @@ STYLE = """
 .formula{display:block;text-align:center;margin:.8em 0;overflow:auto hidden;padding:.2em 0}
 .formula+.formula{margin-top:-.6em}
 .unbroken{display:inline-block;max-width:100%;text-indent:0}.formula .unbroken{padding:.08em 0}
-math{font-family:'Latin Modern Math','STIX Two Math','Cambria Math',math}
+math{font-family:'Latin Modern Math','STIX Two Math','Cambria Math','DejaVu Math TeX Gyre',
+'Noto Sans Math',math}
 """
 _RANKS = {sign: rank for rank, signs in enumerate(BREAKS) for sign in signs}
 _GROUPS = {"{": 1, r"\left": 1, "}": -1, r"\right": -1}
@@ -58,18 +59,15 @@ def _pieces(latex: str) -> list[str]:
     places = [
         (r, at)
         for r, at in places
-        if at < len(latex) and (latex[at] != "=" or at > SHORT_SIDE or places[0][1] < at)
+        if latex[at:] not in ("", r"\:")
+        and (latex[at] != "=" or at > SHORT_SIDE or places[0][1] < at)
     ]
     cuts = [at for rank, at in places if rank == min(places)[0]]
     pieces = [latex[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+    if cuts and min(places)[0][1] == _RANKS[","]:
+        return [*(piece + r"\:" for piece in pieces[:-1]), pieces[-1]]
     # An empty operand keeps a sign that starts a piece from being read, and spaced, as a prefix.
-    return [
-        pieces[0],
-        *(
-            ("" if latex[at - 1] == "," else "{}") + own
-            for at, own in zip(cuts, pieces[1:], strict=True)
-        ),
-    ]
+    return [pieces[0], *("{}" + piece for piece in pieces[1:])]
 
 
 def _wrapping(latex: str, *, display: bool, tail: str = "") -> str:

@@ -115,7 +115,7 @@ class Symbols:
         return {
             "x": x, "j": free("j", "k", r"\ell"), "b": free("b", "c", r"\tau"),
             "g": free("g", r"\gamma"), "f": free("f", r"\psi"), "q": free("q", r"\rho"),
-            "u": free("u", r"\xi"), "sum": total, "dx": rf"\, d{x}" * self.continuous,
+            "u": free("u", r"\xi"), "sum": total, "dx": rf"\: d{x}" * self.continuous,
             "h": "" if self.flat else f"h({x})",
             "ratio": f"p({x})" if self.flat else rf"\frac{{p({x})}}{{h({x})}}",
         }  # fmt: skip
