@@ -73,7 +73,7 @@ def _(mo):
     ## Correlation is not coupling
 
     Only neighbours have a coupling, yet a correlation reaches spins that are $d$ places apart.
-    Their product is the product of the $d$ independent bonds between them, so its mean is $c^d$.
+    Their product is the product of the $d$ independent bonds between them, so its mean is $c^d.$
     """)
     return
 

@@ -150,9 +150,8 @@ class Evidence:
     def is_small(self) -> bool:
         """Whether it can be solved many times over, for a picture."""
         rows = self.answer.program.rows if self.answer.program else None
-        return rows is None or (
-            self.in_memory and rows.count * rows.entries_per_row <= LARGEST_SWEPT
-        )
+        entries = rows.count * rows.entries_per_row if rows else 0
+        return self.in_memory and entries <= LARGEST_SWEPT and len(self.eta) <= MOST_CONDITIONED
 
     @cached_property
     def sizes(self) -> Array:

@@ -73,7 +73,7 @@ def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) 
     A product of three or more variables is shown outcome by outcome if it is small, and otherwise
     by its interactions, unless `variable` is given.
     """
-    return naming_the_prior(view_of(answer, variable)[0](ax), answer.backend.statement.has_prior)
+    return naming_the_prior(view_of(answer, variable)[0](ax), answer.backend.statement)
 
 
 def _joint(answer: Answer, ax: Any) -> Any:

@@ -63,7 +63,7 @@ def plot_simplex(answer: Answer, ax: Any = None) -> Any:
         ax.text(*(corner + np.array([0, lift])), plain(describe(outcome), 24), ha="center")
     ax.set(aspect="equal", xlim=(-0.1, 1.45), ylim=(-0.1, 0.95))
     ax.set_axis_off()
-    return naming_the_prior(legend(ax, loc="upper right"), backend.statement.has_prior)
+    return naming_the_prior(legend(ax, loc="upper right"), backend.statement)
 
 
 def _outline(program: Program, moments: Array, outcomes: Chunk) -> Array:

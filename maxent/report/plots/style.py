@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from maxent.backends.statement import Statement
 from maxent.errors import import_extra, shorten
+from maxent.supports.finite import Table
 
 ANSWER, PRIOR, ACCENT, INK = "#1f62a8", "#8a8f98", "#d1561b", "#222222"
 SIZE = (5.2, 3.4)  # inches: small, so that the words can be read on a phone
@@ -32,8 +34,10 @@ def legend(ax: Any, **placement: Any) -> Any:
     return ax
 
 
-def naming_the_prior(ax: Any, is_given: bool) -> Any:
+def naming_the_prior(ax: Any, statement: Statement) -> Any:
     """Where the user gave none, the legend calls it what it is."""
-    for text in ax.get_legend().get_texts() if ax.get_legend() and not is_given else ():
-        text.set_text("uniform" if text.get_text() == "prior" else text.get_text())
+    of_rows = isinstance(statement.support, Table) and not statement.support.lone
+    for text in ax.get_legend().get_texts() if ax.get_legend() and not statement.has_prior else ():
+        if text.get_text() == "prior":
+            text.set_text("equal weights" if of_rows else "uniform")
     return ax
