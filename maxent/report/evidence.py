@@ -10,6 +10,7 @@ import scipy
 
 from maxent.arrays import EPS, ROUNDOFF, TINY, Array, scaled_columns, zeroed
 from maxent.backends.answer import Answer
+from maxent.backends.factored.backend import FactoredBackend
 from maxent.backends.pipeline import GaveUpError, OutOfReachError, solve_program
 from maxent.backends.region.distribution import QuadratureDistribution
 from maxent.core.cliques import CliqueRows, Consistent
@@ -133,7 +134,10 @@ class Evidence:
         """A few features that vary, those that matter most first."""
         # A rare event's spread is far above its mean deviation, and too little of A depends on it.
         rare = self.answer.certificate.units < RAREST * self.spreads
-        rare &= self.answer.program is not None
+        # A closed form has no such unit, and a factored product only a low bound on it.
+        rare &= self.answer.program is not None and not isinstance(
+            self.answer.backend, FactoredBackend
+        )
         usable = np.flatnonzero(self.finite & (self.spreads > 0) & ~rare)
         order = np.argsort(-abs(self.eta * self.spreads)[usable], kind="stable")
         return np.sort(usable[order[:MOST_CHECKED]])

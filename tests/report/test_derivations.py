@@ -92,6 +92,7 @@ def test_it_reads_as_a_textbook_does(name):
 def test_only_the_steps_that_it_needs():
     assert not re.search("[ηφ]|slackness|price", derived("normalisation_only").text())
     assert not re.search(r"φ|\bh\b|slackness|right sign", derived("brandeis_die").text())
+    assert all("price" in derived(name).text() for name in ("atmosphere", "ising_chain", "large"))
     assert "price" not in derived("margin").text()  # no level of a margin can move alone
 
 
