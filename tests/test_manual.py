@@ -40,6 +40,7 @@ def test_lesson_runs_and_ends_in_exercises(path):
 @pytest.mark.parametrize("name", EXERCISES)
 def test_exercise_takes_the_closed_form_and_nothing_else(name):
     assert maxent.exercises.check(name, ANSWERS[name]) == "Right."
+    assert maxent.exercises.check(name, ANSWERS[name] + 0.1).startswith(("Not yet.", "Close."))
     assert maxent.exercises.check(name, 1.1 * ANSWERS[name] + 0.2).startswith("Not yet.")
 
 

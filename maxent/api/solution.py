@@ -86,8 +86,7 @@ class Solution(Frozen):
         answer, backend = self._answer, self._answer.backend
         if not isinstance(backend, ListedBackend) or backend.statement.within is None:
             raise ProblemError("Without within there is one A, which is log_partition.")
-        levels = answer.level + answer.eta @ answer.targets.origin
-        return pd.Series(levels, backend.group_keys, name="log_partition")
+        return pd.Series(answer.log_partitions, backend.group_keys, name="log_partition")
 
     @property
     def kl(self) -> float:

@@ -97,6 +97,11 @@ class Answer(Checked):
         return float(level + self.eta @ self.targets.origin)
 
     @property
+    def log_partitions(self) -> Any:
+        """Each group's own."""
+        return self.level + self.eta @ self.targets.origin
+
+    @property
     def objective(self) -> float:
         """What is minimised: the divergence from h, and the price of missing soft targets."""
         return self.divergence + self.targets.penalty(self.means)

@@ -35,7 +35,7 @@ class ConicDuals:
 def read_back(readout: Readout, program: Program, layout: Layout) -> ConicDuals:
     rows = [
         (layout.entries[layout.owners[feature]].feature, sense, dual, ETA_SIGNS[sense] * dual + 0.0)
-        for feature in np.argsort(layout.owners, kind="stable")
+        for feature in layout.stated_order
         for sense, duals in readout.duals.items()
         if not np.isnan(dual := duals[feature])
     ]

@@ -208,6 +208,11 @@ class Layout:
         return np.concatenate([np.zeros(0, dtype=np.intp), *parts])
 
     @cached_property
+    def stated_order(self) -> Array:
+        """The features' places in the Program, in the order that the user stated them."""
+        return np.argsort(self.owners, kind="stable")
+
+    @cached_property
     def in_margin(self) -> Array:
         flags = [isinstance(group.stated, Margin) for group in self.groups]
         return np.repeat(np.array(flags, dtype=bool), [group.count for group in self.groups])

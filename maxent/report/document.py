@@ -146,7 +146,7 @@ class Derivation:
 
     @property
     def code(self) -> str:
-        """The CVXPY program; empty where no finite set of nodes could pose the problem."""
+        """The CVXPY program; empty where none would reach the same verdict."""
         return next((part.text for part in self.parts if isinstance(part, Code)), "")
 
     def _blocks(self) -> Iterator[Part]:

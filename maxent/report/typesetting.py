@@ -89,7 +89,7 @@ def _bracketed(text: str, tight: str) -> str:
 
 
 def _script(mark: str, text: str) -> str:
-    if text == "′" or {*map(ord, text)} <= _SCRIPTS[mark].keys():
+    if {*map(ord, text)} <= _SCRIPTS[mark].keys():
         return text.translate(_SCRIPTS[mark])
     return mark + (text if len(text) == 1 else f"({text.replace(' ', '')})")
 
@@ -198,3 +198,7 @@ def series(items: Iterable[str | Formula | Prose], last: str = "and", most: int 
         shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
     joints = [", "] * (len(shown) - 2) + [f" {last} "] * (len(shown) > 1) + [""]
     return Prose.of(*(piece for pair in zip(shown, joints, strict=False) for piece in pair))
+
+
+def joined(items: Iterable[str | Formula | Prose], joint: str = ", ") -> Prose:
+    return Prose.of(*[piece for item in items for piece in (joint, item)][1:])

@@ -187,7 +187,7 @@ def _smallest_tolerance(study: Study, caps: Caps) -> float | None:
 
 def _cannot_balance(error: InfeasibleError, study: Study, arm: int, caps: Caps) -> InfeasibleError:
     conflict: Conflict = error.evidence
-    features, among, last = study.features, study.arms.among(arm), conflict.positions[-1]
+    features, among, last = study.features, study.arms.among(arm), conflict.limited
     spoken, labels = features.each("spoken").astype(object), list(map(shorten, features.labels))
     for at, label in zip(study.covariances, study.covariates.labels, strict=False):
         spoken[at] = f"no correlation between the dose and {shorten(label)}"

@@ -35,7 +35,7 @@ def missed_targets(
         f"the {kinds[at]} {joiners[kinds[at]]} {shorten(entries[at].feature)}" for at in positions
     ]
     targets = [f"{entries[at].lower * scales[at]:,.10g}" for at in positions]
-    last, limit = positions[-1], None if free else conflict.limit
+    last, limit = conflict.limited, None if free else conflict.limit
     reach = limit.words(scales[last]) if limit else ""
     counted = len(positions) == 1 and joiners[kinds[last]] == "with"
     if counted and not conflict.stated.rows.extremes[1][conflict.layout.owners == last].any():

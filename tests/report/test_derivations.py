@@ -10,6 +10,7 @@ from scipy import stats
 import maxent
 from maxent import Integers, Interval, Problem, families
 from maxent.report.derivation.family import USUAL
+from maxent.report.document import Picture
 from maxent.report.typesetting import Formula, prose
 from tests.report.catalogue import CANCELLING, DIE, EVERY, SOLVABLE
 from tests.report.reading import formulas, value_of
@@ -46,6 +47,7 @@ PHRASES = {
     "bounded weights": "p(x) = min(max(u(x), 0.005), 0.0125)",
     "partitions": "p(x) = exp(0.0248856 y − 1.70646)",
 }
+NO_PICTURE = {"frustrated", "partitions", "too much variance"}
 WRITTEN = [
     "brandeis_die", "boyd_7_2", "beta", "double_well", "ising", "laplace", "maxwell_speeds",
     "option_prices", "von_mises", "wolf_dice", "soft and hard", "counts", "a tangent", "a median",
@@ -84,7 +86,8 @@ def test_it_reads_as_a_textbook_does(name):
     assert "spreads" not in steps and PHRASES.get(name, "") in words(derivation)
     if name not in CANCELLING:
         assert not re.findall(r"\d\.\d{11,}", derivation.text())
-    assert len(derivation.text().splitlines()) < 260
+    assert len(derivation.text().splitlines()) < 220
+    assert any(isinstance(part, Picture) for part in derivation.parts) == (name not in NO_PICTURE)
     assert derivation.latex().isascii()
     assert derivation.markdown().count("$$") % 2 == 0
 

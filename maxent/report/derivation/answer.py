@@ -1,6 +1,6 @@
 """The answer written out: its formula, its name, its picture and some of its values."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -23,7 +23,7 @@ from maxent.report.document import Heading, Part, Picture
 from maxent.report.evidence import Evidence
 from maxent.report.notation import DIGITS, latex_number, latex_sum
 from maxent.report.plots.answers import view_of
-from maxent.report.typesetting import Formula, Prose
+from maxent.report.typesetting import Formula, Prose, joined
 from maxent.supports.finite import Outcomes, Product
 from maxent.supports.region import Region
 
@@ -41,9 +41,6 @@ def _places(outcomes: Outcomes, rows: Array) -> tuple[Prose, list[Prose]]:
         own = range(outcomes.size) if isinstance(outcomes, Product) else outcomes.index
         return Prose.of("row"), [Prose.of(shorten(own[row], 40)) for row in rows.tolist()]
 
-    def joined(items: Iterable[Formula | str]) -> Prose:
-        return Prose.of(*[piece for item in items for piece in (", ", item)][1:])
-
     columns = [shown_values(values) for _, values in outcomes.frame(rows).items()]
     return joined(map(variable, outcomes.names)), [*map(joined, zip(*columns, strict=True))]
 
@@ -51,7 +48,7 @@ def _places(outcomes: Outcomes, rows: Array) -> tuple[Prose, list[Prose]]:
 def _groups(symbols: Symbols, answer: Answer) -> Iterator[Part]:
     assert isinstance(answer.backend, ListedBackend)
     keys, shown = answer.backend.group_keys, first_of(len(symbols.shares))
-    levels = np.asarray(answer.level + answer.eta @ answer.targets.origin)[shown]
+    levels = answer.log_partitions[shown]
     names = (
         keys[shown].map(lambda key: ", ".join(map(str, key))) if keys.nlevels > 1 else keys[shown]
     )
@@ -142,7 +139,7 @@ def _values(symbols: Symbols, answer: Answer, unit: str) -> Iterator[Part]:
 
 def _pictures(symbols: Symbols, answer: Answer) -> Iterator[Part]:
     with suppress(ProblemError):  # the support has nothing to draw
-        yield Picture(partial(plots.plot_answer, answer), view_of(answer)[1])
+        yield Picture(*view_of(answer))
     if getattr(answer.backend.support, "size", 0) == 3 and not symbols.grouped:
         yield Picture(
             partial(plots.plot_simplex, answer),

@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from maxent.report.derivation.primal import caps, less_miss, normalisation, objective, soft_features
 from maxent.report.derivation.symbols import Symbols
 from maxent.report.document import Part
 from maxent.report.notation import latex_sum, latex_times
 from maxent.report.typesetting import Formula, Prose, series
-
-DELTA, EPSILON = r"\delta", r"\varepsilon"
 
 
 def of_the_group(symbols: Symbols, letter: str) -> str:
@@ -56,7 +52,7 @@ def _multipliers(symbols: Symbols) -> Prose:
             "a bound and acts as an equality there. That is called complementary slackness. The "
             "multiplier is positive at a lower bound, and negative at an upper one."
         )
-    if not symbols.spelled or np.any(~targets.equal & np.isfinite(targets.upper - targets.lower)):
+    if not symbols.spelled or symbols.bands.any():
         own = "the target" + " of constraint $@j$" * (symbols.count > 1)
         words += (
             f" Write $@bound$ for {own}"
@@ -151,9 +147,8 @@ def _misses(symbols: Symbols) -> Iterator[Part]:
     if symbols.targets.correlation is not None:
         yield Formula(r"\delta = -S \, \eta")
         return
-    indexed = symbols.indexed
     each = (
-        rf"{indexed(DELTA, at)} = -{indexed(EPSILON, at)}^2 \, {symbols.eta(at)}"
+        rf"{symbols.miss(at)} = -{symbols.error(at)}^2 \, {symbols.eta(at)}"
         for at in soft_features(symbols)
     )
     yield Formula(r", \qquad ".join(each))
@@ -185,7 +180,7 @@ def _dual_function(symbols: Symbols) -> str:
         terms.append(r"\tfrac{1}{2} \eta^\top S \, \eta")
     elif symbols.targets.any_soft:
         squares = (
-            rf"\tfrac{{1}}{{2}} {symbols.indexed(EPSILON, at)}^2 \, {symbols.eta(at)}^2"
+            rf"\tfrac{{1}}{{2}} {symbols.error(at)}^2 \, {symbols.eta(at)}^2"
             for at in soft_features(symbols)
         )
         terms.append(symbols.over_features(squares))

@@ -91,9 +91,7 @@ def _table(symbols: Symbols, evidence: Evidence) -> Iterator[Part]:
 def _remarks(symbols: Symbols, evidence: Evidence) -> Iterator[Part]:
     answer, eta, targets = evidence.answer, evidence.shown_eta[symbols.order], symbols.targets
     if symbols.spelled:
-        bands = np.flatnonzero(
-            ~targets.equal & np.isfinite(targets.upper - targets.lower) & (eta != 0)
-        )
+        bands = np.flatnonzero(symbols.bands & (eta != 0))
         pressed = [
             f"{symbols.bound(at)} = {symbols.stated(targets.pressed(eta)[at])}"
             for at in bands.tolist()

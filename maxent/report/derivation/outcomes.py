@@ -1,6 +1,5 @@
 """The opening of a derivation: what the outcomes are, and the prior on them."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ import pandas as pd
 from maxent.arrays import TINY
 from maxent.backends.listed.memory import MemoryBackend
 from maxent.backends.listed.within import within_names
-from maxent.errors import ProblemError, shorten
+from maxent.errors import ProblemError, magnitude, shorten
 from maxent.language.constraints import column_or_node
 from maxent.language.tree import names_in
 from maxent.report.derivation.symbols import Symbols
@@ -25,12 +24,15 @@ from maxent.report.notation import (
     latex_number,
     latex_stated,
 )
-from maxent.report.typesetting import Formula, Prose, prose, series
+from maxent.report.typesetting import Formula, Prose, joined, prose, series
 from maxent.supports.finite import Product, Table
 from maxent.supports.ranges import Integers, Interval, Simplex
 from maxent.supports.region import Region
 
 INDICATOR, GAMMA = r"\mathbf{1}", r"\Gamma"
+ON_INDICATORS = prose(
+    r"Here $\mathbf{1}\{\ldots\}$ is 1 where its condition holds, and 0 elsewhere."
+)
 MOST_VALUES, MOST_WEIGHTS = 8, 16  # that are listed
 
 
@@ -90,9 +92,8 @@ def _values(axis: Any) -> Prose:
 
 
 def count_in_words(count: int) -> Prose:
-    if count < 10**12:
-        return Prose.of(f"{count:,}")
-    return prose("about $10^{@power}$", power=round(math.log10(count)))
+    words, raised, power = magnitude(count).partition("10^")
+    return Prose.of(words, *([Formula(f"10^{{{power}}}")] if raised else []))
 
 
 def _product(symbols: Symbols, support: Product | Region) -> Prose:
@@ -110,7 +111,7 @@ def _product(symbols: Symbols, support: Product | Region) -> Prose:
         for values, names in alike.items()
     ]
     shown = clauses if len(clauses) <= MOST_VALUES else clauses[:4]
-    words = Prose.of(*[piece for clause in shown for piece in ("; ", clause)][1:])
+    words = joined(shown, "; ")
     rest = "" if shown is clauses else "; and so on"
     opening = symbols.say(
         "An outcome $@x$ gives a value to each of @count variables: @words@rest.",
@@ -168,7 +169,7 @@ def _prior(symbols: Symbols) -> Iterator[Part]:
         yield symbols.say(opening + ":")
         logged = backend.statement.log_prior is not None
         yield symbols.math(r"\log " * logged + "h(@x) = @written", written=written)
-        yield from on_indicators(written)
+        yield from [ON_INDICATORS] if INDICATOR in written else []
         yield from on_gamma(written)
         return
     weights: Prose | str = ", which is given"
@@ -179,11 +180,6 @@ def _prior(symbols: Symbols) -> Iterator[Part]:
             numbers = (Formula(latex_number(weight)) for weight in np.exp(logs))
             weights = Prose.of(". In order, they are ", series(numbers, most=MOST_WEIGHTS))
     yield symbols.say(opening + "@weights.", weights=weights)
-
-
-def on_indicators(written: str) -> Iterator[Part]:
-    if INDICATOR in written:
-        yield prose(r"Here $\mathbf{1}\{\ldots\}$ is 1 where its condition holds, and 0 elsewhere.")
 
 
 def on_gamma(written: str) -> Iterator[Part]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from maxent.language.tree import LOGICAL, walk
-from maxent.report.derivation.outcomes import INDICATOR, on_indicators, outcome_parts, written_prior
+from maxent.report.derivation.outcomes import INDICATOR, ON_INDICATORS, outcome_parts, written_prior
 from maxent.report.derivation.search import on_linearising
 from maxent.report.derivation.symbols import Symbols, first_of, on_the_rest
 from maxent.report.document import Heading, Part
@@ -14,8 +14,8 @@ from maxent.report.notation import in_few_digits
 from maxent.report.typesetting import Formula, Prose, prose
 
 
-def demand(symbols: Symbols, at: int, mean: str) -> Formula:
-    """That `mean` lies within the bounds of a feature."""
+def _demand(symbols: Symbols, at: int) -> Formula:
+    mean = less_miss(symbols, at)
     lower, upper = symbols.targets.lower[at], symbols.targets.upper[at]
     low, high = symbols.stated(lower), symbols.stated(upper)
     if lower == upper:
@@ -28,8 +28,7 @@ def demand(symbols: Symbols, at: int, mean: str) -> Formula:
 def less_miss(symbols: Symbols, at: int | None) -> str:
     """A feature's mean, less the amount by which a soft target may be missed."""
     soft = symbols.targets.any_soft if at is None else symbols.targets.softness[at] > 0
-    miss = symbols.indexed(r"\delta", at)
-    return f"{symbols.mean(at)} - {miss}" if soft else symbols.mean(at)
+    return f"{symbols.mean(at)} - {symbols.miss(at)}" if soft else symbols.mean(at)
 
 
 def soft_features(symbols: Symbols) -> list[int | None]:
@@ -42,9 +41,8 @@ def objective(symbols: Symbols) -> str:
     if symbols.targets.correlation is not None:
         return r"H(p) - \tfrac{1}{2} \delta^\top S^{-1} \delta"
     costs = (
-        rf"\frac{{{miss}^2}}{{2 {error}^2}}"
+        rf"\frac{{{symbols.miss(at)}^2}}{{2 {symbols.error(at)}^2}}"
         for at in soft_features(symbols)
-        for miss, error in [(symbols.indexed(r"\delta", at), symbols.indexed(r"\varepsilon", at))]
     )
     return "H(p) - " + symbols.over_features(costs).replace("+", "-")
 
@@ -111,15 +109,15 @@ def _tabulated(symbols: Symbols) -> Iterator[Part]:
 
 
 def _misses(symbols: Symbols) -> Iterator[Prose]:
-    say, indexed, targets = symbols.say, symbols.indexed, symbols.targets
+    say, targets = symbols.say, symbols.targets
     if symbols.spelled:
         for at in np.flatnonzero(targets.softness).tolist():
             yield say(
                 "The target for $@mean$ is soft: it is a measurement, with the standard error "
                 "$@error = @size$. So it may be missed, by an amount $@miss$ that has a cost. ",
                 mean=symbols.mean(at),
-                error=indexed(r"\varepsilon", at),
-                miss=indexed(r"\delta", at),
+                error=symbols.error(at),
+                miss=symbols.miss(at),
                 size=symbols.figure(targets.softness[at] ** 0.5),
             )
         return
@@ -131,8 +129,8 @@ def _misses(symbols: Symbols) -> Iterator[Prose]:
         "that has a cost."
         + " One with no error cannot be missed, and has no such term."
         * (not targets.softness.all()),
-        error=indexed(r"\varepsilon"),
-        miss=indexed(r"\delta"),
+        error=symbols.error(),
+        miss=symbols.miss(),
     )
 
 
@@ -144,7 +142,7 @@ def _knowledge(symbols: Symbols) -> Iterator[Part]:
     )
     if symbols.spelled:
         yield Prose.of(mean, *(_misses(symbols) if soft else ()), "What is known is that")
-        yield from (demand(symbols, at, less_miss(symbols, at)) for at in range(symbols.count))
+        yield from (_demand(symbols, at) for at in range(symbols.count))
     else:
         each = "Each constraint is" if symbols.count > 1 else "The constraint is"
         feature = say(
@@ -153,11 +151,9 @@ def _knowledge(symbols: Symbols) -> Iterator[Part]:
         yield Prose.of(mean, feature)
         yield from _tabulated(symbols)
         yield from _misses(symbols) if soft else ()
-    if INDICATOR not in written_prior(symbols):
-        tests = (part for tree in symbols.trees if tree for part in walk(tree))
-        yield from on_indicators(
-            INDICATOR * any(getattr(part, "op", "") in LOGICAL for part in tests)
-        )
+    operators = (getattr(part, "op", "") for tree in symbols.trees if tree for part in walk(tree))
+    if INDICATOR not in written_prior(symbols) and not LOGICAL.isdisjoint(operators):
+        yield ON_INDICATORS
 
 
 def _caps(symbols: Symbols) -> Iterator[Part]:

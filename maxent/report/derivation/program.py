@@ -257,7 +257,7 @@ def _totals(program: Program, *, has_prior: bool) -> list[str]:
 
 def _in_stated_order(backend: Backend) -> list[str]:
     """The solver keeps matrices and margins last."""
-    order = np.argsort(backend.layout.owners, kind="stable")
+    order = backend.layout.stated_order
     if (np.diff(order) == 1).all():
         return []
     if len(order) > MOST_NUMBERS:
@@ -324,11 +324,6 @@ def _from_the_library(backend: Backend, *, solved: bool) -> list[str]:
         start = ["import cvxpy as cp", "import maxent", "", loading]
     else:
         start = ["import cvxpy as cp", "", *start]
-    if not solved and isinstance(backend, QuadratureBackend):
-        return [
-            start[-1],
-            "# CVXPY needs nodes, and any finite set of them would hide this verdict.",
-        ]
     lines = [*start, "model = problem.to_cvxpy()", "model.solve(cp.CLARABEL)"]
     targets = backend.layout.targets()
     if not solved:

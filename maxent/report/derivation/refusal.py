@@ -18,7 +18,8 @@ from maxent.backends.region.backend import QuadratureBackend, UnlistedBackend
 from maxent.certify.proofs import reach
 from maxent.core.direction import Direction
 from maxent.errors import ConvergenceError, InfeasibleError, MaxEntError, UnboundedError
-from maxent.language.tree import Number, call, scaled
+from maxent.language.terms import total_of
+from maxent.language.tree import scaled
 from maxent.report import plots
 from maxent.report.derivation.lagrangian import lagrangian_parts
 from maxent.report.derivation.primal import primal_parts
@@ -41,8 +42,8 @@ def _feasible_picture(
 ) -> Iterator[Part]:
     owners = backend.layout.owners
     chosen = owners.tolist() if len(owners) <= 2 else list(constraints)
-    drawable = len(backend.support.names) <= 3 or not isinstance(backend, UnlistedBackend)
-    drawable &= isinstance(backend, MemoryBackend | UnlistedBackend)
+    few = isinstance(backend, UnlistedBackend) and len(backend.support.names) <= 3
+    drawable = few or isinstance(backend, MemoryBackend)
     if 1 <= np.isin(owners, chosen).sum() <= 2 and drawable:
         caption = f"The means that some distribution can have. {caption}"
         draw = partial(plots.plot_feasible, backend, constraints=chosen, proof=proof)
@@ -126,9 +127,7 @@ def _greatest(symbols: Symbols, weights: Array, demanded: float) -> float | None
     terms = [(weights[at], symbols.trees[at]) for at in np.flatnonzero(weights)]
     with suppress(MaxEntError):
         if all(tree for _, tree in terms):
-            combination = call(
-                "+", Number(0.0), *(scaled(float(w), tree) for w, tree in terms if tree)
-            )
+            combination = total_of([scaled(float(w), tree) for w, tree in terms if tree])
             greatest = backend.restated([]).mean_range(combination)[1]
             return greatest if greatest < demanded else None
     return None
@@ -137,9 +136,8 @@ def _greatest(symbols: Symbols, weights: Array, demanded: float) -> float | None
 def _proof(symbols: Symbols, proof: pd.Series) -> Iterator[Part]:
     targets, owners = symbols.targets, symbols.layout.owners
     weights = proof.to_numpy()[owners[symbols.order]]
-    weights = np.where(
-        np.isfinite(targets.pressed(weights)), weights, 0.0
-    )  # of a quantile's two parts
+    # Of a quantile's two parts, only one has a bound on that side.
+    weights = np.where(np.isfinite(targets.pressed(weights)), weights, 0.0)
     used = weights != 0
     if (least := abs(weights[used]).min()) > 1 / MOST_WHOLE:  # so that they are often whole numbers
         weights = weights / least

@@ -61,9 +61,10 @@ class Symbols:
 
     def __init__(self, backend: Backend, digits: int = DIGITS) -> None:
         self.backend, self.layout, self.digits = backend, backend.layout, digits
-        self.order = np.argsort(self.layout.owners, kind="stable")
+        self.order = self.layout.stated_order
         self.targets = self.layout.targets().take(self.order)
         self.count = len(self.order)
+        self.bands = ~self.targets.equal & np.isfinite(self.targets.upper - self.targets.lower)
         self.continuous: bool = getattr(backend.support, "continuous", False)
         self.flat = not backend.statement.has_prior
         self.capped = backend.statement.is_capped
@@ -150,6 +151,12 @@ class Symbols:
     def eta(self, at: int | None = None) -> str:
         return self.indexed(r"\eta", at)
 
+    def miss(self, at: int | None = None) -> str:
+        return self.indexed(r"\delta", at)
+
+    def error(self, at: int | None = None) -> str:
+        return self.indexed(r"\varepsilon", at)
+
     def feature(self, at: int | None = None, within: int = 0) -> str:
         """Written out if it can be, and else by its symbol."""
         own = None if at is None else self.written(at, within)
@@ -158,9 +165,8 @@ class Symbols:
     def label(self, at: int) -> Formula | str:
         """For a table."""
         name = self.entry(at).feature
-        if self.written(at) or re.fullmatch(
-            r"f\d*", name
-        ):  # as a nameless array or function is called
+        nameless = re.fullmatch(r"f\d*", name)  # as an array or a lambda is called
+        if self.written(at) or nameless:
             return Formula(self.feature(at))
         return shorten(in_few_digits(name), 50)
 

@@ -45,8 +45,7 @@ def _variable(answer: Answer, variable: str | None) -> str:
     return variable or next((name for name in mentioned if name in names), names[0])
 
 
-def view_of(answer: Answer, variable: str | None = None) -> tuple[Callable[[Any], Any], str]:
-    """How to draw the answer, and a sentence that says what the picture shows."""
+def _chosen_view(answer: Answer, variable: str | None) -> tuple[Callable[[Any], Any], str]:
     support, names = answer.backend.support, answer.distribution.names
     if variable is None:
         if (table := shares_by_group(answer)) is not None:
@@ -67,13 +66,19 @@ def view_of(answer: Answer, variable: str | None = None) -> tuple[Callable[[Any]
     return partial(_marginal, answer, name), f"The distribution of {shorten(name, 40)}{alone}."
 
 
+def view_of(answer: Answer, variable: str | None = None) -> tuple[Callable[[Any], Any], str]:
+    """How to draw the answer, and a sentence that says what the picture shows."""
+    draw, caption = _chosen_view(answer, variable)
+    return lambda ax: naming_the_prior(draw(ax), answer.backend.statement), caption
+
+
 def plot_answer(answer: Answer, ax: Any = None, *, variable: str | None = None) -> Any:
     """The answer against the prior: by group, as a heat map, or else as one variable's marginal.
 
     A product of three or more variables is shown outcome by outcome if it is small, and otherwise
     by its interactions, unless `variable` is given.
     """
-    return naming_the_prior(view_of(answer, variable)[0](ax), answer.backend.statement)
+    return view_of(answer, variable)[0](ax)
 
 
 def _joint(answer: Answer, ax: Any) -> Any:

@@ -74,7 +74,7 @@ def couplings(answer: Answer) -> Couplings:
     if not isinstance(backend.support, Product):
         raise ProblemError("Interactions are drawn for a product of variables with listed values.")
     structure = getattr(backend, "structure", None) or Structure(backend.statement, backend.stated)
-    order = np.argsort(answer.layout.owners, kind="stable")
+    order = answer.layout.stated_order
     parts = _interactions(_exponent(structure, answer.eta[order]))
     if not parts:
         raise ProblemError("No constraint joins two variables, so there is no interaction to draw.")
