@@ -171,6 +171,7 @@ def test_the_evidence_is_computed_and_agrees():
 
 def test_nothing_is_claimed_that_does_not_hold():
     assert "CVXPY" not in derived("an empty condition").text()  # to which the rewriting is feasible
+    assert "lie outside" not in derived("an empty condition").html()
     assert "finite differences" not in words(derived("rare"))
     lowest = formulas(derived("a pole"), "The answer")[-1].partition("nats ")[2]
     shape = maxent.solve(Interval(0), ["E[x] == 1", "E[log(x)] == -5"]).family

@@ -184,7 +184,8 @@ def _infeasible(symbols: Symbols, error: InfeasibleError) -> Iterator[Part]:
     backend = symbols.backend
     yield Heading("Why no distribution fits")
     yield _verdict(error)
-    yield from _feasible_picture(backend, error.conflict, "The targets lie outside.", error.proof)
+    where = "The targets are in orange." if error.proof is None else "The targets lie outside."
+    yield from _feasible_picture(backend, error.conflict, where, error.proof)
     if error.proof is None:
         return
     if isinstance(backend, MemoryBackend):
